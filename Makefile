@@ -1,9 +1,9 @@
-# Every target sets up what it needs. Only Python 3.11 to 3.13 must be there (and npm, for interop).
+# Every target sets up what it needs. Only Python 3.11 to 3.13 must be there (and micromamba, for interop).
 PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sync benchmark-workflows keys screenshots
+.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sync benchmark-workflows keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -19,6 +19,10 @@ check: .venv/installed-dev
 
 interop: .venv/installed-dev .peers/installed
 	$(BIN)/pytest --numprocesses auto -m interop $(ARGS)
+
+interop-latest: .venv/installed-dev .peers/installed
+	sh scripts/install-runtimes.sh .peers/latest latest
+	RUNTIME_PEERS=$(CURDIR)/.peers/latest $(BIN)/pytest --numprocesses auto -m interop tests/interop/runtimes $(ARGS)
 
 benchmark: .venv/installed-dev .peers/installed
 	$(BIN)/python -m tests.benchmarks.relay $(ARGS)
@@ -61,6 +65,6 @@ screenshots: .venv/installed-dev
 	@$(PIP) --editable '.[dev]'
 	@touch $@
 
-.peers/installed: scripts/install-peers.sh
+.peers/installed: scripts/install-peers.sh scripts/install-runtimes.sh
 	sh scripts/install-peers.sh
 	@touch $@

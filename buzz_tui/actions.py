@@ -1,7 +1,7 @@
 """The one table of what a user can do. Keys, palette, slash commands, help and docs read it.
 
 To add a command, add a row to `GROUPS`, and write `def NAME(room: Room, argument: str)` in the
-module of `buzz_tui.commands` that the group is named after. `commands/code.py` is a short example.
+module of `buzz_tui.commands` that the group is named after. `commands/workflows.py` is one.
 
 To add a screen, put it in the folder of `buzz_tui.screens` for its subject, as a subclass of
 `Listing`, `Form` or `Overlay` from `screens.common`. Open it from a command with

@@ -18,9 +18,6 @@ micromamba create --yes --quiet --prefix "$PWD/.peers/postgres" --channel conda-
 micromamba create --yes --quiet --prefix "$PWD/.peers/kubernetes" --channel conda-forge \
     kubernetes-server=1.34 etcd
 
-platform=$(node -p 'process.platform + "-" + process.arch')
-rm -f .peers/package.json # Or npm keeps what is no longer listed here.
-npm install --prefix .peers --ignore-scripts --no-audit --no-fund --no-package-lock \
-    "@aaif/goose-binary-$platform@0.20.1" \
-    @agentclientprotocol/claude-agent-acp@0.49.0 \
-    @agentclientprotocol/codex-acp@2.13.0
+micromamba create --yes --quiet --prefix "$PWD/.peers/node" --channel conda-forge nodejs=22
+
+sh scripts/install-runtimes.sh .peers

@@ -6,7 +6,8 @@ it needs no relay), and add a line to the group's examples. What it returns is p
 `--format`. To add a group, also put its name in `_GROUPS`. docs/cli.md lists them all.
 
 `@connected` passes a `Queries`, from buzz_core/client/api/queries.py. For a list, see `@paged` in
-`commands/messages.py`. Agents learn of commands from buzz_agents/harness/config/base_prompt.md.
+`commands/messages.py`. Agents learn of commands from harness/config/base_prompt.md, and run one
+without asking only if it and its flags are in harness/approvals/buzz_calls.py.
 """
 
 import importlib

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from buzz_agents.config.runtimes import RUNTIMES
 from buzz_core.errors import InvalidInput
 
 KEY_FILE_VARIABLE = "BUZZ_AGENT_API_KEY_FILE"
@@ -37,7 +38,8 @@ SECRET_VARIABLES = (
     KEY_FILE_VARIABLE,
     *(each.key_variable for each in PROVIDERS.values()),
     *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_IDENTITY_TOKEN"),
-    *("ANTHROPIC_WEBHOOK_SIGNING_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY"),
+    *("ANTHROPIC_WEBHOOK_SIGNING_KEY",),
+    *(name for runtime in RUNTIMES for name in runtime.secret_variables),
     *("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS", "OPENAI_WEBHOOK_SECRET"),
 )
 """What signs in to a provider, for our runtime, the providers' SDKs and the other runtimes."""

@@ -1,9 +1,28 @@
 """The ACP runtimes that we know. To add one, add a row to `RUNTIMES`."""
 
+import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import PurePath
+
+POSTING_SERVER = "buzz"
+POSTING_TOOLS = {
+    "send_message": {"channel", "content", "reply_to"},
+    "dispatch_task": {"agent", "description", "within", "channel"},
+    "complete_subtask": {"job", "summary", "files"},
+}
+"""The harness's own MCP server, and its tools with their arguments. They pass unasked."""
+
+
+class TokenReport(Enum):
+    """What the `usage` in a runtime's answer to a prompt covers."""
+
+    TURN = auto()
+    LAST_REQUEST = auto()
+    SINCE_START = auto()
+    """All of the session's turns in this process."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +31,8 @@ class RuntimeSpec:
     """Its name in personas and snapshots, and for `--runtime`."""
     name: str
     command: tuple[str, ...]
+    agent_name: str = ""
+    """Its `agentInfo.name`, which a wrapper script cannot hide. An unknown runtime has none."""
     how_to_get: str = ""
     provider: str = ""
     """The one provider whose models it takes. Empty means any."""
@@ -21,19 +42,48 @@ class RuntimeSpec:
     """Where it reads its model. If this is empty, the model is chosen over ACP."""
     context_variable: str = ""
     """Where it reads the size of its model's context."""
+    secret_variables: tuple[str, ...] = ()
+    """What signs it in."""
     skill_folders: tuple[str, ...] = (".agents/skills",)
-    asking_mode: str = ""
-    """Its ACP session mode in which it asks before it runs a tool."""
-    bypass_mode: str = ""
-    """Its ACP session mode in which it runs tools without asking."""
 
-    # A wrapper script can hide which runtime runs, so every runtime gets these from every row.
+    # They are set before we know which runtime runs, so every runtime gets these from every row.
     default_variables: Mapping[str, str] = field(default_factory=dict)
     """Set unless the user has set them."""
     asking_variables: Mapping[str, str] = field(default_factory=dict)
     """These make it ask before it runs a tool."""
     bypass_variables: Mapping[str, str] = field(default_factory=dict)
     """These replace them under `bypass-permissions`."""
+
+    asking_mode: str = ""
+    """Its ACP session mode in which it asks before it runs a tool. With none, it asks in all."""
+    bypass_mode: str = ""
+    plan_mode: str = ""
+    plan_option: str = ""
+    """The config option that takes `plan_mode`, if that is not the mode."""
+    runs_safe_commands: bool = False
+    """Whether it runs a command unasked that it finds read-only, or keeps in its own sandbox."""
+
+    # Where it departs from ACP.
+    tool_name_fields: tuple[str, ...] = ()
+    """Where a call without a `name` has one: dotted paths, whose values `__` joins."""
+    tool_kinds: Mapping[str, str] = field(default_factory=dict)
+    """By name, for the tools that it gives no kind."""
+    command_is_title: bool = False
+    """Whether it sends no arguments, and a shell's command as the call's title."""
+    asks_early: bool = False
+    """Whether it may ask about a call before the update, in progress, that has the arguments."""
+    mcp_config_arguments: tuple[str, ...] = ()
+    """If it takes no local MCP servers over ACP. `{}` stands for a file that lists them."""
+    token_report: TokenReport = TokenReport.TURN
+    ends_work_with_cost: bool = False
+    """Whether it sends its cost only when it has done, which ends its work between turns."""
+    unlisted_commands: tuple[str, ...] = ()
+    error_prefixes: tuple[str, ...] = ()
+    """With these it ends a turn in the ordinary way, and gives an error as its answer."""
+    narrates_tools: bool = False
+    """Whether it sends lines of its own about a running tool as pieces of its answer."""
+    mode_prefix: str = ""
+    """With this it sends a change of mode as a piece of its answer."""
 
     def find(self) -> tuple[str, ...] | None:
         """Return its command, if that is on this machine's PATH."""
@@ -43,10 +93,22 @@ class RuntimeSpec:
         return not provider or self.provider in ("", provider)
 
 
+_OPENCODE_PERMISSIONS = {
+    "*": "ask",
+    "read": {"*": "allow", "*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"},
+    **dict.fromkeys(("glob", "grep", "list", "todowrite", "skill"), "allow"),
+    # It sends no tool's name, so the harness could not tell these from others.
+    **{f"{POSTING_SERVER}_{tool}": "allow" for tool in POSTING_TOOLS},
+    # It does not pass on a subagent's requests for permission, which would wait for ever.
+    "task": "deny",
+}
+_ACP_MODES = "https://agentclientprotocol.com/protocol/session-modes"
+
 BUILT_IN = RuntimeSpec(
     id="buzz-agent",
     name="Built-in",
     command=("buzz-agent",),
+    agent_name="buzz-agent",
     mcp_command="buzz-dev-mcp",
     model_variable="BUZZ_AGENT_MODEL",
     context_variable="BUZZ_AGENT_MAX_CONTEXT_TOKENS",
@@ -57,35 +119,107 @@ RUNTIMES = (
         id="claude",
         name="Claude Code",
         command=("claude-agent-acp",),
+        agent_name="@agentclientprotocol/claude-agent-acp",
         how_to_get="npm i -g @agentclientprotocol/claude-agent-acp",
         provider="anthropic",
+        secret_variables=("CLAUDE_CODE_OAUTH_TOKEN",),
+        skill_folders=(".agents/skills", ".claude/skills"),
         asking_mode="default",
         bypass_mode="bypassPermissions",
-        skill_folders=(".agents/skills", ".claude/skills"),
+        plan_mode="plan",
+        runs_safe_commands=True,
+        tool_name_fields=("_meta.claudeCode.toolName",),
+        ends_work_with_cost=True,
     ),
     RuntimeSpec(
         id="codex",
         name="Codex",
         command=("codex-acp",),
+        agent_name="@agentclientprotocol/codex-acp",
         how_to_get="npm i -g @agentclientprotocol/codex-acp",
         provider="openai",
-        asking_mode="read-only",
-        bypass_mode="agent-full-access",
+        secret_variables=("CODEX_API_KEY",),
         # It waits a second for MCP servers, and then starts the turn without our tools.
         default_variables={"CODEX_CONFIG": '{"mcp_optional_startup_grace_ms": 10000}'},
+        asking_mode="read-only",
+        bypass_mode="agent-full-access",
+        plan_mode="plan",
+        plan_option="collaboration_mode",
+        runs_safe_commands=True,
+        tool_name_fields=("rawInput.server", "rawInput.tool"),
     ),
     RuntimeSpec(
         id="goose",
         name="goose",
         command=("goose", "acp"),
+        agent_name="goose",
         how_to_get="see github.com/block/goose",
         model_variable="GOOSE_MODEL",
-        asking_mode="approve",
-        bypass_mode="auto",
         asking_variables={"GOOSE_MODE": "approve"},
         bypass_variables={"GOOSE_MODE": "auto"},
+        asking_mode="approve",
+        bypass_mode="auto",
+        tool_name_fields=("_meta.goose.toolCall.toolName",),
+        tool_kinds={"shell": "execute", "write": "edit", "edit": "edit"},
+        token_report=TokenReport.LAST_REQUEST,
+        error_prefixes=("Ran into this error:", "Network error:"),
+    ),
+    RuntimeSpec(
+        id="gemini",
+        name="Gemini CLI",
+        command=("gemini", "--acp"),
+        agent_name="gemini-cli",
+        how_to_get="npm i -g @google/gemini-cli",
+        provider="google",
+        secret_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        # In a folder that it does not trust, it starts no MCP server and changes no mode.
+        default_variables={"GEMINI_CLI_TRUST_WORKSPACE": "true"},
+        asking_mode="default",
+        bypass_mode="yolo",
+        plan_mode="plan",
+        runs_safe_commands=True,
+        tool_name_fields=("_meta.gemini-cli.mcp.server_name", "_meta.gemini-cli.mcp.tool_name"),
+        command_is_title=True,
+        mode_prefix="[MODE_UPDATE] ",
+    ),
+    RuntimeSpec(
+        id="opencode",
+        name="OpenCode",
+        command=("opencode", "acp"),
+        agent_name="OpenCode",
+        how_to_get="npm i -g opencode-ai",
+        provider="opencode",
+        secret_variables=("OPENCODE_API_KEY",),
+        asking_variables={"OPENCODE_PERMISSION": json.dumps(_OPENCODE_PERMISSIONS)},
+        bypass_variables={"OPENCODE_PERMISSION": '{"*": "allow"}'},
+        plan_mode="plan",
+        asks_early=True,
+        token_report=TokenReport.LAST_REQUEST,
+        unlisted_commands=("compact",),
+    ),
+    RuntimeSpec(
+        id="copilot",
+        name="Copilot CLI",
+        command=("copilot", "--acp"),
+        agent_name="Copilot",
+        how_to_get="npm i -g @github/copilot",
+        model_variable="COPILOT_MODEL",
+        secret_variables=(
+            "COPILOT_GITHUB_TOKEN",
+            *("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN"),
+        ),
+        asking_variables={"COPILOT_ALLOW_ALL": "false"},
+        asking_mode=f"{_ACP_MODES}#agent",
+        plan_mode=f"{_ACP_MODES}#plan",
+        runs_safe_commands=True,
+        # It sends no tool's name, so the harness could not tell its own tools from others.
+        mcp_config_arguments=("--additional-mcp-config=@{}", f"--allow-tool={POSTING_SERVER}"),
+        token_report=TokenReport.SINCE_START,
+        narrates_tools=True,
     ),
 )
+UNKNOWN = RuntimeSpec(id="", name="", command=("",), error_prefixes=("Ran into this error:",))
+"""For one that gives no name that we know, as an old goose does."""
 DEFAULT_PROGRAM = "goose"
 """What `buzz-acp` runs if it is told nothing, as Buzz's harness does."""
 
@@ -100,7 +234,11 @@ def with_program(program: str) -> RuntimeSpec | None:
     return next((runtime for runtime in RUNTIMES if runtime.command[0] == name), None)
 
 
-def guess(program: str) -> RuntimeSpec:
+def with_agent_name(name: str) -> RuntimeSpec:
+    return next((runtime for runtime in RUNTIMES if runtime.agent_name == name), UNKNOWN)
+
+
+def for_program(program: str) -> RuntimeSpec:
     """Also recognise a wrapper such as `goose-dev`. Any other program gets a row of defaults."""
     name = PurePath(program).name
     similar = (runtime for runtime in RUNTIMES if name.startswith(runtime.id))

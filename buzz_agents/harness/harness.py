@@ -1,9 +1,9 @@
 """From a mention to its reply, in four steps that this file holds in order.
 
-1. Classify the event: a request, an owner's command, a refusal, an edit or a deletion.
-2. Schedule: tell the `Scheduler`, and carry out the commands that it returns.
-3. Run the turn: prompt the runtime, which posts its answer with `buzz`.
-4. Publish the outcome: the closing text, or why there is no answer.
+- Classify the event: a request, an owner's command, a refusal, an edit or a deletion.
+- Schedule: tell the `Scheduler`, and carry out the commands that it returns.
+- Run the turn: prompt the runtime, which posts its answer with `buzz`.
+- Publish the outcome: the closing text, or why there is no answer.
 """
 
 import asyncio
@@ -36,12 +36,13 @@ from buzz_agents.harness.events.classifier import (
 )
 from buzz_agents.harness.events.lookups import Lookups
 from buzz_agents.harness.events.owner_commands import OwnerCommands
+from buzz_agents.harness.events.owner_controls import OwnerControls
 from buzz_agents.harness.events.reader import ChannelReader
 from buzz_agents.harness.idle import IdleMonitor
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.outcomes import Outcomes, describe_failure
-from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.scheduling import commands
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
@@ -56,8 +57,11 @@ from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.turn.attachments import Attachments
+from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_agents.harness.turn.runner import ActiveTurn, TurnRunner
 from buzz_agents.harness.turn.session_manager import SessionManager
+from buzz_agents.harness.turn.spending import Spending
 from buzz_agents.harness.verification.verifier import Verifier
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
@@ -114,21 +118,43 @@ class Harness:
         )
 
         self._pool = RuntimePool(config=config, ledger=ledger)
-        self._sessions = SessionManager(config=config, ledger=ledger, pool=self._pool)
+        self._sessions = SessionManager(
+            config=config,
+            client=client,
+            ledger=ledger,
+            pool=self._pool,
+            publisher=self._publisher,
+            observer=self._observer,
+        )
         self._approvals = ApprovalBroker(
-            config=config, client=client, publisher=self._publisher, tasks=self._tasks
+            config=config, client=client, publisher=self._publisher, term=term, tasks=self._tasks
+        )
+        spending = Spending(
+            config=config, ledger=ledger, publisher=self._publisher, tasks=self._tasks
+        )
+        attachments = Attachments(client.http, config.state / "attachments")
+        self._background = BackgroundWork(
+            config=config,
+            sessions=self._sessions,
+            approvals=self._approvals,
+            spending=spending,
+            attachments=attachments,
+            publisher=self._publisher,
+            observer=self._observer,
+            tasks=self._tasks,
         )
         self._runner = TurnRunner(
             config=config,
             client=client,
             ledger=ledger,
-            pool=self._pool,
             sessions=self._sessions,
             approvals=self._approvals,
+            background=self._background,
+            spending=spending,
+            attachments=attachments,
             publisher=self._publisher,
             observer=self._observer,
             term=term,
-            tasks=self._tasks,
         )
         self._delegation = Delegation(client=client, ledger=ledger, publisher=self._publisher)
         self._router = self._load_router()
@@ -155,14 +181,23 @@ class Harness:
             on_up_to_date=self._schedule,
         )
         self._owner_commands = OwnerCommands(
-            config=config,
             ledger=ledger,
             scheduler=self._scheduler,
             sessions=self._sessions,
             approvals=self._approvals,
             publisher=self._publisher,
-            observer=self._observer,
+            background=self._background,
             term=term,
+            tasks=self._tasks,
+        )
+        self._owner_controls = OwnerControls(
+            config=config,
+            state=client.state,
+            ledger=ledger,
+            commands=self._owner_commands,
+            sessions=self._sessions,
+            approvals=self._approvals,
+            observer=self._observer,
             tasks=self._tasks,
         )
         self._idle = IdleMonitor(
@@ -171,6 +206,7 @@ class Harness:
             scheduler=self._scheduler,
             pool=self._pool,
             reader=self._reader,
+            background=self._background,
             delegation=self._delegation,
             tasks=self._tasks,
         )
@@ -207,7 +243,7 @@ class Harness:
                     task.cancel()
                 self._tasks.cancel()
 
-    # Step 1: classify the event.
+    # Classify the event.
 
     def _receive(self, channel: str, event: Event, is_stale: bool) -> None:
         self._delegation.note_request(event)
@@ -220,7 +256,7 @@ class Harness:
         match classified:
             case AgentRequest() as request:
                 self._submit(request)
-                if self._classifier.breaks_chain(request.channel, request.event):
+                if self._classifier.resets_agent_turns(request.channel, request.event):
                     self._scheduler.resume(request.channel)
             case ReceivedCommand() as order if not is_stale or is_unhandled(order.request):
                 self._owner_commands.obey(order, is_stale=is_stale)
@@ -238,7 +274,7 @@ class Harness:
                 self._lookups.start(classified, then=self._handle)
         self._schedule()
 
-    # Step 2: schedule.
+    # Schedule.
 
     def _submit(self, request: AgentRequest) -> None:
         if not self._is_in(request.channel) or self._classifier.was_deleted(request):
@@ -293,7 +329,9 @@ class Harness:
             case commands.PostNotice(requests, notice):
                 self._tasks.spawn(self._publisher.notify(requests, notice.text, notice.status))
             case commands.StartTurn(scheduled):
-                self._turns[scheduled] = self._runner.begin(scheduled)
+                self._turns[scheduled] = self._runner.begin(
+                    scheduled, self._pool.lend(scheduled.key)
+                )
                 self._tasks.spawn(self._run_turn(self._turns[scheduled]))
             case commands.SteerTurn(scheduled, request):
                 self._tasks.spawn(self._steer(self._turns[scheduled], request))
@@ -306,7 +344,7 @@ class Harness:
                 self._approvals.withdraw(request)
                 self._sessions.erase(request)
 
-    # Step 3: run the turn.
+    # Run the turn.
 
     async def _run_turn(self, turn: ActiveTurn) -> None:
         try:
@@ -316,6 +354,7 @@ class Harness:
                 work = turn.work = asyncio.create_task(self._work(turn))
                 await asyncio.wait([work])
             result, cause = await self._publish_outcome(turn, work)
+            await turn.spend()  # The next turn is checked against the budget.
         finally:
             self._runner.end(turn)
         del self._turns[turn.scheduled]
@@ -324,22 +363,27 @@ class Harness:
         self._scheduler.turn_ended(turn.scheduled, result, cause, time.time())
         self._schedule()
 
-    async def _work(self, turn: ActiveTurn) -> str | None:
-        """Return the model's closing text. A job and a router publish their own results."""
+    async def _work(self, turn: ActiveTurn) -> bool:
+        """Return whether a reply is still due. A job and a router publish their own results."""
+
+        async def answer_job() -> Answer:
+            await self._prompt_model(turn)
+            return await self._runner.answer(turn)
+
         try:
             await self._term.confirmed()
             if self._router:
                 await self._router.handle(turn.requests)
-                return None
+                return False
             if turn.requests and turn.requests[0].is_delegated:
-                prompt_model = partial(self._prompt_model, turn)
-                await self._delegation.work_on(turn.requests[0], prompt_model, lambda: turn.spend)
-                return None
-            return await self._prompt_model(turn)
+                await self._delegation.work_on(turn.requests[0], answer_job, turn.spend)
+                return False
+            await self._prompt_model(turn)
+            return True
         finally:
             self._scheduler.turn_returned(turn.scheduled)
 
-    async def _prompt_model(self, turn: ActiveTurn) -> str:
+    async def _prompt_model(self, turn: ActiveTurn) -> None:
         async with self._runner.showing_progress(turn):
             prompt = await self._runner.prepare(turn)
             self._ledger.spend(prompt.day, Spend(turns=1))  # First, so a crash is not free.
@@ -347,7 +391,7 @@ class Harness:
                 request.prompted_at = request.prompted_at or tags.next_timestamp()
             self._scheduler.turn_prompted(turn.scheduled)
             self._schedule()
-            return await self._runner.send(turn, prompt)
+            await self._runner.send(turn, prompt)
 
     async def _steer(self, turn: ActiveTurn, request: AgentRequest) -> None:
         if request.state is RequestState.STEERING:
@@ -357,12 +401,12 @@ class Harness:
             self._scheduler.steering_answered(turn.scheduled, request, was_accepted=was_accepted)
             self._schedule()
 
-    # Step 4: publish the outcome.
+    # Publish the outcome.
 
     async def _publish_outcome(
-        self, turn: ActiveTurn, work: asyncio.Task[str | None] | None
+        self, turn: ActiveTurn, work: asyncio.Task[bool] | None
     ) -> tuple[TurnResult, str]:
-        """End what the turn has answered. Return why it has not answered the rest, if any."""
+        """Mark the answered requests as ended. Return the result and cause for the rest."""
         if work is None or work.cancelled():
             return TurnResult.POSTPONED, ""
         failure = work.exception()
@@ -373,10 +417,11 @@ class Harness:
                 await self._end_if_answered(turn)
             return describe_failure(failure)
         answered = turn.requests
-        if (closing_text := work.result()) is not None:
-            answered = await self._outcomes.reply(turn.scheduled, closing_text, turn.began)
+        if work.result():
+            get_answer = partial(self._runner.answer, turn)
+            answered = await self._outcomes.reply(turn.scheduled, get_answer, turn.began)
         self._scheduler.answered(turn.scheduled, answered)
-        return TurnResult.PASSED_OVER, ""  # For the requests that are left, if there are any.
+        return TurnResult.FINISHED, ""
 
     async def _end_if_answered(self, turn: ActiveTurn) -> None:
         if answered := await self._outcomes.answered_before_cut_short(turn.requests):
@@ -427,7 +472,7 @@ class Harness:
         while True:
             match await queue.get():
                 case notifications.FrameArrived(frame):
-                    self._owner_commands.control(frame)
+                    self._owner_controls.obey(frame)
                 case notifications.ChannelsChanged():
                     self._forget_lost_channels()
                     self._reactions.retry_deferred()
@@ -479,6 +524,7 @@ class Harness:
         """A turn that is cut short stays open in the ledger, so the next start takes it up."""
         try:
             self._scheduler.close()
+            self._background.cancel(lambda key: True)
             self._carry_out_commands()
             if self._term.lost.is_set():  # Another harness may be answering, so say nothing.
                 return

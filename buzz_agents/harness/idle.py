@@ -12,6 +12,7 @@ from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.scheduling.scheduler import Scheduler
 from buzz_agents.harness.state.recovery import GOODBYE_TAG
 from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.errors import BuzzError
@@ -35,6 +36,7 @@ class IdleMonitor:
     scheduler: Scheduler
     pool: RuntimePool
     reader: ChannelReader
+    background: BackgroundWork
     delegation: Delegation
     tasks: BackgroundTasks
 
@@ -51,6 +53,8 @@ class IdleMonitor:
         while config.settings.idle_pool_sleep or config.settings.exit_after_inactivity:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
+            if self.background.is_busy:
+                self.note_activity()
             if self._may_exit and now >= check_at:
                 if await self._awaits_jobs():
                     check_at = now + min(config.settings.exit_after_inactivity, _JOB_CHECK_SECONDS)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from buzz_agents.config.flags import options_for
 from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings
-from buzz_agents.harness.acp.sessions import list_models
+from buzz_agents.harness.acp.opening import list_models
 from buzz_agents.harness.config import environment, resolve
 from buzz_agents.harness.lifecycle import run_agent
 from buzz_core import __version__

@@ -2,14 +2,18 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Self
 
 import msgspec
 import psutil
 
-_CLOCK_SLACK_SECONDS = 2
+_SLACK_SECONDS = 2
 _REAP_SECONDS = 5
 
 
@@ -19,13 +23,14 @@ class ProcessTree(msgspec.Struct, frozen=True):
     pid: int
     started_at: float
     booted_at: float
+    boot_id: str = ""
 
     @classmethod
     def of(cls, pid: int) -> Self:
         started_at = 0.0
         with suppress(psutil.Error):
             started_at = psutil.Process(pid).create_time()
-        return cls(pid, started_at, psutil.boot_time())
+        return cls(pid, started_at, psutil.boot_time(), _boot_id())
 
     def members(self, excluding: Collection[int] = ()) -> list[psutil.Process]:
         if not self._is_still_ours():
@@ -40,15 +45,28 @@ class ProcessTree(msgspec.Struct, frozen=True):
 
     def _is_still_ours(self) -> bool:
         """The number may have gone to another program since."""
-        if abs(psutil.boot_time() - self.booted_at) > _CLOCK_SLACK_SECONDS:
+        # Setting the clock moves the time of the boot and, on Linux, that of every start with it.
+        moved = psutil.boot_time() - self.booted_at
+        is_same_boot = self.boot_id == _boot_id() if self.boot_id else abs(moved) <= _SLACK_SECONDS
+        if not is_same_boot:
             return False
         try:
-            age_gap = psutil.Process(self.pid).create_time() - self.started_at
+            gap = psutil.Process(self.pid).create_time() - self.started_at
         except psutil.NoSuchProcess:
             return True
         except psutil.Error:
             return False
-        return abs(age_gap) <= _CLOCK_SLACK_SECONDS
+        return min(abs(gap), abs(gap - moved)) <= _SLACK_SECONDS
+
+
+@cache
+def _boot_id() -> str:
+    with suppress(OSError):
+        if sys.platform == "darwin":
+            command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+            return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
 
 
 async def reap_orphans() -> None:

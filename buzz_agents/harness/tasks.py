@@ -3,13 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 from buzz_core.errors import Refused
 
 log = logging.getLogger(__name__)
 
-Work = Coroutine[Any, Any, object]
+T = TypeVar("T")
 
 
 class BackgroundTasks:
@@ -19,13 +19,13 @@ class BackgroundTasks:
         self._spawned: set[asyncio.Task[object]] = set()
         self._is_cancelled = False
 
-    def start_service(self, work: Work) -> asyncio.Task[object]:
+    def start_service(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run a loop that the caller will cancel."""
         task = asyncio.create_task(work)
         task.add_done_callback(self._check)
         return task
 
-    def spawn(self, work: Work) -> asyncio.Task[object]:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run something that ends by itself, and that `finish` waits for."""
         task = self.start_service(work)
         self._spawned.add(task)

@@ -14,6 +14,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.protocol.kinds import Kind
 
 server = MCPServer("buzz", version=__version__, log_level="WARNING")
+_ALWAYS_LOAD = {"anthropic/alwaysLoad": True}  # Or Claude Code hides them behind its tool search.
 
 
 @asynccontextmanager
@@ -25,7 +26,7 @@ async def _queries() -> AsyncIterator[Queries]:
         raise ToolError(str(error)) from None
 
 
-@server.tool()
+@server.tool(meta=_ALWAYS_LOAD)
 async def send_message(channel: str, content: str, reply_to: str | None = None) -> str:
     """Post Markdown to a Buzz channel, by its id. `reply_to` is the id of the message to answer."""
     async with _queries() as queries:
@@ -33,7 +34,7 @@ async def send_message(channel: str, content: str, reply_to: str | None = None) 
     return f"Posted as {receipt.event_id}."
 
 
-@server.tool()
+@server.tool(meta=_ALWAYS_LOAD)
 async def dispatch_task(
     agent: str, description: str, within: str | None = None, channel: str | None = None
 ) -> str:
@@ -47,7 +48,7 @@ async def dispatch_task(
     return f"Job {given.id} is made."
 
 
-@server.tool()
+@server.tool(meta=_ALWAYS_LOAD)
 async def complete_subtask(job: str, summary: str, files: list[str] | None = None) -> str:
     """Finish your job, by its id, with its result and the files that you changed."""
     async with _queries() as queries:

@@ -4,7 +4,7 @@ A rule is a pure function from an `EventContext` to a refusal or `None`. To add 
 
 1. Add it to `Kind` in buzz_core/protocol/kinds.py. If it is stored in a channel, put it in
    `MESSAGE_KINDS`, `TIMELINE_KINDS` or `CHANNEL_KINDS`; each is part of the next. In
-   `MESSAGE_KINDS`, `RECORD_KINDS` or `OPAQUE_CHANNEL_KINDS` it is accepted with no further step.
+   `MESSAGE_KINDS`, `RECORD_KINDS` or `OPAQUE_CHANNEL_KINDS` it is accepted; the rest is optional.
 2. List it in `RULES` below. Start a channel kind's rules with `*_POST`, or `*_MESSAGE` for a
    message: they check who may write there. `envelope.check` refuses any other stored kind.
 3. If a rule needs something from the store, look that up in `relay.write.event_context.gather`.

@@ -5,8 +5,10 @@ import os
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
+from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.client.identity import Identity
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
@@ -33,7 +35,7 @@ def acp_log(folder, method):
 
 def prompts_in(folder):
     requests = acp_log(folder, "session/prompt")
-    return ["\n".join(block["text"] for block in each["prompt"]) for each in requests]
+    return ["\n".join(block.get("text", "") for block in each["prompt"]) for each in requests]
 
 
 def write_pack(folder, personas, files, **manifest):
@@ -118,6 +120,11 @@ class Scout:
     async def ask(self, text, thread_root=None):
         return await self.owner.send(self.channel, f"@{self.name} {text}", thread_root)
 
+    async def play(self, *steps, thread_root=None):
+        """Ask it something, and have its runtime follow these steps."""
+        (self.folder / "play.json").write_text(json.dumps(steps))
+        return await self.ask("play", thread_root)
+
     async def busy(self, how="hang", thread_root=None):
         count = len(self.prompts)
         question = await self.ask(how, thread_root)
@@ -156,6 +163,15 @@ class Scout:
 
     async def approval(self):
         return (await until(self.owner.state.pending_approvals))[0]
+
+    def spent(self):
+        """What its ledger has booked today."""
+        with closing(Ledger(agent_folder(self.key, self.home or home()) / "ledger.db")) as ledger:
+            return ledger.spent_on(date.today())
+
+    @property
+    def sessions(self):
+        return self.owner.agent_activity.sessions
 
     @property
     def prompts(self):

@@ -1,10 +1,11 @@
-"""A scripted language model on loopback, in the three streaming formats that runtimes use."""
+"""A scripted language model on loopback, in the streaming formats that runtimes use."""
 
+import re
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from tests.support.wire_formats import Step, anthropic, chat, frames, responses
+from tests.support.wire_formats import Step, anthropic, chat, frames, gemini, responses
 
 
 class MockModel:
@@ -12,16 +13,22 @@ class MockModel:
         self.url = None
         self.requests = []
         self.script = []
-        """Pairs of the end of a tool's name and its arguments. After the last, it says "Done"."""
+        """Pairs of a tool's name and its arguments, or `Step`s. Then it says "Done"."""
+        self.refusal = None
+
+    def working_requests(self):
+        return [body for body in self.requests if body.get("tools")]
 
     def next_step(self, body):
         """Runtimes also ask for titles and the like. Those offer no tools and get plain text."""
         self.requests.append(body)
-        for tool in body.get("tools", []) if self.script else []:
-            for inner in tool.get("tools", [tool]):
+        if self.script and body.get("tools") and isinstance(self.script[0], Step):
+            return self.script.pop(0)
+        for tool in body.get("tools", []) if self.script and body.get("tools") else []:
+            for inner in tool.get("tools") or tool.get("functionDeclarations") or [tool]:
                 name = inner.get("function", inner).get("name", "")
-                if name.endswith(self.script[0][0]):
-                    namespace = tool["name"] if inner is not tool else None
+                if re.search(rf"(^|[_-]){self.script[0][0]}$", name):
+                    namespace = tool.get("name") if inner is not tool else None
                     _, arguments = self.script.pop(0)
                     arguments = arguments(body) if callable(arguments) else arguments
                     return Step(calls=[(name, arguments)], namespace=namespace)
@@ -29,10 +36,16 @@ class MockModel:
 
     async def handle(self, request):
         formats = {"completions": chat, "messages": anthropic, "responses": responses}
-        stream = formats.get(request.path.rpartition("/")[2])
+        formats["streamGenerateContent"] = gemini
+        stream = formats.get(re.split("[/:]", request.path)[-1])
         if stream is None or request.method != "POST":
             return web.json_response({"data": [], "models": [], "input_tokens": 1})
-        body = "".join(frames(stream, self.next_step(await request.json())))
+        if self.refusal:
+            error = {"type": "invalid_request_error", "message": self.refusal, "code": 400}
+            return web.json_response({"type": "error", "error": error}, status=400)
+        asked = await request.json()
+        asked.setdefault("model", re.split("[/:]", request.path)[-2])  # Gemini's is in the path.
+        body = "".join(frames(stream, self.next_step(asked)))
         return web.Response(text=body, content_type="text/event-stream")
 
 

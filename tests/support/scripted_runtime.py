@@ -4,6 +4,7 @@ It speaks raw JSON-RPC, so it does not share the SDK's reading of the protocol w
 Everything that it receives is appended to acp.jsonl in its working folder. With --loads it can
 resume a session, with --steers it takes a message in the middle of a turn, and with --hardy it
 outlives a command that fails, as real runtimes do. With --future it answers in ACP version 2.
+The word `play` makes it follow the steps in play.json.
 """
 
 import itertools
@@ -104,6 +105,24 @@ def show(session):
     hang(session, "")
 
 
+def play(request, steps):
+    """A step is an `update`, a `request` with `params`, a file to `wait` for, or the `end`."""
+    session = request["params"]["sessionId"]
+    for step in steps:
+        if "update" in step:
+            send(method="session/update", params={"sessionId": session, "update": step["update"]})
+        elif "request" in step:
+            params = {"sessionId": session, **step["params"]}
+            send(id=(id_ := f"ask{next(numbers)}"), method=step["request"], params=params)
+            while receive().get("id") != id_:
+                pass
+        elif "wait" in step:
+            while not Path(step["wait"]).exists():
+                time.sleep(0.02)
+        else:
+            send(id=request["id"], result={"stopReason": "end_turn", **step["end"]})
+
+
 def fail(details):
     raise Ended(
         {"error": {"code": -32603, "message": "Internal error", "data": {"details": details}}}
@@ -162,13 +181,13 @@ def act(session, content, destination):
 
 def events_in(request):
     """Of a merged prompt, only the new part counts."""
-    text = "\n".join(block["text"] for block in request["params"]["prompt"])
+    text = "\n".join(block.get("text", "") for block in request["params"].get("prompt", ()))
     return EVENT.findall(re.split(r"^\[New .*$", text, flags=re.MULTILINE)[-1])
 
 
 def work_on_a_job(session, request):
     """Several agents get the same task, so each does what job.txt in its folder says."""
-    text = "\n".join(block["text"] for block in request["params"]["prompt"])
+    text = "\n".join(block.get("text", "") for block in request["params"]["prompt"])
     if not (found := JOB.search(text)):
         return
     verb, _, rest = Path("job.txt").read_text().partition(" ")
@@ -211,6 +230,7 @@ def respond(request):
         case "initialize":
             can = {"agentCapabilities": {"loadSession": "--loads" in sys.argv}}
             can["agentCapabilities"]["sessionCapabilities"] = {"close": {}}
+            can["agentCapabilities"]["promptCapabilities"] = {"image": True}
             can["_meta"] = {"steering": {"supported": "--steers" in sys.argv}}
             return {"result": {"protocolVersion": 2 if "--future" in sys.argv else 1, **can}}
         case "session/new":
@@ -226,6 +246,8 @@ def respond(request):
             return {"result": {"configOptions": [MODELS, EFFORT]}}
         case "session/load" | "session/close":
             return {"result": {}}
+        case "session/prompt" if Path(f"{request['params']['sessionId']}.broken").exists():
+            return {"error": {"code": -32002, "message": "Session not found"}}
         case "session/prompt":
             return turn(request)
     return {"error": {"code": -32601, "message": "Method not found"}}
@@ -234,4 +256,7 @@ def respond(request):
 if __name__ == "__main__":
     while True:
         if "method" in (request := receive()) and "id" in request:
-            send(id=request["id"], **respond(request))
+            if any(content.endswith(" play") for content, _ in events_in(request)):
+                play(request, json.loads(Path("play.json").read_text()))
+            else:
+                send(id=request["id"], **respond(request))

@@ -138,3 +138,15 @@ def responses(step):
         }
     else:
         yield {"type": "response.completed", "response": response}
+
+
+def gemini(step):
+    parts = [{"text": x} for x in _halves(step.text)]
+    for _, name, arguments in step.numbered_calls():
+        call = {"functionCall": {"name": name, "args": json.loads(arguments)}}
+        parts.append(call | {"thoughtSignature": "c2lnbmVk"})
+    for part in parts[:-1]:
+        yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+    last = {"content": {"role": "model", "parts": parts[-1:]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": step.read, "candidatesTokenCount": 5}
+    yield {"candidates": [last], "usageMetadata": usage | {"totalTokenCount": step.read + 5}}

@@ -1,6 +1,7 @@
 """The ways in which a runtime fails, each in words that are fit to post."""
 
 import re
+from collections.abc import Sequence
 
 from acp import RequestError
 
@@ -16,8 +17,6 @@ _LIMIT = re.compile(
 )
 _BAD_KEY = re.compile(r"\b401\b|authentication.(failed|error)|invalid.api.key", re.IGNORECASE)
 _SIGN_IN = "Sign in to it, or set its API key and restart me."
-# goose ends its turn in the ordinary way, with the provider's error as its words.
-_ERROR_AS_WORDS = "Ran into this error:"
 _EARLY_STOPS = {
     "refusal": "my model refused to go on.",
     "max_tokens": "my model reached its limit of tokens.",
@@ -37,6 +36,18 @@ class ProviderLimit(RuntimeFailure):
     """Waiting will cure it."""
 
 
+class NotSignedIn(RuntimeFailure):
+    """No other session would do better."""
+
+
+class TooLong(RuntimeFailure):
+    """It ran past the limit on a turn, or fell silent in the middle of one."""
+
+
+class SessionFailure(RuntimeFailure):
+    """A session that had worked failed, and has been replaced."""
+
+
 class CutShort(RuntimeFailure):
     """The model was stopped before it had done."""
 
@@ -53,20 +64,21 @@ def reported(error: RequestError) -> RuntimeFailure:
     details = error.data.values() if isinstance(error.data, dict) else [error.data]
     words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
     if error.code == _AUTH_REQUIRED and not _LIMIT.search(words):
-        return RuntimeFailure(f"my runtime is not signed in. {_SIGN_IN}")
+        return NotSignedIn(f"my runtime is not signed in. {_SIGN_IN}")
     return _quoting(words)
 
 
-def check_closing_text(text: str) -> None:
-    if text.startswith(_ERROR_AS_WORDS):
-        raise _quoting(text.removeprefix(_ERROR_AS_WORDS))
+def check_answer(text: str, stop_reason: str, error_prefixes: Sequence[str]) -> None:
+    for prefix in error_prefixes:
+        if text.startswith(prefix):
+            raise _quoting(text.removeprefix(prefix))
+    if not text and stop_reason in _EARLY_STOPS:
+        raise CutShort(_EARLY_STOPS[stop_reason])
 
 
 def with_stop_reason(text: str, reason: str) -> str:
     """Words that were cut off must not pass for a whole answer."""
     why = _EARLY_STOPS.get(reason)
-    if why and not text:
-        raise CutShort(why)
     return f"{text}\n\n(Cut short: {why})" if why else text
 
 
@@ -74,5 +86,6 @@ def _quoting(words: str) -> RuntimeFailure:
     quoted = f"my runtime reported “{one_line(words, 400)}”."
     if _LIMIT.search(words):
         return ProviderLimit(quoted)
-    needs_remedy = _BAD_KEY.search(words) and "Check the key" not in words
-    return RuntimeFailure(f"{quoted} {_SIGN_IN}" if needs_remedy else quoted)
+    if _BAD_KEY.search(words):
+        return NotSignedIn(quoted if "Check the key" in words else f"{quoted} {_SIGN_IN}")
+    return RuntimeFailure(quoted)

@@ -5,8 +5,10 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from buzz_agents.config import runtimes
+from buzz_agents.harness.acp.failures import RuntimeFailure
 from buzz_agents.harness.acp.runtime import Runtime
-from buzz_agents.harness.acp.sessions import AcpSession
+from buzz_agents.harness.acp.session import AcpSession
 from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import ConversationKey
@@ -21,6 +23,12 @@ class Slot:
     lent_to: ConversationKey | None = None
     runtime: Runtime | None = None
     sessions: dict[ConversationKey, AcpSession] = field(default_factory=dict)
+    opening: ConversationKey | None = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while it starts its runtime or opens a session, which the owner may ask for too."""
+
+    def has(self, key: ConversationKey) -> bool:
+        return key in self.sessions or key == self.opening
 
 
 @dataclass(kw_only=True)
@@ -30,15 +38,33 @@ class RuntimePool:
 
     def __post_init__(self) -> None:
         self._slots = [Slot(index) for index in range(self.config.limits.agents)]
+        self._spec = runtimes.with_program(self.config.command[0]) or runtimes.UNKNOWN
 
     def lend(self, key: ConversationKey) -> Slot:
-        """Prefer the process that has the conversation's session, and then one that is running."""
-        free = (slot for slot in self._slots if slot.lent_to is None)
-        slot = min(free, key=lambda x: (key not in x.sessions, not x.runtime, len(x.sessions)))
-        if key not in slot.sessions:
+        slot = self._best_free(key)
+        assert slot, "the scheduler starts no more turns than there are slots"
+        if not slot.has(key):
             self.drop_session(key)  # A conversation has one session; it moves here.
         slot.lent_to = key
         return slot
+
+    def slot_for(self, key: ConversationKey) -> Slot:
+        """Return where a conversation's session is, or could be opened outside a turn."""
+        its_own = (slot for slot in self._slots if slot.has(key) or slot.lent_to == key)
+        if slot := next(its_own, None) or self._best_free(key):
+            return slot
+        raise RuntimeFailure("all my runtimes are busy. Try again when a turn has ended.")
+
+    def session_of(self, key: ConversationKey) -> AcpSession | None:
+        alive = (slot for slot in self._slots if slot.runtime and slot.runtime.is_alive)
+        return next((slot.sessions[key] for slot in alive if key in slot.sessions), None)
+
+    def _best_free(self, key: ConversationKey) -> Slot | None:
+        """Prefer the process that has the conversation's session, and then one that is running."""
+        free = (slot for slot in self._slots if slot.lent_to is None)
+        return min(
+            free, key=lambda x: (not x.has(key), not x.runtime, len(x.sessions)), default=None
+        )
 
     def is_lent_to(self, key: ConversationKey) -> bool:
         return any(slot.lent_to == key for slot in self._slots)
@@ -61,8 +87,10 @@ class RuntimePool:
         await self._stop_runtime(slot)
         config = self.config
         log.info("Starting %s", config.command[0])  # Its arguments may hold a secret.
+        spec = self._spec
+        command = [*config.command, *environment.mcp_arguments(config, spec)]
         runtime = slot.runtime = await Runtime.start(
-            config.command, config.workdir, environment.for_runtime(config)
+            command, config.workdir, environment.for_runtime(config)
         )
         runtime.on_message = watch
         try:
@@ -71,6 +99,10 @@ class RuntimePool:
         except BaseException:
             await self._stop_runtime(slot)
             raise
+        if runtime.spec.mcp_config_arguments and spec is not runtime.spec:  # Behind a wrapper.
+            self._spec = runtime.spec
+            await self._stop_runtime(slot)
+            return await self.runtime_in(slot, watch)
         return runtime
 
     async def stop(self, *, even_if_busy: bool = False) -> None:

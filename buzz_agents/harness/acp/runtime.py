@@ -7,18 +7,18 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from acp import RequestError
 from acp.connection import Connection, StreamDirection, StreamEvent
 
+from buzz_agents.config import runtimes
 from buzz_agents.harness import processes
 from buzz_agents.harness.acp import failures
-from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
-from buzz_agents.harness.acp.tool_calls import ToolCall
-from buzz_agents.harness.acp.transcript import Transcript
+from buzz_agents.harness.acp.elicitation import fields_of
+from buzz_agents.harness.acp.failures import Crash, RuntimeFailure, TooLong
+from buzz_agents.harness.acp.session import AcpSession, Work
 from buzz_agents.harness.processes import ProcessTree
 from buzz_core import __version__
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
@@ -33,15 +33,16 @@ _CANCEL_SECONDS = (0.5, 2.5)
 """For the runtime to end its own commands, and then to end its turn."""
 _STARTUP_ERROR = re.compile(rb"^buzz-agent: (.+)", re.MULTILINE)
 
-PermissionHandler = Callable[[ToolCall], Awaitable[bool]]
+_ARGUMENTS_SECONDS = 2
+_CAPABILITIES = {
+    "elicitation": {"form": {}},
+    "session": {"notices": {}},  # Or Codex sends its warnings as part of its answer.
+    "_meta": {"goose": {"customNotifications": True}},  # Only those have its totals of tokens.
+}
 
-
-@dataclass
-class _Prompt:
-    session: str
-    transcript: Transcript
-    permit: PermissionHandler
-    pending_permissions: set["asyncio.Future[bool]"] = field(default_factory=set)
+T = TypeVar("T")
+Block = dict[str, Any]
+"""One of ACP's content blocks."""
 
 
 class Runtime:
@@ -50,10 +51,11 @@ class Runtime:
         self.process_tree = ProcessTree.of(process.pid)
         self.initialize_result: dict[str, Any] = {}
         """Its answer to `initialize`."""
-        self.open_sessions: set[str] = set()
+        self.spec = runtimes.UNKNOWN
+        self._sessions: dict[str, AcpSession] = {}
         self.on_message: Callable[[bool, object], None] = lambda is_incoming, message: None
         self._process = process
-        self._prompt: _Prompt | None = None
+        self._prompted: AcpSession | None = None
         self._last_heard = 0.0
         self._startup_error = ""
         self._logging = asyncio.create_task(self._forward_stderr())
@@ -89,19 +91,42 @@ class Runtime:
 
     @property
     def is_built_in(self) -> bool:
-        return "buzz-agent" in str(self.initialize_result.get("agentInfo"))
+        return self.spec is runtimes.BUILT_IN
 
-    async def initialize(self) -> None:
+    def declares(self, *path: str) -> bool:
+        """Whether it has this among its `agentCapabilities`."""
+        value: Any = self.initialize_result.get("agentCapabilities")
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value is True or isinstance(value, dict)
+
+    def session(self, id_: str) -> AcpSession:
+        """A session's first updates may come before the answer that names it."""
+        if id_ not in self._sessions:
+            self._sessions[id_] = AcpSession(id_, self.spec)
+        return self._sessions[id_]
+
+    async def initialize(self, capabilities: Mapping[str, object] = _CAPABILITIES) -> None:
         # Buzz asks for a version 2 of its own, which the newest runtimes take for ACP's and refuse.
         us = {"name": "buzz-acp", "version": __version__}
-        request = {"protocolVersion": _ACP_VERSION, "clientCapabilities": {}, "clientInfo": us}
+        request = {
+            "protocolVersion": _ACP_VERSION,
+            "clientCapabilities": capabilities,
+            "clientInfo": us,
+        }
         answer = await self.ask("initialize", request)
         if not isinstance(answer, dict) or answer.get("protocolVersion") != _ACP_VERSION:
             raise RuntimeFailure("my runtime does not speak ACP version 1.")
         self.initialize_result = answer
+        match answer:
+            case {"agentInfo": {"name": str(name)}}:
+                self.spec = runtimes.with_agent_name(name)
 
     async def stop(self) -> None:
         """End the runtime and whatever it started."""
+        for session in self._sessions.values():
+            if session.work:
+                session.work.cancel()
         members = self.process_tree.members()
         processes.end(members, gently=True)
         await self._exit_within(1)
@@ -112,50 +137,53 @@ class Runtime:
 
     async def close_sessions(self, excluding: Iterable[str]) -> None:
         """Each may hold processes, such as its MCP servers, for as long as the runtime runs."""
-        for session in self.open_sessions.difference(excluding):
-            self.open_sessions.remove(session)
-            match self.initialize_result:
-                case {"agentCapabilities": {"sessionCapabilities": {"close": dict()}}}:
-                    with suppress(RuntimeFailure):
-                        await self.ask("session/close", {"sessionId": session})
+        for id_ in self._sessions.keys() - excluding:
+            session = self._sessions.pop(id_)
+            if session.work:
+                session.work.cancel()
+            if session.is_open and self.declares("sessionCapabilities", "close"):
+                with suppress(RuntimeFailure):
+                    await self.ask("session/close", {"sessionId": id_})
 
-    async def ask(self, method: str, params: Mapping[str, object]) -> Any:
+    async def ask(
+        self, method: str, params: Mapping[str, object], seconds: float = _REQUEST_SECONDS
+    ) -> Any:
         answer = asyncio.ensure_future(self._connection.send_request(method, params))
         try:
-            return await self._result(answer, _REQUEST_SECONDS, _REQUEST_SECONDS)
+            return await self._result(answer, seconds, seconds)
         finally:
             answer.cancel()
 
     async def prompt(
-        self,
-        session: str,
-        sections: Sequence[str],
-        transcript: Transcript,
-        permit: PermissionHandler,
-        seconds: tuple[float, float],
+        self, session: AcpSession, blocks: Sequence[Block], work: Work, seconds: tuple[float, float]
     ) -> None:
         """Run one turn, given its limits on silence and on length. Cancelling this cancels it."""
-        prompt = self._prompt = _Prompt(session, transcript, permit)
+        self._prompted = session
+        session.work = work
         before = processes.running_now()
-        request = {"sessionId": session, "prompt": _blocks(sections)}
+        request = {"sessionId": session.id, "prompt": blocks}
         answer = asyncio.ensure_future(self._connection.send_request("session/prompt", request))
         try:
-            transcript.finish(await self._result(answer, *seconds))
+            work.transcript.finish(await self._result(answer, *seconds, work))
         finally:
-            for decision in prompt.pending_permissions:
-                decision.cancel()
-            prompt.permit = _refuse
+            work.cancel()
             if not answer.done():
-                await _run_to_completion(self._cancel(session, answer, before))
-            self._prompt = None
+                await _run_to_completion(self._cancel(session.id, answer, before))
+            self._prompted = session.work = None
 
-    async def steer(self, sections: Sequence[str]) -> bool:
+    async def interrupt(self, session: str) -> None:
+        with suppress(ConnectionError, TimeoutError):
+            async with asyncio.timeout(_CANCEL_SECONDS[0]):
+                await self._connection.send_notification("session/cancel", {"sessionId": session})
+
+    async def steer(self, blocks: Sequence[Block]) -> bool:
         """Add to the running turn, and say whether the runtime took it."""
-        if self._prompt is None:
+        session = self._prompted
+        if session is None or session.work is None:
             return False
-        params: dict[str, object] = {"sessionId": self._prompt.session, "prompt": _blocks(sections)}
+        params: dict[str, object] = {"sessionId": session.id, "prompt": blocks}
         with suppress(RuntimeFailure):
-            if run := self._prompt.transcript.goose_run:
+            if run := session.work.transcript.goose_run:
                 await self.ask("_goose/unstable/session/steer", params | {"expectedRunId": run})
                 return True
             match self.initialize_result:
@@ -166,17 +194,20 @@ class Runtime:
                     return not isinstance(answer, dict) or answer.get("outcome") != "promptRequired"
         return False
 
-    async def _result(self, answer: "asyncio.Future[Any]", silence: float, most: float) -> Any:
+    async def _result(
+        self, answer: "asyncio.Future[Any]", silence: float, most: float, work: Work | None = None
+    ) -> Any:
         started = self._last_heard = time.monotonic()
         # Its children may hold the pipes open, so its end is not seen there.
         while not answer.done() and self.is_alive:
             now = time.monotonic()
-            if self._prompt and self._prompt.pending_permissions:
+            if work and (work.waiting or work.transcript.is_running_a_tool):
                 self._last_heard = now
             if now - started > most:
-                raise RuntimeFailure(f"my runtime did not finish within {most:g} seconds.")
+                raise TooLong(f"my runtime did not finish within {most:g} seconds.")
             if now - self._last_heard > silence:
-                raise RuntimeFailure(f"my runtime was silent for {silence:g} seconds.")
+                failure = TooLong if work and work.transcript.has_begun else RuntimeFailure
+                raise failure(f"my runtime was silent for {silence:g} seconds.")
             await asyncio.wait([answer], timeout=_WATCH_SECONDS)
         try:
             async with asyncio.timeout(_WATCH_SECONDS):
@@ -198,9 +229,7 @@ class Runtime:
     ) -> None:
         """Some runtimes leave a command running, so whatever the turn started is ended here."""
         answer.add_done_callback(lambda _: answer.cancelled() or answer.exception())
-        with suppress(ConnectionError, TimeoutError):
-            async with asyncio.timeout(_CANCEL_SECONDS[0]):
-                await self._connection.send_notification("session/cancel", {"sessionId": session})
+        await self.interrupt(session)
         started = self.process_tree.members(excluding=before)  # Now, before any loses its parent.
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[0])
         processes.end([*started, *self.process_tree.members(excluding=before)])
@@ -224,41 +253,76 @@ class Runtime:
 
     def _observe(self, event: StreamEvent) -> None:
         is_incoming = event.direction is StreamDirection.INCOMING
-        self.on_message(is_incoming, event.message)
+        watch = self.on_message
         if is_incoming:
             self._last_heard = time.monotonic()
-            carried = SessionUpdate.carried_by(event.message)
-            if carried and self._prompt and carried[0] == self._prompt.session:
-                self._prompt.transcript.take(carried[1])
+            if carried := SessionUpdate.carried_by(event.message):
+                session = self.session(carried[0])
+                session.take(carried[1])
+                watch = session.work.watch if session.work else watch
+        watch(is_incoming, event.message)
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> object:
         if is_notification:
             return None
         match method, params:
             case "session/request_permission", {"toolCall": call, "options": list(options)}:
-                wanted = await self._decide(params.get("sessionId"), call)
+                wanted = await self._decide(self._work_in(params), call)
                 for option in options:
                     if wanted and isinstance(option, dict) and option.get("kind") == wanted:
                         return {"outcome": {"outcome": "selected", "optionId": option["optionId"]}}
                 return {"outcome": {"outcome": "cancelled"}}
+            case "elicitation/create", {"message": str(message)}:
+                work, fields = self._work_in(params), fields_of(params.get("requestedSchema"))
+                if work is None or fields is None:
+                    log.warning("Declined a question that has no turn, or no form that we know.")
+                    return {"action": "decline"}
+                answers = await _owners_decision(work, work.ask(message, fields))
+                if answers is None:
+                    return {"action": "cancel" if work.is_cancelled else "decline"}
+                return {"action": "accept", "content": answers}
         raise RequestError.method_not_found(method)
 
-    async def _decide(self, session: object, call: object) -> str | None:
+    def _work_in(self, params: Mapping[str, object]) -> Work | None:
+        session = self._sessions.get(str(params.get("sessionId")))
+        work = session.current_work() if session else None
+        return None if work is None or work.is_cancelled else work
+
+    async def _decide(self, work: Work | None, call: object) -> str | None:
         """Return the kind of option to choose. Never "always": one approval covers one action."""
-        prompt = self._prompt
         update = convert_payload(call, SessionUpdate)
-        if prompt is None or prompt.session != session or update is None:
+        if work is None or update is None:
             return None
-        decision = asyncio.ensure_future(prompt.permit(prompt.transcript.tool_call(update)))
-        prompt.pending_permissions.add(decision)
-        try:
-            await asyncio.wait([decision])
-        finally:
-            decision.cancel()  # The runtime may have withdrawn its request.
-            prompt.pending_permissions.discard(decision)
-        return (
-            None if decision.cancelled() else "allow_once" if decision.result() else "reject_once"
-        )
+        transcript, id_ = work.transcript, update.tool_call_id
+        transcript.tool_call(update)
+        transcript.mark_asked(id_)
+
+        async def permit() -> bool:
+            deadline = time.monotonic() + _ARGUMENTS_SECONDS
+            while (
+                self.spec.asks_early
+                and id_ not in transcript.started
+                and time.monotonic() < deadline
+            ):
+                await asyncio.sleep(0.01)
+            return await work.permit(transcript.calls[id_])
+
+        is_allowed = await _owners_decision(work, permit())
+        if not is_allowed:  # Not every runtime says that a refused call has ended.
+            transcript.tool_call(SessionUpdate(tool_call_id=id_, status="failed"))
+        return None if is_allowed is None else "allow_once" if is_allowed else "reject_once"
+
+
+async def _owners_decision(work: Work, deciding: Awaitable[T]) -> T | None:
+    """Return `None` if the work is cancelled first."""
+    decision = asyncio.ensure_future(deciding)
+    work.waiting.add(decision)
+    try:
+        await asyncio.wait([decision])
+    finally:
+        decision.cancel()  # The runtime may have withdrawn its request.
+        work.waiting.discard(decision)
+    return None if decision.cancelled() else decision.result()
 
 
 async def _run_to_completion(work: Awaitable[None]) -> None:
@@ -270,9 +334,5 @@ async def _run_to_completion(work: Awaitable[None]) -> None:
         await task
 
 
-async def _refuse(_: ToolCall) -> bool:
-    return False
-
-
-def _blocks(sections: Sequence[str]) -> list[dict[str, str]]:
-    return [{"type": "text", "text": section} for section in sections]
+def text_blocks(texts: Iterable[str]) -> list[Block]:
+    return [{"type": "text", "text": text} for text in texts]

@@ -8,11 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from buzz_agents.config.runtimes import RuntimeSpec
+from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
+
 # Codex lets the model name the shell, so one in a folder that the agent can write is no shell.
 _SYSTEM_SHELL = re.compile(r"(/bin/|/usr/bin/|/usr/local/bin/|/opt/homebrew/bin/)?(bash|sh|zsh)")
 # One word in which a shell would expand nothing.
 _INERT_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"$`\\]|\\["\\])*"|[\w./:=,+@%-])+""")
-_GOOSE_SHELL = "shell"
+_TODO_TOOL = re.compile(r"(?i)(?:^|_)(?:todo|update_plan$)|^Task(?:Create|Update)$")
+_MAX_TEXT_CHARACTERS = 100_000
+"""Over what an approval can hold, so a text that is cut here is refused there."""
 _PLACE_KEYS = ("workdir", "cwd")
 _DIFF_KEYS = ("path", "oldText", "newText")
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
@@ -21,16 +26,61 @@ _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a fi
 @dataclass(frozen=True)
 class ToolCall:
     title: str = ""
+    """For display only."""
     kind: str = "other"
     arguments: Any = None
     locations: Sequence[Mapping[str, Any]] = ()
     diffs: Sequence[Mapping[str, Any]] = ()
     """Each of these, and each location, has a `path`. Codex tells of an edit in no other way."""
+    name: str = ""
+    text: str = ""
+    """What the runtime shows with it."""
+    status: str = "pending"
+    was_asked: bool = False
+
+    def updated(self, update: SessionUpdate, spec: RuntimeSpec) -> "ToolCall":
+        """A request for permission may repeat only some of the arguments, so the rest are kept."""
+        name = update.name or self.name or _name_in(update, spec.tool_name_fields)
+        kind = spec.tool_kinds.get(name) or update.kind or self.kind
+        title = self.title if update.title is None else update.title
+        arguments = self.arguments if update.raw_input is None else update.raw_input
+        if isinstance(arguments, dict) and isinstance(self.arguments, dict):
+            arguments = self.arguments | arguments
+        text = _text_in(update.content) or self.text
+        if spec.command_is_title and kind == "execute" and update.raw_input is None:
+            arguments = {"command": title, "note": text or None}
+        locations = _about_files(update.locations) or self.locations
+        diffs = _about_files(update.content) or self.diffs
+        status = update.status or self.status
+        return ToolCall(
+            title, kind, arguments, locations, diffs, name, text, status, self.was_asked
+        )
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it only keeps the model's to-do list, so that words before it are the answer."""
+        has_list = isinstance(self.arguments, dict) and self.arguments.keys() == {"todos"}
+        return has_list or bool(_TODO_TOOL.search(self.name))
+
+    @property
+    def runs_in_background(self) -> bool:
+        arguments = self.arguments if isinstance(self.arguments, dict) else {}
+        return any(value is True and "background" in name for name, value in arguments.items())
+
+    @property
+    def plan(self) -> str | None:
+        """The plan that it wants to carry out, if this call leaves plan mode."""
+        if self.kind != "switch_mode":
+            return None
+        match self.arguments:
+            case {"plan": str(plan)} if plan.strip():
+                return plan
+        return self.text or None
 
     @property
     def command(self) -> str | None:
         """The shell command, if this call runs one."""
-        if self.kind != "execute" and (self.kind, self.title) != ("other", _GOOSE_SHELL):
+        if self.kind != "execute":
             return None
         match self.arguments:
             case {"command": str(line), "cwd": _} if _is_quoted(line, self.title):
@@ -55,7 +105,8 @@ class ToolCall:
         places = [x for x in paths_of(self.locations) if _shown(x) not in given]
         diffs = (x for x in self.diffs if _shown(x["path"]) not in given)
         changes = [_shown({key: x.get(key) for key in _DIFF_KEYS}) for x in diffs]
-        details = filter(None, [self.title, given, *places, *changes])
+        note = self.text if self.arguments is None else ""
+        details = filter(None, [self.title, given, note, *places, *changes])
         return _VERBS.get(self.kind, "use a tool"), "\n".join(details)
 
     def other_arguments(self) -> str:
@@ -74,6 +125,30 @@ class ToolCall:
 
 def _is_quoted(word: str, text: str) -> bool:
     return bool(_INERT_WORD.fullmatch(word)) and shlex.split(word) == [text]
+
+
+def _name_in(update: SessionUpdate, fields: Sequence[str]) -> str:
+    parts = []
+    for path in fields:
+        value: Any = {"_meta": update.meta, "rawInput": update.raw_input}
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        parts.append(value)
+    return "__".join(parts) if all(isinstance(each, str) for each in parts) else ""
+
+
+def _about_files(items: object) -> list[dict[str, Any]]:
+    listed = convert_payload(items, list[dict[str, Any]]) or ()
+    return [each for each in listed if isinstance(each.get("path"), str)]
+
+
+def _text_in(content: object) -> str:
+    texts = []
+    for each in content if isinstance(content, list) else ():
+        match each:
+            case {"content": {"text": str(text)}}:
+                texts.append(text[:_MAX_TEXT_CHARACTERS])
+    return "\n".join(texts)
 
 
 def paths_of(items: Sequence[Mapping[str, Any]]) -> list[str]:

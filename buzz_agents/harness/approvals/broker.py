@@ -1,29 +1,36 @@
-"""Decide a runtime's permission requests: by the mode, or by asking the owner."""
+"""Decide a runtime's requests for permission, by the mode or the owner, and put its questions."""
 
 import asyncio
+import logging
 import time
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from buzz_agents.config.settings import Permissions
+from buzz_agents.harness.acp.session import Answers
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.approvals import unasked
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_core.client.live_client import LiveClient
-from buzz_core.errors import InvalidInput
+from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol.agents import approvals
-from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus
+from buzz_core.protocol.agents import approvals, questions
+from buzz_core.protocol.agents.approvals import Approval, ApprovalKind, ApprovalStatus
+from buzz_core.protocol.agents.questions import QuestionField
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.workflows import WorkflowOrigin
+
+log = logging.getLogger(__name__)
 
 _APPROVAL_TAG = "approval"
 """On the notice that says that an approval is waiting. It holds the approval's public id."""
@@ -37,10 +44,19 @@ _Posted = tuple[Event | None, Event | None]
 """An approval and its notice, as far as the relay took them."""
 
 
-class _Waiting(NamedTuple):
-    id: str
-    question: AgentRequest
-    answer: asyncio.Future[ApprovalStatus]
+_NOTICES = {
+    ApprovalKind.ACTION: "I need my owner's approval to {title}. They can read it",
+    ApprovalKind.PLAN: "I have a plan for my owner to approve. They can read it",
+    ApprovalKind.QUESTION: "I have a question for my owner. They can answer it",
+}
+
+
+@dataclass
+class _Waiting:
+    approval: Approval
+    request: AgentRequest
+    outcome: asyncio.Future[ApprovalStatus] = field(default_factory=asyncio.Future)
+    answers: Answers = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -48,64 +64,115 @@ class ApprovalBroker:
     config: HarnessConfig
     client: LiveClient
     publisher: Publisher
+    term: LeaseTerm
     tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._owner = self.config.owner or ""
         self._waiting: dict[str, _Waiting] = {}
         """By public id."""
+        self._told_refusals: deque[tuple[str, str]] = deque(maxlen=100)
 
     def __contains__(self, approval_id: str) -> bool:
         return approvals.public_id(approval_id) in self._waiting
 
-    async def permit(self, question: AgentRequest | None, call: ToolCall) -> bool:
-        """Say whether a call made while answering `question` may go ahead. Silence denies."""
-        mode = self.config.permissions
-        if mode is Permissions.BYPASS or unasked.passes_unasked(call):
+    async def permit(
+        self, request: AgentRequest | None, call: ToolCall, *, is_planning: bool = False
+    ) -> bool:
+        """Say whether a call made while answering a request may go ahead. Silence denies."""
+        is_allowed = await self._permit(request, call, is_planning)
+        # A runtime posts by itself, so its calls wait while another harness may be answering.
+        await self.term.confirmed()
+        return is_allowed
+
+    async def ask(
+        self, request: AgentRequest | None, text: str, fields: Sequence[QuestionField]
+    ) -> Answers | None:
+        """Return the owner's answers to a runtime's question, unless they decline or are silent."""
+        title = "ask my owner a question"
+        if request is None or self.config.permissions is Permissions.DONT_ASK:
+            await self._refuse(request, title)
+            return None
+        question = self._new(request, ApprovalKind.QUESTION, title, text or "Please answer this.")
+        return await self._put(request, replace(question, fields=tuple(fields)))
+
+    async def _permit(
+        self, request: AgentRequest | None, call: ToolCall, is_planning: bool
+    ) -> bool:
+        mode, folder = self.config.permissions, self.config.workdir
+        if unasked.passes_unasked(call) or (mode is Permissions.BYPASS and not is_planning):
             return True
-        if mode is Permissions.ACCEPT_EDITS and unasked.edits_within(call, self.config.workdir):
+        if (
+            mode is Permissions.ACCEPT_EDITS
+            and not is_planning
+            and unasked.edits_within(call, folder)
+        ):
             return True
-        if question is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
+        title, action = ("carry out this plan", call.plan) if call.plan else call.describe(folder)
+        if request is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
+            await self._refuse(request, title)
             return False
-        title, action = call.describe(self.config.workdir)
-        expiry = int(time.time()) + self.config.settings.approval_timeout
-        approval = Approval(
+        kind = ApprovalKind.PLAN if call.plan else ApprovalKind.ACTION
+        approval = replace(
+            self._new(request, kind, title, action), arguments=call.other_arguments()
+        )
+        return await self._put(request, approval) is not None
+
+    async def _refuse(self, request: AgentRequest | None, title: str) -> None:
+        """The action is for the owner alone, and may hold a secret, so neither line has it."""
+        why = f"my permission mode is {self.config.permissions}" if request else "nobody had asked"
+        log.info("Refused to %s without asking its owner: %s", title, why)
+        if request and (request.id, title) not in self._told_refusals:
+            self._told_refusals.append((request.id, title))
+            text = f"I was refused when I tried to {title}: {why}, so I do not ask my owner."
+            await self.publisher.notify([request], text)
+
+    def _new(self, request: AgentRequest, kind: ApprovalKind, title: str, action: str) -> Approval:
+        return Approval(
             id=approvals.new_id(),
             agent=self.client.me,
-            channel=question.channel,
-            thread_root=question.root,
+            channel=request.channel,
+            thread_root=request.root,
             title=title,
             action=action,
-            expires_at=expiry,
-            arguments=call.other_arguments(),
-            asked_by=self._asker(question),
+            expires_at=int(time.time()) + self.config.settings.approval_timeout,
+            asked_by=self._asker(request),
+            kind=kind,
         )
-        if why := self._why_not_shown(approval):
-            await self.publisher.notice(question, f"I may not {title}: {why}.")
-            return False
-        outcome = await self._ask(question, approval)
-        if outcome is ApprovalStatus.EXPIRED:
-            await self.publisher.notice(question, f"My owner did not answer, so I may not {title}.")
-        return outcome is ApprovalStatus.ALLOWED
 
-    def decide(self, approval_id: str, *, allow: bool) -> str | None:
-        """Take the owner's answer, or return why it does not count."""
+    async def _put(self, request: AgentRequest, approval: Approval) -> Answers | None:
+        if why := self._why_not_shown(approval):
+            await self.publisher.notice(request, f"I may not {approval.title}: {why}.")
+            return None
+        waiting = _Waiting(approval, request)
+        outcome = await self._wait_for(waiting)
+        if outcome is ApprovalStatus.EXPIRED:
+            is_question = approval.kind is ApprovalKind.QUESTION
+            so = "I go on without an answer" if is_question else f"I may not {approval.title}"
+            await self.publisher.notice(request, f"My owner did not answer, so {so}.")
+        return waiting.answers if outcome is ApprovalStatus.ALLOWED else None
+
+    def decide(self, approval_id: str, *, allow: bool, answers: Answers | None = None) -> None:
+        """Take the owner's answer, or raise why it does not count."""
         public_id = approvals.public_id(approval_id)
         waiting = self._waiting.get(public_id)
-        if waiting is None or approval_id not in (public_id, waiting.id):
-            return f"No request {approval_id} is waiting."
-        if allow and approval_id != waiting.id:
-            return _READ_IT_FIRST
+        if waiting is None or approval_id not in (public_id, waiting.approval.id):
+            raise NotFound(f"No request {approval_id} is waiting.")
+        if allow and approval_id != waiting.approval.id:
+            raise InvalidInput(_READ_IT_FIRST)
+        if allow and answers is None and waiting.approval.fields:
+            raise InvalidInput("That is a question with a form. Answer it in buzz-tui.")
+        if answers is not None:
+            waiting.answers = questions.checked_answers(waiting.approval.fields, answers)
         del self._waiting[public_id]
-        waiting.answer.set_result(ApprovalStatus.ALLOWED if allow else ApprovalStatus.DENIED)
-        return None
+        waiting.outcome.set_result(ApprovalStatus.ALLOWED if allow else ApprovalStatus.DENIED)
 
     def withdraw(self, deleted: AgentRequest) -> None:
         """Deny the calls that wait in a deleted request's name, though its turn may go on."""
         for public_id, waiting in list(self._waiting.items()):
-            if waiting.question is deleted:
+            if waiting.request is deleted:
                 del self._waiting[public_id]
-                waiting.answer.set_result(ApprovalStatus.WITHDRAWN)
+                waiting.outcome.set_result(ApprovalStatus.WITHDRAWN)
 
     async def withdraw_leftovers(self) -> None:
         """Close the approvals of a run that was killed, which nothing waits for any more."""
@@ -123,8 +190,8 @@ class ApprovalBroker:
                 if is_asking and event.value(_APPROVAL_TAG) not in self._waiting:
                     await self.publisher.publish(partial(messages.retract, event.id))
 
-    def _asker(self, question: AgentRequest) -> str:
-        event = question.job or question.event
+    def _asker(self, request: AgentRequest) -> str:
+        event = request.job or request.event
         origin = WorkflowOrigin.of(event, self.client.relay_key)
         return origin.set_off_by if origin and is_hex_id(origin.set_off_by) else event.pubkey
 
@@ -143,12 +210,12 @@ class ApprovalBroker:
     async def _all(self, wanted: Filter) -> list[Event]:
         return await self.publisher.retry(partial(self.client.http.query_all, wanted))
 
-    async def _ask(self, question: AgentRequest, approval: Approval) -> ApprovalStatus:
-        answer: asyncio.Future[ApprovalStatus] = asyncio.get_running_loop().create_future()
-        self._waiting[approval.public_id] = _Waiting(approval.id, question, answer)
+    async def _wait_for(self, waiting: _Waiting) -> ApprovalStatus:
+        approval, request, answer = waiting.approval, waiting.request, waiting.outcome
+        self._waiting[approval.public_id] = waiting
         outcome = ApprovalStatus.WITHDRAWN
         # Posting and closing are tasks of their own, so that a cancelled turn leaves nothing open.
-        posting = asyncio.create_task(self._post(question, approval))
+        posting = asyncio.create_task(self._post(request, approval))
         try:
             event, _ = await asyncio.shield(posting)
             if event:
@@ -157,21 +224,21 @@ class ApprovalBroker:
             return outcome
         finally:
             self._waiting.pop(approval.public_id, None)
-            if question.state is RequestState.WITHDRAWN:  # The action may quote the deleted text.
-                approval = replace(approval, action="", arguments="")
+            if request.state is RequestState.WITHDRAWN:  # The action may quote the deleted text.
+                approval = replace(approval, action="", arguments="", fields=())
             self.tasks.spawn(self._close(replace(approval, outcome=outcome), posting))
 
-    async def _post(self, question: AgentRequest, approval: Approval) -> _Posted:
+    async def _post(self, request: AgentRequest, approval: Approval) -> _Posted:
         event = await self.publisher.publish(partial(self._seal, approval))
         if event is None:
             why = "the relay refused my request, so my owner cannot see it"
-            await self.publisher.notice(question, f"I may not {approval.title}: {why}.")
+            await self.publisher.notice(request, f"I may not {approval.title}: {why}.")
         if event is None or approval.id not in self:
             return event, None
         notice = await self.publisher.notice(
-            question,
-            f"I need my owner's approval to {approval.title}. "
-            f"They can read it in buzz-tui, or refuse it with `!deny {approval.public_id}`.",
+            request,
+            _NOTICES[approval.kind].format(title=approval.title)
+            + f" in buzz-tui, or refuse it with `!deny {approval.public_id}`.",
             RequestStatus.ASKING,
             [(_APPROVAL_TAG, approval.public_id)],
         )

@@ -5,57 +5,46 @@ import os
 import re
 from pathlib import Path
 
+from buzz_agents.config.runtimes import POSTING_SERVER, POSTING_TOOLS
 from buzz_agents.harness.acp.tool_calls import ToolCall, paths_of
 from buzz_agents.harness.approvals import buzz_calls
-from buzz_agents.harness.config.environment import POSTING_SERVER
 
 # An argument that changes what a command line runs.
 _CHANGES_COMMAND = re.compile(
     r"(?i)(?:^|_)env|^(?:shell|executable|program|interpreter|cmd|args|argv|script|stdin|input)$"
 )
-_OUR_TOOLS = {
-    "send_message": {"channel", "content", "reply_to"},
-    "dispatch_task": {"agent", "description", "within", "channel"},
-    "complete_subtask": {"job", "summary", "files"},
+_ARGUMENTS_BY_NAME = {
+    f"{prefix}{POSTING_SERVER}__{tool}": arguments
+    for tool, arguments in POSTING_TOOLS.items()
+    for prefix in ("", "mcp__")
 }
-# As Claude Code, goose and our own runtime name them.
-_ARGUMENTS_BY_TITLE = {
-    title: arguments
-    for name, arguments in _OUR_TOOLS.items()
-    for title in (
-        f"mcp__{POSTING_SERVER}__{name}",
-        f"{POSTING_SERVER}: {name.replace('_', ' ')}",
-        f"{POSTING_SERVER}__{name}",
-    )
-}
+_WRAPPED_ARGUMENTS = {"server", "tool", "arguments"}  # Codex's.
+_PATH_KEYS = ("path", "file_path", "filePath", "filepath", "fileName")
 
 
 def passes_unasked(call: ToolCall) -> bool:
     if call.command is not None:
         is_changed = any(x and _CHANGES_COMMAND.search(k) for k, x in call.arguments.items())
         return not is_changed and buzz_calls.is_harmless(call.command)
-    match call.kind, call.arguments:
-        case "execute", {"server": str(server), "tool": str(tool)} if tool in _OUR_TOOLS:
-            is_bare = call.arguments.keys() <= {"server", "tool", "arguments"}  # Codex's.
-            return is_bare and (server, call.title) == (
-                POSTING_SERVER,
-                f"{server}: {tool}",
-            )
-    if call.kind != "other" or not isinstance(call.arguments, dict):
+    if (known := _ARGUMENTS_BY_NAME.get(call.name)) is None:
         return False
-    known = _ARGUMENTS_BY_TITLE.get(call.title)
-    return known is not None and call.arguments.keys() <= known
+    given = set(call.arguments) if isinstance(call.arguments, dict) else set()
+    if call.kind == "execute":
+        return bool(given) and given <= _WRAPPED_ARGUMENTS
+    return call.kind == "other" and given <= known
 
 
 def edits_within(call: ToolCall, folder: Path) -> bool:
     """Whether it changes files in this folder only, and no hidden ones, which run as code."""
+    named = [call.arguments.get(x) for x in _PATH_KEYS] if isinstance(call.arguments, dict) else []
     match call.kind, call.arguments:
-        case "edit", {"path": _, "file_path": _}:  # A tool heeds one, and ignores the other.
-            return False
-        case "edit", {"path": str(path), "workdir": str(workdir)}:
+        case "edit", {"path": str(path), "workdir": str(workdir)} if sum(map(bool, named)) == 1:
             paths = ["~" if path.startswith("~") else str(Path(workdir, path))]
-        case "edit", {"file_path": str(path)} | {"path": str(path)}:
-            paths = [path]
+        case "edit", dict() if any(named) and all(isinstance(x, str | None) for x in named):
+            # A tool may heed any one of these, so all must be inside.
+            paths = [*filter(None, named), *paths_of(call.diffs), *paths_of(call.locations)]
+            if call.arguments.get("workdir"):
+                return False
         case "edit", {"changes": dict(changes)} if '"move_path": "' not in json.dumps(changes):
             paths = list(changes)
         # With no diff for a file, it may be on its way to anywhere.

@@ -1,17 +1,17 @@
 """A runtime's variables. They let it run `buzz` and `git` as the agent, and never hold the key."""
 
+import json
 import os
 import shlex
 from pathlib import Path
 
 from buzz_agents import git_login, lease_file, shims
 from buzz_agents.config import providers
-from buzz_agents.config.runtimes import RUNTIMES
-from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.config.runtimes import POSTING_SERVER, RUNTIMES, RuntimeSpec
+from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
 from buzz_core.local.files import private_folder, write_private
 
-POSTING_SERVER = "buzz"
-POSTING_COMMAND = shims.command_of("buzz_agents.tools.posting")
+_POSTING_COMMAND = shims.command_of("buzz_agents.tools.posting")
 
 WITHHELD = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_ACP_")
 """The prefixes of the harness's own variables, which its children do not inherit."""
@@ -47,6 +47,31 @@ def for_runtime(config: HarnessConfig) -> dict[str, str]:
         defaults |= runtime.default_variables
         forced |= runtime.bypass_variables if config.limits.never_asks else runtime.asking_variables
     return defaults | config.variables | inherited | identity_variables(config) | forced
+
+
+def mcp_servers(config: HarnessConfig) -> list[McpServer]:
+    """Return each session's servers, with their whole paths and their variables."""
+    posting = McpServer(POSTING_SERVER, _POSTING_COMMAND)
+    by_name = {}
+    for server in (*config.mcp_servers, posting):  # Ours last, since its name passes unasked.
+        program, *arguments = server.command
+        program = str(config.workdir / program) if os.sep in program else program
+        variables = identity_variables(config) if server.variables is None else server.variables
+        by_name[server.name] = McpServer(server.name, (program, *arguments), variables)
+    return list(by_name.values())
+
+
+def mcp_arguments(config: HarnessConfig, spec: RuntimeSpec) -> list[str]:
+    """For a runtime that reads its servers from a file, since their variables may be secrets."""
+    if not spec.mcp_config_arguments:
+        return []
+    listed = {
+        x.name: {"command": x.command[0], "args": x.command[1:], "env": x.variables, "tools": ["*"]}
+        for x in mcp_servers(config)
+    }
+    path = config.state / "mcp.json"
+    write_private(path, json.dumps({"mcpServers": listed}).encode())
+    return [each.format(path) for each in spec.mcp_config_arguments]
 
 
 def _folder_with_buzz(config: HarnessConfig) -> Path:

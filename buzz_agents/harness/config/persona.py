@@ -51,7 +51,7 @@ class PersonaConfig:
         if wanted and settings.agent_command is None:
             settings = replace(settings, agent_command=wanted.command[0])
         self._settings = settings
-        self._runtime = runtimes.guess(resolve.runtime_program(settings))
+        self._runtime = runtimes.for_program(resolve.runtime_program(settings))
 
     def harness_config(self) -> HarnessConfig:
         """Resolve the settings, and fill in from the persona what they leave open."""

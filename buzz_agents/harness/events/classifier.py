@@ -21,7 +21,12 @@ from buzz_core.nostr import Event, nipoa
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import jobs
-from buzz_core.protocol.agents.directory import OwnerCommand, without_command
+from buzz_core.protocol.agents.directory import (
+    OwnerCommand,
+    after_mentions,
+    is_runtime_command,
+    without_command,
+)
 from buzz_core.protocol.agents.gates import RespondTo
 from buzz_core.protocol.agents.jobs import JobRequest
 from buzz_core.protocol.chat import reactions
@@ -86,7 +91,7 @@ class JobEnding:
 
 @dataclass(frozen=True)
 class UnverifiedPost:
-    """A relay's post that passes the gate only in a member's name, so it must be verified."""
+    """A relay's post that is allowed only because of the member it names, so it needs checking."""
 
     conversation: Conversation
     event: Event
@@ -181,7 +186,7 @@ class EventClassifier:
         """A live deletion can overtake a message that is being fetched or verified."""
         return any(deletion.deletes(request) for deletion in self._deletions)
 
-    def breaks_chain(self, channel: str, event: Event) -> bool:
+    def resets_agent_turns(self, channel: str, event: Event) -> bool:
         """Whether a person who passes the gate has spoken after turns that agents asked for."""
         conversation = self.client.state.conversations.get(channel)
         notes = self.ledger.channel(channel)
@@ -227,7 +232,7 @@ class EventClassifier:
             classified = self._classify_job(conversation, event)
         else:
             classified = self._classify_message(conversation, event, text)
-        if classified is None and self.breaks_chain(conversation.id, event):
+        if classified is None and self.resets_agent_turns(conversation.id, event):
             return HumanMessage(conversation.id)
         return classified
 
@@ -421,6 +426,10 @@ class EventClassifier:
         request.is_inline |= not (config.thread_replies or conversation.channel.is_forum)
         request.is_broadcast = config.broadcast_replies and not request.is_inline
         request.needs_own_turn = "on_message" in config.hooks  # That hook judges one message.
+        is_owners = request.needs_reply and request.author == config.owner
+        request.is_command = is_owners and is_runtime_command(
+            after_mentions(request.text, [self._me])
+        )
         if request.is_addressed:
             with suppress(StorageError):  # Keeping the request fails next, and then it is told why.
                 self.ledger.enter_thread(request.root, tags.order_of(event))

@@ -1,25 +1,20 @@
-"""The owner's commands and control frames. None reaches the model, and each is confirmed."""
+"""The owner's commands. None reaches the model, and each is confirmed."""
 
 import logging
-import time
 from dataclasses import dataclass
 
 from buzz_agents.harness.approvals.broker import ApprovalBroker
-from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.classifier import ReceivedCommand
-from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.scheduling.scheduler import Matcher, Scheduler
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_agents.harness.turn.session_manager import SessionManager
-from buzz_core.nostr import Event, nip44
-from buzz_core.protocol.agents import observer as frames
+from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.protocol.agents.directory import CommandVerb
-from buzz_core.protocol.agents.observer import OwnerControl
-from buzz_core.protocol.agents.owner_events import FRAME_DRIFT_SECONDS
 from buzz_core.protocol.chat.messages import RequestStatus
 
 log = logging.getLogger(__name__)
@@ -30,20 +25,18 @@ _IN_A_TURN = (RequestState.RUNNING, RequestState.STEERING)
 
 @dataclass(kw_only=True)
 class OwnerCommands:
-    """The caller carries out the scheduler's commands after `obey` and `control`."""
+    """The caller carries out the scheduler's commands after `obey` and `cancel`."""
 
-    config: HarnessConfig
     ledger: Ledger
     scheduler: Scheduler
     sessions: SessionManager
     approvals: ApprovalBroker
     publisher: Publisher
-    observer: Observer
+    background: BackgroundWork
     term: LeaseTerm
     tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
-        self._started_at = int(time.time())
         self.has_shut_down = False
 
     def obey(self, order: ReceivedCommand, *, is_stale: bool) -> None:
@@ -57,11 +50,12 @@ class OwnerCommands:
         if is_stale:
             self._reply(message, f"I was not running when you said `{command}`, so I let it pass.")
         elif command.approval_id:
-            allow = command.verb is CommandVerb.ALLOW
-            if why_not := self.approvals.decide(command.approval_id, allow=allow):
-                self._reply(message, why_not)
+            try:
+                self.approvals.decide(command.approval_id, allow=command.verb is CommandVerb.ALLOW)
+            except (InvalidInput, NotFound) as error:
+                self._reply(message, str(error))
         elif command.verb is CommandVerb.CANCEL:
-            if self._cancel(lambda x: x.channel == message.channel, message):
+            if self.cancel(message.channel, message):
                 self._reply(message, "Cancelled.", RequestStatus.CANCELLED)
             else:
                 self._reply(message, "Nothing to cancel.")
@@ -79,26 +73,10 @@ class OwnerCommands:
             self.has_shut_down = True
             self.tasks.stop()
 
-    def control(self, frame: Event) -> None:
-        """A frame that asks for a report needs nothing here: one follows every frame."""
-        earliest = max(self._started_at, time.time() - FRAME_DRIFT_SECONDS)
-        is_fresh = frame.created_at >= earliest and frame.id not in self.ledger
-        if frame.pubkey != self.config.owner or not is_fresh:
-            return
-        order = nip44.decrypt_json(frame, self.config.identity.keys, OwnerControl)
-        if not order or order.type == frames.REPORT or not (channel := order.channel_id):
-            return
-        self.ledger.mark_handled([frame.id])
-        if order.type == "cancel_turn":
-            was_busy = self._cancel(lambda x: x.channel == channel, None)
-            status = "sent" if was_busy else "no_active_turn"
-        elif order.type == "switch_model" and order.model_id:
-            self.sessions.switch_model(channel, order.model_id)
-            status = "switched"
-        else:
-            return
-        result = {"type": order.type, "status": status, "requestId": order.request_id}
-        self.observer.tell("control_result", result, channel_id=channel)
+    def cancel(self, channel: str, command: AgentRequest | None = None) -> bool:
+        """Return whether anything was running or waiting there."""
+        had_requests = self._cancel(lambda x: x.channel == channel, command)
+        return self.background.cancel(lambda key: key.channel == channel) or had_requests
 
     def _cancel(self, matches: Matcher, command: AgentRequest | None) -> bool:
         """They end before the notice, so that no restart brings back what the owner has stopped."""

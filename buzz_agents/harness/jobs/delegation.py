@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from buzz_agents.harness.jobs import digest
-from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.client.api.jobs import JobApi
@@ -18,7 +18,7 @@ from buzz_core.protocol import tags
 from buzz_core.protocol.agents import jobs
 from buzz_core.protocol.agents.jobs import Job, JobState
 from buzz_core.protocol.agents.usage import Spend
-from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat import media, messages
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import Kind
 
@@ -131,23 +131,23 @@ class Delegation:
     async def work_on(
         self,
         request: AgentRequest,
-        prompt_model: Callable[[], Awaitable[str]],
-        spent: Callable[[], Spend],
+        prompt_model: Callable[[], Awaitable[Answer]],
+        spent: Callable[[], Awaitable[Spend]],
     ) -> None:
         """Run a job's turn, and publish its result.
 
         A model that finished the job with a tool and then failed still gets its answer posted.
         """
         await self.accept(request)
-        closing_text = ""
+        answer = Answer()
         try:
             if not await self._has_ended(request):
-                closing_text = await prompt_model()
+                answer = await prompt_model()
         except BuzzError:
             if not await self._has_ended(request):
                 raise
         if request.prompted_at:
-            await self._after_turn(request, request.prompted_at, closing_text, spent())
+            await self._after_turn(request, request.prompted_at, answer, await spent())
 
     async def finish(
         self,
@@ -188,17 +188,19 @@ class Delegation:
         return bool(job and job.ending)
 
     async def _after_turn(
-        self, request: AgentRequest, since: tags.Order, closing_text: str, spend: Spend
+        self, request: AgentRequest, since: tags.Order, answer: Answer, spend: Spend
     ) -> None:
         spoken = await self.publisher.posted_since(request.channel, since[0])
         posted_messages = sorted((x for x in spoken if request.has_reply(x)), key=lambda x: x.order)
         if request.job is None:
-            if closing_text and not posted_messages:
-                await self.publisher.answer(request, closing_text)
+            if answer and not posted_messages:
+                await self.publisher.answer(request, answer)
             elif not posted_messages:
                 await self.publisher.notice(request, "My jobs have ended, and I posted nothing.")
         elif job := await self.load(request.job.id):
-            text = closing_text or "\n\n".join(each.text for each in posted_messages)
+            posted = "\n\n".join(each.text for each in posted_messages)
+            closing = media.with_links(answer.text, answer.files)
+            text = (posted or closing) if answer.is_narration else (closing or posted)
             is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
             if job.ending:
                 await self.finish(request, job, job.final_text, spend, posted_messages)

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections import deque
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,11 +14,13 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import nip44
-from buzz_core.protocol.agents import observer
+from buzz_core.protocol.agents import observer, sessions
 from buzz_core.protocol.agents.observer import HarnessReport, Telemetry
+from buzz_core.protocol.agents.sessions import ControlResult, SessionState
 
 _FRAME_SECONDS = 1
 _BACKLOG = 2000
+_FEW_EVENTS = 100
 _EVENT_BYTES = 30_000
 _FRAME_BYTES = nip44.MAX_PLAINTEXT_BYTES * 2 // 3  # As base64, it then fits any relay's frame.
 _STRING_CHARACTERS = 4000
@@ -35,6 +38,8 @@ class Observer:
         # After a takeover, the owner's last report names this harness as a standby.
         self._told_standbys: list[str] | None = None if term.waited_since else []
         self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)
+        self._states: dict[str, Callable[[], SessionState]] = {}
+        """By channel, for those whose state has changed. Only the newest is worth sending."""
         self._numbers = itertools.count(1)
         self._has_unsent = asyncio.Event()
 
@@ -52,6 +57,18 @@ class Observer:
             self._told_standbys = standbys
             self._add(observer.REPORT, report)
 
+    def session_state(self, channel: str, get_state: Callable[[], SessionState]) -> None:
+        if self._is_on:
+            self._states[channel] = get_state
+            self._has_unsent.set()
+
+    async def reply(self, channel: str, result: ControlResult) -> None:
+        """Answer a control at once, even if activity is not sent."""
+        if self._owner:
+            number, keys = next(self._numbers), self._client.identity.keys
+            event = Telemetry(sessions.RESULT, result, number, iso_now(), channel_id=channel)
+            await self._client.send_ephemeral(observer.telemetry(keys, self._owner, [event]))
+
     def _add(self, kind: str, payload: object, **where: Any) -> None:
         if self._owner:
             if kind == observer.REPORT:  # Only the newest is worth sending.
@@ -61,10 +78,13 @@ class Observer:
 
     async def run(self) -> None:
         while await self._has_unsent.wait():
+            while self._states and len(self._unsent) < _FEW_EVENTS:  # Or it would arrive stale.
+                channel, get_state = self._states.popitem()
+                self._add(sessions.STATE, get_state(), channel_id=channel)
             if self._owner and not self._publisher.is_behind and (events := self._next_frame()):
                 keys = self._client.identity.keys
                 await self._client.send_ephemeral(observer.telemetry(keys, self._owner, events))
-            if not self._unsent:
+            if not (self._unsent or self._states):
                 self._has_unsent.clear()
             await asyncio.sleep(_FRAME_SECONDS)
 

@@ -3,12 +3,12 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from buzz_agents.harness.acp.failures import Crash, ProviderLimit
+from buzz_agents.harness.acp.failures import Crash, ProviderLimit, SessionFailure
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.scheduling.commands import Notice, ScheduledTurn
 from buzz_agents.harness.scheduling.request import AgentRequest
@@ -37,9 +37,9 @@ class Outcomes:
         self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
 
     async def reply(
-        self, turn: ScheduledTurn, closing_text: str, began: Order
+        self, turn: ScheduledTurn, get_answer: Callable[[], Awaitable[Answer]], began: Order
     ) -> list[AgentRequest]:
-        """If the agent posted no answer, post its last text or a notice. Return what is done."""
+        """Post the closing text or a notice, if needed. Return the requests that need no retry."""
         posted = await self._posted_since_prompt(turn.requests)
         unanswered = [
             x for x in turn.requests if x.needs_reply and not any(map(x.is_answered_by, posted))
@@ -49,8 +49,8 @@ class Outcomes:
         last = unanswered[-1]
         if any(x.order >= began and last.was_prompted_before(x) for x in posted):
             await self.publisher.notice(last, "I posted elsewhere in this channel, and not here.")
-        elif closing_text and not self.config.settings.no_final_text:
-            await self.publisher.answer(last, closing_text)
+        elif not self.config.settings.no_final_text and (answer := await get_answer()):
+            await self.publisher.answer(last, answer)
         else:
             await self.publisher.notice(last, "My turn ended with nothing posted.")
         return turn.requests
@@ -113,6 +113,8 @@ def describe_failure(failure: BaseException) -> tuple[TurnResult, str]:
         log.error("A turn crashed", exc_info=failure)
         return TurnResult.FAILED, "something went wrong on my machine; my log says what."
     log.warning("A turn failed: %s", failure)
+    if isinstance(failure, SessionFailure):
+        return TurnResult.SESSION_REPLACED, str(failure)
     if isinstance(failure, ProviderLimit):
         return TurnResult.PROVIDER_LIMIT, str(failure)
     return TurnResult.CRASHED if isinstance(failure, Crash) else TurnResult.FAILED, str(failure)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Container, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -13,8 +14,9 @@ from buzz_core.nostr import Event, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents.jobs import Job
-from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat import long_text, media, messages
 from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.media import File
 from buzz_core.protocol.chat.messages import Message, RequestStatus, Thread
 from buzz_core.protocol.compose import compose
 from buzz_core.protocol.kinds import Kind
@@ -24,6 +26,19 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FINAL = (RequestStatus.FAILED, RequestStatus.REFUSED, RequestStatus.SPENT, RequestStatus.CANCELLED)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the model ended its turn with."""
+
+    text: str = ""
+    files: tuple[File, ...] = ()
+    is_narration: bool = False
+    """Whether it came before the last tool call, which may have posted a better one."""
+
+    def __bool__(self) -> bool:
+        return bool(self.text or self.files)
 
 
 class Publisher:
@@ -56,10 +71,12 @@ class Publisher:
         finally:
             self._unpublished -= 1
 
-    async def answer(self, request: AgentRequest, text: str) -> None:
-        """Post the model's closing text, in several messages if one cannot hold it."""
-        for part in _split(text.encode(errors="replace").decode()):
-            if part.strip() and not await self._reply(request, part, is_answer=True):
+    async def answer(self, request: AgentRequest, answer: Answer) -> None:
+        """Post it in several messages if one cannot hold it."""
+        text = media.with_links(answer.text, answer.files)
+        for part in long_text.split(text, messages.MAX_TEXT_BYTES):
+            files = [file for file in answer.files if file.url in part]
+            if not await self._reply(request, part, is_answer=True, files=files):
                 why = "I could not post my answer; my log says why."
                 await self.notice(request, why, RequestStatus.FAILED)
                 return
@@ -108,6 +125,7 @@ class Publisher:
         *,
         is_answer: bool = False,
         asker: str | None = None,
+        files: Sequence[File] = (),
         finish: Callable[[Template], Template] = lambda template: template,
     ) -> Event | None:
         """Post in a request's thread. If its root has been deleted, post at the top level."""
@@ -127,6 +145,7 @@ class Publisher:
                 mention=[mention] if mention else [],
                 lenient=True,
                 broadcast=is_answer and request.is_broadcast,
+                files=files,
             )
             return await self.publish(lambda: finish(message.template()))
 
@@ -135,10 +154,3 @@ class Publisher:
         if asker or (request.is_from_person and not request.is_top_level):
             return await post(None, asker or request.author)
         return None
-
-
-def _split(text: str) -> list[str]:
-    if len(text.encode()) <= messages.MAX_TEXT_BYTES:
-        return [text]
-    size = messages.MAX_TEXT_BYTES // 4  # A character is at most four bytes.
-    return [text[start : start + size] for start in range(0, len(text), size)]

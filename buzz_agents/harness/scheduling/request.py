@@ -52,6 +52,8 @@ class AgentRequest(msgspec.Struct, eq=False):
     """Whether it must not share a turn with other threads."""
     is_broadcast: bool = False
     """Whether its answer is also to show outside the thread."""
+    is_command: bool = False
+    """Whether it is the owner's, and has the form of one of the runtime's /commands."""
     crashes: int = 0
     delays: int = 0
     """How often a provider's limit has put it off."""
@@ -69,8 +71,12 @@ class AgentRequest(msgspec.Struct, eq=False):
 
     @property
     def is_delegated(self) -> bool:
-        """Whether it is a job, or the results of some. Each has a turn to itself."""
+        """Whether it is a job, or the results of some."""
         return self.event.kind in JOB_KINDS
+
+    @property
+    def goes_alone(self) -> bool:
+        return self.is_delegated or self.is_command
 
     @property
     def id(self) -> str:

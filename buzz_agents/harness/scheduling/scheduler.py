@@ -70,12 +70,14 @@ class SchedulerInputs:
 
 
 class TurnResult(Enum):
-    """Why a turn that is over still has requests."""
+    """How a turn ended. It decides what becomes of the requests that are still unanswered."""
 
-    PASSED_OVER = auto()
-    """It covered several threads and left some requests unanswered. Each is retried alone."""
+    FINISHED = auto()
+    """If it covered several threads and left some requests unanswered, each is retried alone."""
     POSTPONED = auto()
     """It could not post, as when their channel was archived meanwhile."""
+    SESSION_REPLACED = auto()
+    """Its session could not go on. A new one cannot end this way, so there is one more try."""
     PROVIDER_LIMIT = auto()
     CRASHED = auto()
     FAILED = auto()
@@ -247,13 +249,13 @@ class Scheduler:
             and request.channel not in inputs.held_channels
             and self._key_of(request) not in self.turns
         ]
-        if not ready or ready[0].is_delegated:
+        if not ready or ready[0].goes_alone:
             return ready[:1]
         first = ready[0]
         key = self._key_of(first)
-        messages = [x for x in self.waiting if self._key_of(x) == key and not x.is_delegated]
+        messages = [x for x in self.waiting if self._key_of(x) == key and not x.goes_alone]
         threads = {x.answer_thread for x in messages if x in ready and _go_together(first, x)}
-        # One that is delayed comes along, or its thread's answer would later pass for its own.
+        # Include these threads' delayed requests, or this reply would later count as their answer.
         return [x for x in messages if x.answer_thread in threads][:MAX_BATCH]
 
     def _can_reserve_turn(self, inputs: SchedulerInputs) -> bool:
@@ -338,11 +340,15 @@ class Scheduler:
             return
         failure = Notice(f"I could not answer: {cause}", RequestStatus.FAILED)
         match result:
-            case TurnResult.PASSED_OVER:
+            case TurnResult.FINISHED:
                 for request in requests:
                     request.needs_own_turn = True
                 self._requeue(requests)
             case TurnResult.POSTPONED:
+                self._requeue(requests)
+            case TurnResult.SESSION_REPLACED:
+                text = f"I am trying again in a new session, without our earlier turns: {cause}"
+                self._commands.append(PostNotice(requests, Notice(text, RequestStatus.DELAYED)))
                 self._requeue(requests)
             case TurnResult.PROVIDER_LIMIT:
                 self._retry_after_limit(requests, cause, now)
@@ -477,8 +483,8 @@ def _first_state(request: AgentRequest) -> RequestState:
 
 
 def _may_cut_in(turn: ScheduledTurn, request: AgentRequest) -> bool:
-    """Only a person's message steers or interrupts a turn, and never a job's turn."""
-    return request.needs_reply and not any(x.is_delegated for x in turn.requests)
+    """Only a person's message steers or interrupts a turn, and never a job's or a command's."""
+    return request.needs_reply and not any(x.goes_alone for x in (request, *turn.requests))
 
 
 def _go_together(first: AgentRequest, other: AgentRequest) -> bool:

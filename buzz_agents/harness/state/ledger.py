@@ -17,6 +17,7 @@ from buzz_core.local.stores import open_database, transaction, truncate_log
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import checkpoints
 from buzz_core.protocol.agents.checkpoints import ChannelCheckpoint, Checkpoint, short_id
+from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat.messages import RequestStatus
 from buzz_core.protocol.tags import Order
@@ -46,6 +47,16 @@ _MIGRATIONS = (
 )
 
 
+class SessionTotals(msgspec.Struct, frozen=True):
+    """How much of a runtime's running totals for a session has been booked."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0
+    tokens: int = 0
+    """Those that `cost` has paid for."""
+
+
 class ChannelRecord(msgspec.Struct, frozen=True):
     joined_at: int
     """When the harness first found itself in it. Earlier talk was not for the agent to overhear."""
@@ -58,6 +69,10 @@ class ChannelRecord(msgspec.Struct, frozen=True):
     last_turn_at: Order = (0, 0, "")
     thread_sessions: dict[str, str] = {}
     """By thread, for a conversation that is one."""
+    totals: dict[str, SessionTotals] = {}
+    """By session."""
+    choices: dict[OptionKind, str] = {}
+    """What the owner has switched to here."""
 
 
 class Ledger:
@@ -174,17 +189,22 @@ class Ledger:
         notes = self.channel(key.channel)
         return notes.thread_sessions.get(key.thread) if key.thread else notes.session
 
-    def save_session(self, key: ConversationKey, session: str | None) -> None:
-        if key.thread is None:
-            self.update_channel(key.channel, session=session)
-            return
-        sessions = self.channel(key.channel).thread_sessions | {key.thread: session}
+    def save_session(
+        self, key: ConversationKey, session: str | None, totals: SessionTotals | None = None
+    ) -> None:
+        record = self.channel(key.channel)
+        whole = record.session if key.thread else session
+        threads = record.thread_sessions | ({key.thread: session} if key.thread else {})
+        booked = record.totals | ({session: totals} if session and totals else {})
         self.update_channel(
-            key.channel, thread_sessions={x: id_ for x, id_ in sessions.items() if id_}
+            key.channel,
+            session=whole,
+            thread_sessions={thread: id_ for thread, id_ in threads.items() if id_},
+            totals={id_: x for id_, x in booked.items() if id_ in (whole, *threads.values())},
         )
 
     def forget_sessions(self, channel: str) -> None:
-        self.update_channel(channel, session=None, thread_sessions={})
+        self.update_channel(channel, session=None, thread_sessions={}, totals={})
 
     def channels(self) -> list[str]:
         return [id_ for (id_,) in self._database.execute("SELECT id FROM channels")]

@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple, Self, TypeVar
-
-T = TypeVar("T")
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 
 class Moment(NamedTuple):
@@ -54,16 +52,6 @@ class LeaseTerm:
         while not self.is_confirmed:
             self._renewed.clear()
             await self._renewed.wait()
-
-    def guarded(self, decide: Callable[[T], Awaitable[bool]]) -> Callable[[T], Awaitable[bool]]:
-        """Hold each decision back until the term is confirmed."""
-
-        async def guarded(subject: T) -> bool:
-            decision = await decide(subject)
-            await self.confirmed()
-            return decision
-
-        return guarded
 
     def confirm(self, sent: Moment) -> None:
         self._confirmed_at = sent

@@ -3,47 +3,57 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 from buzz_agents.harness.acp import failures
-from buzz_agents.harness.acp.failures import CutShort, ProviderLimit
-from buzz_agents.harness.acp.pool import RuntimePool, Slot
-from buzz_agents.harness.acp.runtime import Runtime
-from buzz_agents.harness.acp.sessions import AcpSession
+from buzz_agents.harness.acp.failures import CutShort, ProviderLimit, RuntimeFailure, SessionFailure
+from buzz_agents.harness.acp.pool import Slot
+from buzz_agents.harness.acp.runtime import Block, Runtime, text_blocks
+from buzz_agents.harness.acp.session import AcpSession, Work
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.approvals.unasked import passes_unasked
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output.observer import Observer, iso_now
-from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.output.observer import Observer
+from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, ConversationKey
+from buzz_agents.harness.scheduling.scheduler import MAX_CRASHES
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn import hooks
+from buzz_agents.harness.turn.attachments import Attachments
+from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_agents.harness.turn.core_memory import CoreMemory
 from buzz_agents.harness.turn.prompt import PromptBuilder
 from buzz_agents.harness.turn.session_manager import SessionManager
+from buzz_agents.harness.turn.spending import Spending, UsedInTurn
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import observer as frames
 from buzz_core.protocol.agents.directory import OwnerCommand
-from buzz_core.protocol.agents.usage import Spend, Usage
+from buzz_core.protocol.agents.sessions import OptionKind
+from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import presence
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
 
 _NEW_SESSION = "I am in a new session, so of this channel I know only what is in front of me."
-_STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
+_UNASKED = (
+    "My runtime {} without asking, so approvals do not hold it back. My owner can change that "
+    "in the runtime's own settings."
+)
 
 
 @dataclass(eq=False)
@@ -57,8 +67,9 @@ class ActiveTurn:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     began: tags.Order = field(default_factory=tags.next_timestamp)
     session_id: str | None = None
-    spend: Spend = field(default_factory=Spend)
-    work: asyncio.Task[str | None] | None = None
+    bookings: list[asyncio.Future[Spend]] = field(default_factory=list)
+    work: asyncio.Task[bool] | None = None
+    prompted: "_Prompted | None" = None
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -70,6 +81,10 @@ class ActiveTurn:
         """Steering adds to these, and a deletion takes from them, at any await."""
         return self.scheduled.requests
 
+    async def spend(self) -> Spend:
+        """Wait until what it has used is booked, which may take a look at the prices."""
+        return sum([await asyncio.shield(each) for each in self.bookings], Spend())
+
     def cancel(self) -> None:
         if self.work:
             self.work.cancel()
@@ -79,11 +94,16 @@ class ActiveTurn:
 class PreparedPrompt:
     runtime: Runtime
     session: AcpSession
-    sections: list[str]
+    blocks: list[Block]
     command: str | None = None
-    """One of the runtime's own /commands, which must come first."""
+    """One of the runtime's own /commands, which is then the only block."""
     day: date = field(default_factory=date.today)
     """The day whose budget it counts toward."""
+
+
+class _Prompted(NamedTuple):
+    prompt: PreparedPrompt
+    transcript: Transcript
 
 
 @dataclass(kw_only=True)
@@ -91,22 +111,25 @@ class TurnRunner:
     config: HarnessConfig
     client: LiveClient
     ledger: Ledger
-    pool: RuntimePool
     sessions: SessionManager
     approvals: ApprovalBroker
+    background: BackgroundWork
+    spending: Spending
+    attachments: Attachments
     publisher: Publisher
     observer: Observer
     term: LeaseTerm
-    tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._memory = CoreMemory(self.config, self.client.http)
+        self._has_warned_of_unasked = False
+        self.attachments.remove()  # What a killed harness has left.
 
-    def begin(self, scheduled: ScheduledTurn) -> ActiveTurn:
+    def begin(self, scheduled: ScheduledTurn, slot: Slot) -> ActiveTurn:
         key = scheduled.key
         conversations = self.client.state.conversations
         channel = None if key == HEARTBEAT else conversations[key.channel].channel
-        return ActiveTurn(scheduled, channel, self.pool.lend(key))
+        return ActiveTurn(scheduled, channel, slot)
 
     @asynccontextmanager
     async def showing_progress(self, turn: ActiveTurn) -> AsyncIterator[None]:
@@ -132,62 +155,78 @@ class TurnRunner:
 
     async def prepare(self, turn: ActiveTurn) -> PreparedPrompt:
         """Run the hooks, get a runtime and a session, and write the prompt."""
-
-        def watch(is_incoming: bool, message: object) -> None:
-            self._observe(turn, frames.READ if is_incoming else frames.WRITE, message)
-
         for request in turn.requests:
             if not request.prompted_at:
                 await hooks.run(self.config, "on_message", request.text)
-        runtime = await self.pool.runtime_in(turn.slot, watch)
-        session = turn.slot.sessions.get(turn.key) or await self._open_session(turn, runtime)
-        turn.session_id = session.id
+        runtime, session = await self._open_session(turn)
+        builder = self._builder(is_built_in=runtime.is_built_in and len(turn.requests) == 1)
         prompts = self.config.prompts
         if turn.channel and prompts.initial and not (session.turns or session.is_resumed):
-            sections = [*await self._memory.sections(), prompts.initial]
+            blocks = text_blocks([*await self._memory.sections(), prompts.initial])
             await self.term.confirmed()
             with suppress(CutShort):  # Nobody waits for its answer.
-                await self._send(turn, PreparedPrompt(runtime, session, sections), Spend())
-        memory, earlier = await asyncio.gather(self._memory.sections(), self._earlier(turn))
+                await self._send(turn, PreparedPrompt(runtime, session, blocks), Spend())
+        command = builder.runtime_command(turn.requests[0]) if turn.requests else None
+        if command and await _is_offered(command, session):
+            await self.term.confirmed()
+            return PreparedPrompt(runtime, session, text_blocks([command]), command)
+        memory, earlier, attached = await asyncio.gather(
+            self._memory.sections(),
+            self._earlier(turn),
+            self.attachments.blocks(turn.id, turn.requests, runtime),
+        )
         await self.term.confirmed()
         if turn.channel is None:
-            return PreparedPrompt(runtime, session, [*memory, prompts.heartbeat])
-        builder = self._builder(is_built_in=runtime.is_built_in and len(turn.requests) == 1)
+            return PreparedPrompt(runtime, session, text_blocks([*memory, prompts.heartbeat]))
         sections = memory + builder.turn(turn.channel, turn.requests, earlier)
-        return PreparedPrompt(runtime, session, sections, builder.runtime_command(turn.requests))
+        return PreparedPrompt(runtime, session, text_blocks(sections) + attached)
 
-    async def send(self, turn: ActiveTurn, prompt: PreparedPrompt) -> str:
-        """Return the closing text, or raise why there is none. The turn has been counted."""
-        return await self._send(turn, prompt, refund=Spend(turns=-1))
+    async def send(self, turn: ActiveTurn, prompt: PreparedPrompt) -> None:
+        """Run the prompt, or raise why it has no answer. The turn has been counted."""
+        await self._send(turn, prompt, refund=Spend(turns=-1))
+
+    async def answer(self, turn: ActiveTurn) -> Answer:
+        """Return what the model ended the turn with."""
+        assert turn.prompted, "`send` has returned"
+        prompt, transcript = turn.prompted
+        await self.background.add_late_chunks(prompt.session, transcript.answer)
+        answer = await self.attachments.answer_of(turn.id, transcript.answer)
+        if prompt.command and not answer:
+            return Answer(f"Ran `{prompt.command.split()[0]}`.")
+        return replace(answer, text=failures.with_stop_reason(answer.text, transcript.stop_reason))
 
     async def steer(self, turn: ActiveTurn, request: AgentRequest) -> bool:
         """Add a request to the running prompt. Return whether the runtime accepted it."""
-        if turn.channel is None or turn.slot.runtime is None:
+        if turn.channel is None or (runtime := turn.slot.runtime) is None:
             return False
-        return await turn.slot.runtime.steer(self._builder().steering(turn.channel, request))
+        blocks = text_blocks(self._builder().steering(turn.channel, request))
+        return await runtime.steer(
+            blocks + await self.attachments.blocks(turn.id, [request], runtime)
+        )
 
     def end(self, turn: ActiveTurn) -> None:
         turn.slot.lent_to = None
         turn.is_over.set()
         self.sessions.turn_ended(turn.key)
+        self.attachments.remove(turn.id)
 
     def _builder(self, *, is_built_in: bool = False) -> PromptBuilder:
         return PromptBuilder(self.config, self.client.state.people, is_built_in)
 
-    async def _open_session(self, turn: ActiveTurn, runtime: Runtime) -> AcpSession:
-        canvas = None
-        if turn.channel and not turn.channel.participants:
-            fetch = partial(self.client.queries.canvas, turn.channel.id)
-            canvas = await self.publisher.retry(fetch)
-        system_prompt = self._builder().system(turn.channel, canvas)
-        session, has_lost_context = await self.sessions.open(turn.key, runtime, system_prompt)
-        asking = next((each for each in turn.requests if each.needs_reply), None)
-        if has_lost_context and asking:
-            await self.publisher.notice(asking, _NEW_SESSION)
-        turn.slot.sessions[turn.key] = session
+    async def _open_session(self, turn: ActiveTurn) -> tuple[Runtime, AcpSession]:
+        is_last_try = any(each.crashes == MAX_CRASHES - 1 for each in turn.requests)
+        if is_last_try and self.ledger.session_of(turn.key):  # The session may be what crashes it.
+            self.sessions.end(turn.key)
+        runtime, session = await self.sessions.open(turn.key, turn.slot, partial(self._watch, turn))
         turn.session_id = session.id
-        self._observe(turn, "session_resolved", {"isNewSession": not session.is_resumed})
-        return session
+        if not session.turns:
+            self._observe(turn, "session_resolved", {"isNewSession": not session.is_resumed})
+        if session.has_lost_context:
+            session.has_lost_context = False
+            self.ledger.save_session(turn.key, None)
+            if asking := next((each for each in turn.requests if each.needs_reply), None):
+                await self.publisher.notice(asking, _NEW_SESSION)
+        return runtime, session
 
     async def _earlier(self, turn: ActiveTurn) -> list[Message]:
         """Return the messages before the requests, in their thread or DM."""
@@ -216,43 +255,103 @@ class TurnRunner:
             if not (x.id in asked or x.is_notice or OwnerCommand.parse(x.text, [me]))
         ]
 
-    async def _send(self, turn: ActiveTurn, prompt: PreparedPrompt, refund: Spend) -> str:
+    async def _send(self, turn: ActiveTurn, prompt: PreparedPrompt, refund: Spend) -> None:
         """`refund` is given back if the provider turns the prompt away at no cost."""
-        session = prompt.session
-        transcript = Transcript(session.totals)
+        session, transcript = prompt.session, Transcript(prompt.session.spec)
+        turn.prompted = _Prompted(prompt, transcript)
         prompted = list(turn.requests)
 
-        async def permit(call: ToolCall) -> bool:
+        def asker() -> AgentRequest | None:
             askers = [x for x in prompted if x in turn.requests] or turn.requests
-            return await self.approvals.permit(askers[-1] if askers else None, call)
+            return askers[-1] if askers else None
 
-        texts = [*session.unsent, *prompt.sections]
-        if prompt.command:
-            texts.insert(0, prompt.command)
+        def permit(call: ToolCall) -> Awaitable[bool]:
+            is_planning = self.sessions.is_held_to_planning(turn.key, session)
+            return self.approvals.permit(asker(), call, is_planning=is_planning)
+
+        work = Work(
+            transcript,
+            permit,
+            lambda text, fields: self.approvals.ask(asker(), text, fields),
+            partial(self._watch, turn),
+        )
+        # A runtime takes a command only if nothing comes with it.
+        blocks = prompt.blocks if prompt.command else text_blocks(session.unsent) + prompt.blocks
         limits = (self.config.limits.idle_timeout, self.config.limits.max_turn_duration)
         silence = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
-            # A runtime posts by itself, so its calls wait while another harness may be answering.
-            guarded = self.term.guarded(permit)
-            await prompt.runtime.prompt(session.id, texts, transcript, guarded, limits)
-            failures.check_closing_text(transcript.closing_text)
+            await prompt.runtime.prompt(session, blocks, work, limits)
+            has_content = transcript.answer.text or ("…" if transcript.answer.pictures else "")
+            failures.check_answer(has_content, transcript.stop_reason, session.spec.error_prefixes)
         except BaseException as error:
-            if not session.turns:  # Ending the turn's processes may have ended its MCP servers.
-                self.pool.drop_session(turn.key)
-            if isinstance(error, ProviderLimit) and not transcript.has_done_anything:
-                self.ledger.spend(prompt.day, refund)
-            else:
-                is_cancelled = isinstance(error, asyncio.CancelledError)
-                transcript.stop_reason = "cancelled" if is_cancelled else "error"
-                self._record_usage(turn, transcript)
+            session.wake = None  # What a cancelled turn still sends is no new work.
+            is_cancelled = isinstance(error, asyncio.CancelledError)
+            transcript.stop_reason = "cancelled" if is_cancelled else "error"
+            self._after_failure(turn, error, refund)
             raise
         finally:
             silence.cancel()
-        self._record_usage(turn, transcript)
-        if not prompt.command:  # A runtime acts on its command, and may ignore the rest.
+        used = self._measure(turn, asker())
+        self.background.follow(turn.key, prompt.runtime, session, asker(), transcript)
+        if not prompt.command:
             session.unsent = []
-        self.sessions.count_prompt(turn.key, session, transcript.stop_reason)
-        return failures.with_stop_reason(transcript.closing_text, transcript.stop_reason)
+        self.sessions.prompt_succeeded(turn.key, session, transcript.stop_reason)
+        turn.bookings.append(self.spending.book(used))
+        await self._warn_of_unasked(turn, session, transcript)
+
+    def _after_failure(self, turn: ActiveTurn, error: BaseException, refund: Spend) -> None:
+        """Book what was used. If another session may do better, replace this one and say so."""
+        assert turn.prompted
+        prompt, transcript = turn.prompted
+        session = prompt.session
+        used = self._measure(turn, None)
+        self.sessions.save_totals(turn.key, session)
+        has_worked = session.turns or session.is_resumed
+        is_replaced = has_worked and type(error) is RuntimeFailure and not prompt.command
+        is_free = not (transcript.calls or used.measured.tokens.total_tokens or used.measured.cost)
+        if is_free and (is_replaced or isinstance(error, ProviderLimit)):
+            self.ledger.spend(prompt.day, refund)
+        else:
+            turn.bookings.append(self.spending.book(used))
+        if is_replaced:
+            self.sessions.replace(turn.key, session)
+            raise SessionFailure(str(error)) from None
+        if not session.turns:
+            self.sessions.first_prompt_failed(turn.key)
+
+    def _measure(self, turn: ActiveTurn, request: AgentRequest | None) -> UsedInTurn:
+        assert turn.prompted
+        prompt, transcript = turn.prompted
+        return UsedInTurn(
+            session=prompt.session,
+            measured=prompt.session.meter.measure(transcript.usage, transcript.request_number + 1),
+            channel=turn.channel.id if turn.channel else None,
+            turn_id=turn.id,
+            stop_reason=transcript.stop_reason,
+            request=request,
+        )
+
+    async def _warn_of_unasked(
+        self, turn: ActiveTurn, session: AcpSession, transcript: Transcript
+    ) -> None:
+        mode = session.options.current(OptionKind.MODE)
+        if self.config.limits.never_asks or session.asks_in(mode) is False or session.is_planning:
+            return
+        kinds = {
+            "edit",
+            "delete",
+            "move",
+            *([] if session.spec.runs_safe_commands else ["execute"]),
+        }
+        done = (x for x in transcript.calls.values() if x.kind in kinds and x.status == "completed")
+        if call := next((x for x in done if not (x.was_asked or passes_unasked(x))), None):
+            session.has_acted_unasked = True
+            session.on_change()
+            if not self._has_warned_of_unasked:
+                self._has_warned_of_unasked = True
+                what = "ran a command" if call.kind == "execute" else "changed a file"
+                log.warning("Its runtime %s without asking.", what)
+                await self.publisher.notify(turn.requests[-1:], _UNASKED.format(what))
 
     async def _mention_silence(self, turn: ActiveTurn, transcript: Transcript) -> None:
         """Claude Code retries a refused call for three minutes, and tells nobody."""
@@ -266,26 +365,6 @@ class TurnRunner:
             )
             await self.publisher.notice(asking, why)
 
-    def _record_usage(self, turn: ActiveTurn, transcript: Transcript) -> None:
-        counts = transcript.counts
-        spend = Spend(0, counts.total_tokens or transcript.context_tokens, counts.cost_usd or 0)
-        self.ledger.spend(date.today(), spend)
-        turn.spend += spend
-        reason = transcript.stop_reason
-        usage = Usage(
-            harness="buzz-acp",
-            timestamp=iso_now(),
-            model=self.sessions.model_in(turn.key.channel),
-            channel_id=turn.channel.id if turn.channel else None,
-            session_id=turn.session_id,
-            turn_id=turn.id,
-            turn=counts,
-            stop_reason=reason if reason in _STOP_REASONS else "unknown",
-        )
-        if self.config.identity.attestation and self.config.owner:  # A relay checks the link.
-            seal = partial(usage.encrypt, self.config.identity.keys, self.config.owner)
-            self.tasks.spawn(self.publisher.publish(seal))
-
     async def _show_typing(self, turn: ActiveTurn) -> None:
         while turn.requests and not self.config.settings.no_typing:
             if not self.publisher.is_behind:
@@ -298,6 +377,9 @@ class TurnRunner:
             await asyncio.sleep(self.config.settings.turn_liveness_secs)
             self._observe(turn, "turn_liveness", {})
 
+    def _watch(self, turn: ActiveTurn, is_incoming: bool, message: object) -> None:
+        self._observe(turn, frames.READ if is_incoming else frames.WRITE, message)
+
     def _observe(self, turn: ActiveTurn, kind: str, payload: object) -> None:
         self.observer.tell(
             kind,
@@ -307,3 +389,17 @@ class TurnRunner:
             session_id=turn.session_id,
             turn_id=turn.id,
         )
+
+
+async def _is_offered(command: str, session: AcpSession) -> bool:
+    """A sentence may start with a path, such as /tmp. A lone word can only be a command."""
+    await session.wait_for_commands()
+    name, *arguments = command[1:].split()
+    if not session.has_commands.is_set() or any(
+        x.name.split()[:1] == [name] for x in session.commands
+    ):
+        return True
+    if arguments:
+        return False
+    offered = one_line(" ".join(f"/{x.name}" for x in session.commands if " " not in x.name), 600)
+    raise RuntimeFailure(f"my runtime has no command /{name}. It has: {offered or 'none'}")

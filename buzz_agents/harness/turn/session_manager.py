@@ -1,15 +1,25 @@
-"""Each conversation's session: open or resume it, replace it, and erase it."""
+"""Each conversation's session: open or resume it, steer it, replace it, and erase it."""
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from buzz_agents.harness.acp.pool import RuntimePool
+from buzz_agents.harness.acp import opening
+from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
+from buzz_agents.harness.acp.pool import RuntimePool, Slot
 from buzz_agents.harness.acp.runtime import Runtime
-from buzz_agents.harness.acp.sessions import AcpSession, open_session
+from buzz_agents.harness.acp.session import AcpSession
 from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.output.observer import Observer
+from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, conversation_of
-from buzz_agents.harness.state.ledger import ENDED, Ledger
+from buzz_agents.harness.state.ledger import ENDED, Ledger, SessionTotals
+from buzz_agents.harness.turn.prompt import PromptBuilder
+from buzz_agents.harness.turn.session_state import state_of
+from buzz_core.client.live_client import LiveClient
+from buzz_core.protocol.agents.sessions import OptionKind, SessionState
 
 log = logging.getLogger(__name__)
 
@@ -19,44 +29,126 @@ _FULL = ("max_tokens", "max_turn_requests")
 @dataclass(kw_only=True)
 class SessionManager:
     config: HarnessConfig
+    client: LiveClient
     ledger: Ledger
     pool: RuntimePool
+    publisher: Publisher
+    observer: Observer
 
     def __post_init__(self) -> None:
-        self._models: dict[str, str] = {}
-        """By channel, where the owner has switched."""
+        self._replaced: dict[ConversationKey, tuple[str, SessionTotals]] = {}
+        """Kept until the new session has worked, since the provider may have been at fault."""
         self._to_erase: defaultdict[ConversationKey, list[str]] = defaultdict(list)
 
-    def model_in(self, channel: str) -> str | None:
-        return self._models.get(channel, self.config.model)
-
     async def open(
-        self, key: ConversationKey, runtime: Runtime, system_prompt: list[str]
-    ) -> tuple[AcpSession, bool]:
-        """Return a session, and whether an earlier one's context has been lost."""
-        earlier = self.ledger.session_of(key)
-        to_resume = None if earlier == ENDED else earlier
-        model = self.model_in(key.channel)
-        session = await open_session(runtime, self.config, system_prompt, to_resume, model)
-        has_lost_context = bool(earlier) and not session.is_resumed
-        if has_lost_context:
-            self.ledger.save_session(key, None)
-        return session, has_lost_context
+        self, key: ConversationKey, slot: Slot, watch: Callable[[bool, object], None]
+    ) -> tuple[Runtime, AcpSession]:
+        """Return the conversation's session, which is resumed or started if it is not running."""
+        async with slot.lock:
+            slot.opening = key
+            try:
+                runtime = await self.pool.runtime_in(slot, watch)
+                if key not in slot.sessions:
+                    slot.sessions[key] = await self._open(key, runtime)
+                    self._announce(key, slot.sessions[key])
+            finally:
+                slot.opening = None
+        return runtime, slot.sessions[key]
 
-    def count_prompt(self, key: ConversationKey, session: AcpSession, stop_reason: str) -> None:
+    async def _open(self, key: ConversationKey, runtime: Runtime) -> AcpSession:
+        conversation = self.client.state.conversations.get(key.channel)
+        channel = conversation.channel if conversation else None
+        canvas = None
+        if channel and not channel.participants:
+            canvas = await self.publisher.retry(partial(self.client.queries.canvas, channel.id))
+        prompt = PromptBuilder(self.config, self.client.state.people).system(channel, canvas)
+        earlier = self.ledger.session_of(key)
+        record = self.ledger.channel(key.channel)
+        to_resume = None if earlier == ENDED else earlier
+        totals = record.totals.get(earlier or "")
+        session = await opening.open_session(runtime, self.config, prompt, to_resume, totals)
+        session.has_lost_context = bool(earlier) and not session.is_resumed
+        for kind in (each for each in OptionKind if each in record.choices):
+            try:
+                await opening.choose(runtime, session, kind, record.choices[kind])
+            except Crash:
+                raise
+            except RuntimeFailure as failure:  # As after a change of runtime, or of model.
+                log.warning("Dropped its owner's choice: %s", failure)
+                self._save_choice(key, kind, None)
+        session.on_change = partial(self._announce, key, session)
+        return session
+
+    # The owner looks at a session, or steers it.
+
+    async def state(self, key: ConversationKey, *, may_start: bool) -> SessionState | None:
+        session = self.pool.session_of(key)
+        if session is None and may_start:
+            _, session = await self._open_outside_a_turn(key)
+        if session and may_start:
+            await session.wait_for_commands()
+        return state_of(session, self.config.permissions) if session else None
+
+    async def choose(self, key: ConversationKey, kind: OptionKind, value: str) -> SessionState:
+        runtime, session = await self._open_outside_a_turn(key)
+        await opening.choose(runtime, session, kind, value)
+        # A mode that asks less is not kept, so no later session gets it unnoticed.
+        is_kept = kind is not OptionKind.MODE or session.is_planning
+        self._save_choice(key, kind, value if is_kept else None)
+        return state_of(session, self.config.permissions)
+
+    def is_held_to_planning(self, key: ConversationKey, session: AcpSession) -> bool:
+        """Whether the owner, and not the model, has put it in plan mode."""
+        return session.is_planning and OptionKind.MODE in self.ledger.channel(key.channel).choices
+
+    async def _open_outside_a_turn(self, key: ConversationKey) -> tuple[Runtime, AcpSession]:
+        slot = self.pool.slot_for(key)
+        if slot.runtime and slot.runtime.is_alive and key in slot.sessions:
+            return slot.runtime, slot.sessions[key]
+        return await self.open(key, slot, lambda is_incoming, message: None)
+
+    def _save_choice(self, key: ConversationKey, kind: OptionKind, value: str | None) -> None:
+        choices = self.ledger.channel(key.channel).choices | {kind: value}
+        self.ledger.update_channel(key.channel, choices={k: x for k, x in choices.items() if x})
+
+    def _announce(self, key: ConversationKey, session: AcpSession) -> None:
+        if key.channel in self.client.state.conversations:
+            self.observer.session_state(
+                key.channel, partial(state_of, session, self.config.permissions)
+            )
+
+    # A turn has ended.
+
+    def prompt_succeeded(self, key: ConversationKey, session: AcpSession, stop_reason: str) -> None:
         session.turns += 1
+        self._replaced.pop(key, None)
         if stop_reason in _FULL or session.turns == self.config.settings.max_turns_per_session:
-            self._end(key)
+            self.end(key)
         else:
-            self.ledger.save_session(key, session.id)
+            self.ledger.save_session(key, session.id, session.meter.booked)
+        if not session.is_planning:  # Its plan has been approved.
+            self._save_choice(key, OptionKind.MODE, None)
+        self._announce(key, session)
+
+    def save_totals(self, key: ConversationKey, session: AcpSession) -> None:
+        if self.ledger.session_of(key) == session.id:
+            self.ledger.save_session(key, session.id, session.meter.booked)
+
+    def replace(self, key: ConversationKey, session: AcpSession) -> None:
+        """The caller tells the thread."""
+        self._replaced[key] = (session.id, session.meter.booked)
+        self.pool.drop_session(key)
+        self.ledger.save_session(key, None)
+
+    def first_prompt_failed(self, key: ConversationKey) -> None:
+        self.pool.drop_session(key)  # Ending the turn's processes may have ended its MCP servers.
+        if replaced := self._replaced.pop(key, None):
+            self.ledger.save_session(key, *replaced)
 
     def rotate(self, channel: str) -> None:
+        self._replaced = {key: x for key, x in self._replaced.items() if key.channel != channel}
         self.pool.drop_sessions_in(channel)
         self.ledger.forget_sessions(channel)
-
-    def switch_model(self, channel: str, model: str) -> None:
-        self._models[channel] = model
-        self.pool.drop_sessions_in(channel)
 
     def erase(self, request: AgentRequest) -> None:
         """Delete the built-in runtime's saved sessions that were prompted with a request.
@@ -79,10 +171,12 @@ class SessionManager:
             try:
                 if event_id.encode() in path.read_bytes():
                     path.unlink()
-                    self._end(key)
+                    self.end(key)
             except OSError as error:
                 log.warning("Could not erase a deleted request from %s: %s", path, error.strerror)
 
-    def _end(self, key: ConversationKey) -> None:
+    def end(self, key: ConversationKey) -> None:
+        """The next request is told that its session is new."""
+        self._replaced.pop(key, None)
         self.pool.drop_session(key)
         self.ledger.save_session(key, ENDED)

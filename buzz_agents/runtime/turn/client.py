@@ -109,6 +109,7 @@ class SessionClient:
         tool = self._session.toolbox.tools.get(call.name)
         acp_call: dict[str, Any] = {
             "toolCallId": str(uuid.uuid4()),  # A model's own ids may repeat from round to round.
+            "name": call.name,
             "title": call.name,
             "kind": permissions.kind_of(tool) if tool else "other",
             "rawInput": call.parsed(),

@@ -69,7 +69,6 @@ class OutboxEntry(msgspec.Struct, frozen=True, omit_defaults=True):
             thread=self.thread,
             mentions=self.mentions,
             broadcast=False,
-            is_diff=False,
             is_notice=False,
             files=self.files,
         )

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
+from buzz_core.client.sync.agent_sessions import AgentSessions
 from buzz_core.protocol.agents import observer, usage
 from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.agents.observer import HarnessReport, OwnerControl, SessionUpdate, Telemetry
@@ -91,6 +92,7 @@ class AgentActivityFeed:
     def __init__(self, client: LiveClient) -> None:
         self._client = client
         self.activity: defaultdict[str, AgentActivity] = defaultdict(AgentActivity)
+        self.sessions = AgentSessions(client)
         client.state.listen(self._on_notification)
 
     async def ask_for_report(self, agent: str) -> None:
@@ -112,6 +114,7 @@ class AgentActivityFeed:
         if state.people[frame.pubkey].owner == state.me:
             for event in observer.telemetry_in(frame, self._client.identity.keys):
                 self.activity[frame.pubkey].apply(event)
+                self.sessions.apply(frame.pubkey, event)
                 if state.drafts.add(AgentDraft.from_telemetry(event, frame)):
                     state.notify(notifications.DraftsChanged())
             state.notify(notifications.AgentActivityChanged(frame.pubkey))

@@ -15,6 +15,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.nostr.event import HexId, Timestamp
 from buzz_core.protocol import tags
+from buzz_core.protocol.agents.questions import QuestionField
 from buzz_core.protocol.kinds import Kind
 
 MAX_WAIT_SECONDS = 3600
@@ -32,6 +33,12 @@ class ApprovalStatus(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
+class ApprovalKind(StrEnum):
+    ACTION = "action"
+    PLAN = "plan"
+    QUESTION = "question"
+
+
 class Approval(msgspec.Struct, frozen=True):
     id: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9]{1,16}\Z")]
     """Only this allows it. It is encrypted with the action, so nobody has it unseen."""
@@ -40,13 +47,16 @@ class Approval(msgspec.Struct, frozen=True):
     thread_root: HexId
     title: str
     action: str
-    """Exactly what would run or change."""
+    """Exactly what would run or change. For a plan it is Markdown, and for a question its text."""
     expires_at: Timestamp
     outcome: ApprovalStatus = ApprovalStatus.PENDING
     arguments: str = ""
     """A command's other arguments, such as its variables: one on each line, as JSON."""
     asked_by: HexId | None = None
     """Who started the turn."""
+    kind: ApprovalKind = ApprovalKind.ACTION
+    fields: tuple[QuestionField, ...] = ()
+    """A question's form. Its answers go in a control frame, since they may be private."""
 
     @property
     def public_id(self) -> str:

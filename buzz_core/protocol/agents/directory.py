@@ -38,6 +38,7 @@ class CommandVerb(StrEnum):
 
 
 _AROUND_NAMES = " \n,:*[]()"
+_RUNTIME_COMMAND = re.compile(r"/\$?\w[\w:.-]*(?:\s|\Z)")
 _LEADING_KEYS = re.compile(r"\A(?:\s*nostr:npub1[0-9a-z]{58}[,:]?)+")
 _COMMAND = re.compile(
     r"(?<![^\s,:*`])`?!(?:(cancel|rotate|shutdown|resume)|(allow|deny) +([a-z0-9]{1,16}))\b`?\.?",
@@ -77,6 +78,11 @@ def after_mentions(text: str, addressees: Iterable[Profile]) -> str:
             break
         start = mention.end
     return (text[start:].lstrip(_AROUND_NAMES) if start else text).strip()
+
+
+def is_runtime_command(text: str) -> bool:
+    """Whether a text, without its mentions, has the form of one of a runtime's /commands."""
+    return _RUNTIME_COMMAND.match(text) is not None
 
 
 def record(

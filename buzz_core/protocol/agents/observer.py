@@ -7,6 +7,8 @@ import msgspec
 
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol import tags
+from buzz_core.protocol.agents.questions import AnswerValue
+from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.kinds import Kind
 
 T = TypeVar("T")
@@ -35,6 +37,12 @@ class OwnerControl(msgspec.Struct, rename="camel", omit_defaults=True):
     channel_id: str | None = None
     model_id: str | None = None
     request_id: str | None = None
+    option: OptionKind | None = None
+    value: str = ""
+    """The option's new value, the start of a path, or the id of the question that is answered."""
+    answers: dict[str, AnswerValue] = {}
+    may_start: bool = False
+    """Whether to start a runtime and a session, if the channel has none."""
 
 
 class HarnessReport(msgspec.Struct, frozen=True):
@@ -60,13 +68,20 @@ class SessionUpdate(msgspec.Struct, rename="camel"):
     session_update: str = ""
     content: Any = None
     tool_call_id: str = ""
+    message_id: str | None = None
+    name: str | None = None
     title: str | None = None
+    description: str | None = None
     kind: str | None = None
     status: str | None = None
     raw_input: Any = None
     locations: Any = None
     entries: list[dict[str, Any]] = []
+    available_commands: list[Any] | None = None
+    config_options: list[Any] | None = None
+    current_mode_id: str | None = None
     used: int | None = None
+    size: int | None = None
     cost: Cost | None = None
     accumulated_input_tokens: int | None = None
     accumulated_output_tokens: int | None = None

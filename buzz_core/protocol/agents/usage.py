@@ -25,6 +25,8 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
     turn_id: str | None = None
     turn: TokenCounts | None = None
     delta_reliable: bool = True
+    """False if the tokens are an estimate."""
+    cost_is_estimate: bool = False
     stop_reason: str = "unknown"
 
     def encrypt(self, agent: Keys, owner: str) -> Template:
@@ -45,6 +47,11 @@ def spend_in(record: Event, owner: Keys) -> Spend:
     usage = nip44.decrypt_json(record, owner, Usage)
     counts = usage.turn if usage and usage.turn else TokenCounts()
     return Spend(1, counts.total_tokens or 0, counts.cost_usd or 0)
+
+
+def is_estimate(record: Event, owner: Keys) -> bool:
+    usage = nip44.decrypt_json(record, owner, Usage)
+    return usage is not None and (usage.cost_is_estimate or not usage.delta_reliable)
 
 
 def records(agent: str, owner: str, since: int) -> Filter:

@@ -73,9 +73,9 @@ class Message:
     thread: Thread | None
     mentions: tuple[str, ...]
     broadcast: bool
-    is_diff: bool
     is_notice: bool
     """Whether an agent's harness wrote this about the agent, and not the agent's model."""
+    is_diff: bool = False
     edited: bool = False
     files: tuple[File, ...] = ()
     takes_votes: bool = False

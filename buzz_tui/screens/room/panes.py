@@ -52,7 +52,7 @@ class Panes:
         self.is_ready = False
         """False until the first channel has been chosen, and while a new DM is being opened."""
         self._is_loading_older = False
-        self._redraws = ThrottledCall(screen, self._catch_up, _REDRAW_SECONDS)
+        self._redraws = ThrottledCall(screen, self._refresh, _REDRAW_SECONDS)
 
     # What is open
 
@@ -243,7 +243,7 @@ class Panes:
             widget.invalidate()
         self.redraw_soon()
 
-    def _catch_up(self) -> None:
+    def _refresh(self) -> None:
         with suppress(StorageError):
             self._move_lost_drafts_to_unsent()
         self._close_what_is_gone()

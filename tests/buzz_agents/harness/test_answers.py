@@ -42,7 +42,7 @@ async def test_the_prompt_has_its_layers_in_order(enrolled):
     opening, asked = enrolled.prompts
     layers = ("[Workspace]", "[Base]", "[System]", "Watch the builds.", "[Team Instructions]")
     places = [opening.index(x) for x in (*layers, "Be kind.", "[Channel Canvas]", "Warm up.")]
-    assert places == sorted(places) and asked.startswith("/compact now\n[Agent Memory")
+    assert places == sorted(places) and asked == "/compact now"
     chosen = acp_log(enrolled.folder, "session/set_config_option")
     assert [each["value"] for each in chosen] == ["small", "low"]
     assert len(acp_log(enrolled.folder, "session/new")[0]["mcpServers"]) == 2
@@ -114,7 +114,8 @@ async def test_a_turn_that_ends_early_after_its_answer_is_not_answered_again(sco
 
 async def test_speaking_needs_no_permission(enrolled):
     async with enrolled.running("--permission-mode=dontAsk"):
-        assert await enrolled.answer_to(await enrolled.ask("run touch x")) == ["The owner said no"]
+        _, answer = await enrolled.answer_to(await enrolled.ask("run touch x"))
+        assert answer == "The owner said no"
 
 
 async def test_a_providers_limit_delays_a_request_across_a_restart(enrolled):

@@ -62,7 +62,7 @@ async def test_a_request_for_approval_does_not_outlive_a_kill(enrolled):
     async with enrolled.running() as process:
         question = await enrolled.ask("run true")
         first = await enrolled.approval()
-        await until(lambda: first.id in str(enrolled.said(question)))
+        await until(lambda: first.public_id in str(enrolled.said(question)))
         process.kill()
     async with enrolled.running():
         await until(lambda: first not in enrolled.owner.state.pending_approvals())

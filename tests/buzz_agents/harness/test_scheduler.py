@@ -241,7 +241,7 @@ class FakeHarness(RuleBasedStateMachine):
     @rule()
     def ask_everywhere_with_one_turn_left(self):
         while self.turns:
-            self.end_turn(0, len(self.requests), TurnResult.PASSED_OVER)
+            self.end_turn(0, len(self.requests), TurnResult.FINISHED)
         self.spent = Spend(turns=max(self.policy.daily_budget.turns - 1, 0))
         for channel in CHANNELS:
             self.add(request_in(channel, len(self.requests)))
@@ -253,7 +253,7 @@ class FakeHarness(RuleBasedStateMachine):
         for _ in range(self.policy.max_chain + 1):
             self.add(request_in(channel, len(self.requests), author=AGENT))
             if self.turns:
-                self.end_turn(-1, 2, TurnResult.PASSED_OVER)
+                self.end_turn(-1, 2, TurnResult.FINISHED)
 
     @precondition(lambda self: self.requests)
     @rule(index=picks)
@@ -320,7 +320,7 @@ class FakeHarness(RuleBasedStateMachine):
             for channel in CHANNELS:
                 self.disturb(channel, "resume")
             while self.turns:
-                self.end_turn(0, len(self.requests), TurnResult.PASSED_OVER)
+                self.end_turn(0, len(self.requests), TurnResult.FINISHED)
         assert [self.endings[each] for each in self.requests] == [1] * len(self.requests)
 
 

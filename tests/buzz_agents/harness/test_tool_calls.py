@@ -1,7 +1,8 @@
 import pytest
 
+from buzz_agents.config import runtimes
 from buzz_agents.harness.acp.tool_calls import ToolCall
-from buzz_agents.harness.acp.transcript import SessionTotals, Transcript
+from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.unasked import edits_within, passes_unasked
 from buzz_core.protocol.agents.observer import SessionUpdate
 
@@ -92,8 +93,12 @@ def test_anything_else_goes_to_the_owner(command):
 
 def test_another_tool_cannot_pose_as_the_shell_or_as_posting():
     assert not passes_unasked(ToolCall("deploy", "other", {"command": "buzz channels list"}))
-    assert not passes_unasked(ToolCall("mcp__buzz__send_message", "edit", {"content": "x"}))
-    assert not passes_unasked(ToolCall("mcp__buzz__send_message", "other", {"path": "x"}))
+    name = "mcp__buzz__send_message"
+    assert passes_unasked(ToolCall("Any title", "other", {"content": "x"}, name=name))
+    assert not passes_unasked(ToolCall(name, "other", {"content": "x"}))
+    assert not passes_unasked(ToolCall("shell", "other", {"command": "buzz channels list"}))
+    assert not passes_unasked(ToolCall("", "edit", {"content": "x"}, name=name))
+    assert not passes_unasked(ToolCall("", "other", {"path": "x"}, name=name))
     assert not passes_unasked(ToolCall("Approve MCP tool call", "other", {"server_name": "buzz"}))
     assert not passes_unasked(ToolCall("", "execute", None))
 
@@ -116,11 +121,12 @@ def test_a_working_folder_counts_toward_where_an_edit_or_a_command_lands(tmp_pat
 
 def test_codex_posts_unasked_by_tool_and_by_a_command_that_it_has_quoted():
     def posts(title, **arguments):
-        return passes_unasked(ToolCall(title, "execute", arguments))
+        update = SessionUpdate(title=title, kind="execute", raw_input=arguments)
+        return passes_unasked(ToolCall().updated(update, runtimes.with_id("codex")))
 
     assert posts("buzz: send_message", server="buzz", tool="send_message")
     assert not posts("db: send_message", server="db", tool="send_message")
-    assert not posts("deploy", server="buzz", tool="send_message")
+    assert not posts("buzz: send_message", server="buzz", tool="deploy")
     line, quoted = f"{SEND} --content '$5'", f"\"{SEND} --content '\"'$5'\"'\""
     assert posts(line, command=quoted, cwd="/")
     assert not posts(quoted, command=quoted, cwd="/")  # That would run a program of this name.
@@ -131,9 +137,9 @@ def test_codex_posts_unasked_by_tool_and_by_a_command_that_it_has_quoted():
 
 def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
     def edit(sources, targets):
-        transcript = Transcript(SessionTotals())
+        transcript = Transcript()
         diffs = [{"type": "diff", "path": path, "newText": "fixed"} for path in targets]
-        transcript.take(SessionUpdate("tool_call", diffs, "id", "Edit files", "edit"))
+        transcript.take(SessionUpdate("tool_call", diffs, "id", title="Edit files", kind="edit"))
         places = [{"path": path} for path in sources]
         return transcript.tool_call(SessionUpdate(tool_call_id="id", locations=places))
 
@@ -142,3 +148,11 @@ def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
         assert not edits_within(edit(sources, targets), tmp_path)
     _, shown = edit(["a.py"], ["b.py"]).describe(tmp_path)
     assert all(part in shown for part in ("a.py", "b.py", "fixed"))
+
+
+def test_a_request_that_repeats_only_some_arguments_is_shown_with_all(tmp_path):
+    transcript = Transcript()
+    first = {"command": "rm -r .", "workdir": "/srv"}
+    transcript.take(SessionUpdate("tool_call", tool_call_id="id", kind="execute", raw_input=first))
+    call = transcript.tool_call(SessionUpdate(tool_call_id="id", raw_input={"command": "rm -r ."}))
+    assert call.describe(tmp_path)[1] == "cd /srv\nrm -r ."

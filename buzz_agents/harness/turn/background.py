@@ -1,0 +1,185 @@
+"""What a runtime does by itself between turns, as when a background command of its has ended.
+
+That work belongs to the thread that started it: its requests for permission and its report go
+there, and what it uses is booked.
+"""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from buzz_agents.harness.acp.answer import AnswerChunks
+from buzz_agents.harness.acp.runtime import Runtime
+from buzz_agents.harness.acp.session import AcpSession, Work
+from buzz_agents.harness.acp.transcript import Transcript
+from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.output.observer import Observer
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
+from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.turn.attachments import Attachments
+from buzz_agents.harness.turn.session_manager import SessionManager
+from buzz_agents.harness.turn.spending import Spending, UsedInTurn
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import observer as frames
+
+_POLL_SECONDS = 0.05
+_QUIET_SECONDS = 3
+"""ACP does not say when such work ends, so this much silence does."""
+_LATE_SECONDS = (0.15, 1, 5)
+"""To wait for more of an answer, for one that has not begun, and at most."""
+
+
+@dataclass(eq=False)
+class _Stretch:
+    key: ConversationKey
+    runtime: Runtime
+    session: AcpSession
+    request: AgentRequest | None
+    work: Work
+    id: str
+    began: tags.Order = field(default_factory=tags.next_timestamp)
+
+
+@dataclass(kw_only=True)
+class BackgroundWork:
+    config: HarnessConfig
+    sessions: SessionManager
+    approvals: ApprovalBroker
+    spending: Spending
+    attachments: Attachments
+    publisher: Publisher
+    observer: Observer
+    tasks: BackgroundTasks
+
+    def __post_init__(self) -> None:
+        self._running: set[_Stretch] = set()
+        self._started_by: dict[ConversationKey, AgentRequest] = {}
+        """Whose background command is still to be heard of."""
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    def follow(
+        self,
+        key: ConversationKey,
+        runtime: Runtime,
+        session: AcpSession,
+        request: AgentRequest | None,
+        transcript: Transcript,
+    ) -> None:
+        """Call when a turn has ended. What the runtime does next is for this request's thread."""
+        if request and any(call.runs_in_background for call in transcript.calls.values()):
+            self._started_by[key] = request
+        session.wake = partial(self._begin, key, runtime, session, request)
+
+    async def add_late_chunks(self, session: AcpSession, answer: AnswerChunks) -> None:
+        """Some runtimes end a turn before they have sent all of its answer."""
+        more, first, most = _LATE_SECONDS
+        started = time.monotonic()
+        deadline = started + (more if answer.text or answer.pictures else first)
+        while time.monotonic() < min(deadline, started + most):
+            await asyncio.sleep(_POLL_SECONDS)
+            if session.work and session.work.transcript.has_begun:
+                deadline = session.work.transcript.heard_at + 2 * more
+        if session.work and not session.work.transcript.calls:
+            late = session.work.transcript
+            answer.extend(late.answer)
+            late.answer = AnswerChunks()
+
+    def cancel(self, matches: Callable[[ConversationKey], bool]) -> bool:
+        """Return whether there was any such work."""
+        stretches = [x for x in self._running if matches(x.key) and not x.work.is_cancelled]
+        for stretch in stretches:
+            stretch.work.cancel()
+            self.tasks.spawn(stretch.runtime.interrupt(stretch.session.id))
+        return any(each.work.transcript.calls for each in stretches)
+
+    def _begin(
+        self,
+        key: ConversationKey,
+        runtime: Runtime,
+        session: AcpSession,
+        latest: AgentRequest | None,
+    ) -> Work:
+        request = self._started_by.get(key, latest)
+        id_ = str(uuid.uuid4())
+        channel = request.channel if request else None
+        tell = partial(self.observer.tell, channel_id=channel, session_id=session.id, turn_id=id_)
+        work = Work(
+            Transcript(session.spec),
+            lambda call: self.approvals.permit(
+                request, call, is_planning=self.sessions.is_held_to_planning(key, session)
+            ),
+            partial(self.approvals.ask, request),
+            lambda is_incoming, message: tell(frames.READ, message),
+        )
+        stretch = _Stretch(key, runtime, session, request, work, id_)
+        self._running.add(stretch)
+        tell(frames.TURN_STARTED, {"source": "background", "triggeringEventIds": []})
+        task = self.tasks.spawn(self._finish(stretch))
+        task.add_done_callback(lambda _: tell(frames.TURN_COMPLETED, {}))
+        return work
+
+    async def _finish(self, stretch: _Stretch) -> None:
+        session, transcript = stretch.session, stretch.work.transcript
+        try:
+            started = time.monotonic()
+            while not self._has_ended(stretch, started):
+                await asyncio.sleep(_POLL_SECONDS)
+            is_cancelled = stretch.work.is_cancelled
+            if session.work is stretch.work:  # Else a turn has begun, and counts it with its own.
+                session.work = None
+                await self._book(stretch, "cancelled" if is_cancelled else "end_turn")
+            if transcript.answer.text or transcript.calls:
+                self._started_by.pop(stretch.key, None)
+            if stretch.request and not (is_cancelled or self.config.settings.no_final_text):
+                await self._report(stretch, stretch.request)
+        finally:
+            self._running.discard(stretch)
+            self.attachments.remove(stretch.id)
+
+    def _has_ended(self, stretch: _Stretch, started: float) -> bool:
+        work, transcript, limits = stretch.work, stretch.work.transcript, self.config.limits
+        now = time.monotonic()
+        if now - started > limits.max_turn_duration:
+            self.cancel(stretch.key.__eq__)
+        if work.is_cancelled or not stretch.runtime.is_alive:
+            work.cancel()
+            return True
+        if work.waiting:
+            return False
+        if transcript.has_final_cost or stretch.session.work is not work:
+            return True
+        quiet = limits.idle_timeout if transcript.spec.ends_work_with_cost else _QUIET_SECONDS
+        return not transcript.is_running_a_tool and now - transcript.heard_at > quiet
+
+    async def _book(self, stretch: _Stretch, stop_reason: str) -> None:
+        session = stretch.session
+        measured = session.meter.measure(None, stretch.work.transcript.request_number + 1)
+        self.sessions.save_totals(stretch.key, session)
+        if measured.tokens.total_tokens or measured.cost:
+            used = UsedInTurn(
+                session=session,
+                measured=measured,
+                channel=stretch.request.channel if stretch.request else None,
+                turn_id=stretch.id,
+                stop_reason=stop_reason,
+                request=stretch.request,
+            )
+            await self.spending.book(used)
+
+    async def _report(self, stretch: _Stretch, request: AgentRequest) -> None:
+        chunks = stretch.work.transcript.answer
+        if not (chunks.text or chunks.pictures):
+            return
+        if stretch.work.transcript.calls:  # One of them may have posted it.
+            posted = await self.publisher.posted_since(request.channel, stretch.began[0])
+            if any(x.order >= stretch.began and request.shares_thread_with(x) for x in posted):
+                return
+        await self.publisher.answer(request, await self.attachments.answer_of(stretch.id, chunks))
