@@ -79,9 +79,11 @@ class RuntimeSpec:
     """Whether it sends its cost only when it has done, which ends its work between turns."""
     unlisted_commands: tuple[str, ...] = ()
     error_prefixes: tuple[str, ...] = ()
-    """With these it ends a turn in the ordinary way, and gives an error as its answer."""
-    narrates_tools: bool = False
-    """Whether it sends lines of its own about a running tool as pieces of its answer."""
+    """It ends a failed turn in the ordinary way, with one chunk that starts with one of these."""
+    error_marker: tuple[str, str] | None = None
+    """Or it says so in an update: a dotted path, and its value."""
+    tool_note_prefix: str = ""
+    """With this it sends a line of its own about a tool call as a piece of its answer."""
     mode_prefix: str = ""
     """With this it sends a change of mode as a piece of its answer."""
 
@@ -147,6 +149,7 @@ RUNTIMES = (
         plan_option="collaboration_mode",
         runs_safe_commands=True,
         tool_name_fields=("rawInput.server", "rawInput.tool"),
+        error_marker=("_meta.codex.threadStatus.type", "systemError"),
     ),
     RuntimeSpec(
         id="goose",
@@ -215,7 +218,8 @@ RUNTIMES = (
         # It sends no tool's name, so the harness could not tell its own tools from others.
         mcp_config_arguments=("--additional-mcp-config=@{}", f"--allow-tool={POSTING_SERVER}"),
         token_report=TokenReport.SINCE_START,
-        narrates_tools=True,
+        error_prefixes=("Error: ",),
+        tool_note_prefix="Info: ",
     ),
 )
 UNKNOWN = RuntimeSpec(id="", name="", command=("",), error_prefixes=("Ran into this error:",))

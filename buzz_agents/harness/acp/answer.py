@@ -68,6 +68,11 @@ class AnswerChunks:
         return passages.get(last, "")
 
     @property
+    def is_one_piece(self) -> bool:
+        """A model's words come in several, and a runtime's own in one."""
+        return sum(each[0] == self._passage for each in self._chunks) == 1
+
+    @property
     def is_narration(self) -> bool:
         return self._passage not in self._passages()
 

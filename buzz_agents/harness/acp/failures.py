@@ -1,10 +1,10 @@
 """The ways in which a runtime fails, each in words that are fit to post."""
 
 import re
-from collections.abc import Sequence
 
 from acp import RequestError
 
+from buzz_agents.harness.acp.transcript import Transcript
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
@@ -68,12 +68,16 @@ def reported(error: RequestError) -> RuntimeFailure:
     return _quoting(words)
 
 
-def check_answer(text: str, stop_reason: str, error_prefixes: Sequence[str]) -> None:
-    for prefix in error_prefixes:
-        if text.startswith(prefix):
+def check_answer(transcript: Transcript) -> None:
+    """Raise if a turn that ended in the ordinary way has an error, or nothing, for its answer."""
+    text = transcript.answer.text
+    if transcript.has_error_marker:
+        raise _quoting(text or "an error")
+    for prefix in transcript.spec.error_prefixes:
+        if text.startswith(prefix) and transcript.answer.is_one_piece:
             raise _quoting(text.removeprefix(prefix))
-    if not text and stop_reason in _EARLY_STOPS:
-        raise CutShort(_EARLY_STOPS[stop_reason])
+    if transcript.stop_reason in _EARLY_STOPS and not (text or transcript.answer.pictures):
+        raise CutShort(_EARLY_STOPS[transcript.stop_reason])
 
 
 def with_stop_reason(text: str, reason: str) -> str:

@@ -121,8 +121,8 @@ class AcpSession:
             self.options.take_config(update.config_options)
         elif update.current_mode_id:
             self.options.set_current(OptionKind.MODE, update.current_mode_id)
-        elif prefix and self.options.offers(OptionKind.MODE, update.text.partition(prefix)[2]):
-            self.options.set_current(OptionKind.MODE, update.text.partition(prefix)[2])
+        elif prefix and update.text.startswith(prefix):
+            self.options.set_current(OptionKind.MODE, update.text.removeprefix(prefix))
         else:
             return False
         return True

@@ -63,6 +63,11 @@ class ToolCall:
         return has_list or bool(_TODO_TOOL.search(self.name))
 
     @property
+    def changes_a_file(self) -> bool:
+        """Copilot CLI guesses a kind from the tool's name, so the kind alone does not tell."""
+        return self.kind in ("edit", "delete", "move") and bool(self.locations or self.diffs)
+
+    @property
     def runs_in_background(self) -> bool:
         arguments = self.arguments if isinstance(self.arguments, dict) else {}
         return any(value is True and "background" in name for name, value in arguments.items())
@@ -127,13 +132,15 @@ def _is_quoted(word: str, text: str) -> bool:
     return bool(_INERT_WORD.fullmatch(word)) and shlex.split(word) == [text]
 
 
+def value_at(update: SessionUpdate, path: str) -> Any:
+    value: Any = {"_meta": update.meta, "rawInput": update.raw_input}
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def _name_in(update: SessionUpdate, fields: Sequence[str]) -> str:
-    parts = []
-    for path in fields:
-        value: Any = {"_meta": update.meta, "rawInput": update.raw_input}
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        parts.append(value)
+    parts = [value_at(update, path) for path in fields]
     return "__".join(parts) if all(isinstance(each, str) for each in parts) else ""
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from buzz_agents.config.runtimes import UNKNOWN, RuntimeSpec
 from buzz_agents.harness.acp.answer import AnswerChunks
-from buzz_agents.harness.acp.tool_calls import ToolCall
+from buzz_agents.harness.acp.tool_calls import ToolCall, value_at
 from buzz_core.protocol.agents.observer import SessionUpdate
 
 FROM_THE_MODEL = ("agent_message_chunk", "agent_thought_chunk", "plan", "tool_call")
@@ -26,9 +26,11 @@ class Transcript:
     request_number: int = 0
     """The model is asked again each time that all its calls have ended."""
     has_final_cost: bool = False
+    has_error_marker: bool = False
     stop_reason: str = "error"
     usage: object = None
     goose_run: str | None = None
+    _was_about_a_tool: bool = False
     _running: set[str] = field(default_factory=set)
 
     @property
@@ -39,10 +41,16 @@ class Transcript:
         self.heard_at = time.monotonic()
         self.has_begun |= update.session_update in FROM_THE_MODEL
         if update.session_update == "agent_message_chunk":
-            self.answer.add(update.content, update.message_id)
+            prefix = self.spec.tool_note_prefix
+            if not (prefix and self._was_about_a_tool and update.text.startswith(prefix)):
+                self.answer.add(update.content, update.message_id)
         elif update.tool_call_id:
             self.tool_call(update)
+        else:
+            self._was_about_a_tool = False
         self.has_final_cost |= self.spec.ends_work_with_cost and update.cost is not None
+        if marker := self.spec.error_marker:
+            self.has_error_marker |= value_at(update, marker[0]) == marker[1]
         match update.meta:
             case {"goose": {"activeRunId": run}}:
                 self.goose_run = run
@@ -52,6 +60,7 @@ class Transcript:
     def tool_call(self, update: SessionUpdate) -> ToolCall:
         """Merge an update into what is known of its call, since each may be partial."""
         id_ = update.tool_call_id
+        self._was_about_a_tool = True
         is_new = id_ not in self.calls
         call = self.calls[id_] = self.calls.get(id_, ToolCall()).updated(update, self.spec)
         if update.status == "in_progress":
@@ -66,8 +75,6 @@ class Transcript:
             self.answer.end_paragraph()
         elif is_new and update.session_update != "tool_call_update":
             self.answer.break_passage()
-        elif has_ended and self.spec.narrates_tools:
-            self.answer.discard_passage()
         return call
 
     def mark_asked(self, id_: str) -> None:

@@ -78,6 +78,11 @@ class BackgroundWork:
             self._started_by[key] = request
         session.wake = partial(self._begin, key, runtime, session, request)
 
+    def stop_following(self, key: ConversationKey, session: AcpSession) -> None:
+        """What a cancelled turn still sends is no new work, but an earlier one's may yet come."""
+        if key not in self._started_by:
+            session.wake = None
+
     async def add_late_chunks(self, session: AcpSession, answer: AnswerChunks) -> None:
         """Some runtimes end a turn before they have sent all of its answer."""
         more, first, most = _LATE_SECONDS

@@ -281,10 +281,9 @@ class TurnRunner:
         silence = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
             await prompt.runtime.prompt(session, blocks, work, limits)
-            has_content = transcript.answer.text or ("…" if transcript.answer.pictures else "")
-            failures.check_answer(has_content, transcript.stop_reason, session.spec.error_prefixes)
+            failures.check_answer(transcript)
         except BaseException as error:
-            session.wake = None  # What a cancelled turn still sends is no new work.
+            self.background.stop_following(turn.key, session)
             is_cancelled = isinstance(error, asyncio.CancelledError)
             transcript.stop_reason = "cancelled" if is_cancelled else "error"
             self._after_failure(turn, error, refund)
@@ -337,14 +336,14 @@ class TurnRunner:
         mode = session.options.current(OptionKind.MODE)
         if self.config.limits.never_asks or session.asks_in(mode) is False or session.is_planning:
             return
-        kinds = {
-            "edit",
-            "delete",
-            "move",
-            *([] if session.spec.runs_safe_commands else ["execute"]),
-        }
-        done = (x for x in transcript.calls.values() if x.kind in kinds and x.status == "completed")
-        if call := next((x for x in done if not (x.was_asked or passes_unasked(x))), None):
+        must_ask_to_run = not session.spec.runs_safe_commands
+        unasked = (
+            call
+            for call in transcript.calls.values()
+            if call.status == "completed" and not (call.was_asked or passes_unasked(call))
+            if call.changes_a_file or (call.kind == "execute" and must_ask_to_run)
+        )
+        if call := next(unasked, None):
             session.has_acted_unasked = True
             session.on_change()
             if not self._has_warned_of_unasked:

@@ -49,7 +49,7 @@ async def test_posts_and_delegates_unasked_and_asks_for_the_rest(agent, model):
         for action, allow in (("touch allowed", True), ("touch denied", False)):
             assert (await agent.decide(allow=allow)).action == action
         await agent.wait_until_idle()
-        await until(lambda: len(agent.said(question)) == 2)
+        await until(lambda: len(agent.said(question)) == 2, lambda: f"{agent.said(question)}")
         assert await agent.answer_to(question) == ["By shell: $HOME `x`", "By tool"]
         jobs = JobApi(agent.owner.client.queries)
         (given,) = (await jobs.under(channel, question.id)).values()
@@ -111,8 +111,8 @@ async def test_each_request_is_booked_once_also_after_a_resume(agent, model):
         await agent.answer_to(await agent.ask("once more"))
     third = agent.spent()
     assert (second.tokens, third.tokens) == (6 * TOKENS_PER_REQUEST, 7 * TOKENS_PER_REQUEST)
-    # Claude Code's own figure also has the request with which it names the session.
-    assert 0 < third.cost - second.cost <= first.cost / 5 * 1.01
+    # Not a sixth, since Claude Code's own figure has its requests for a title too.
+    assert 0 < third.cost - second.cost < second.cost / 2
 
 
 @feature("Says why its provider failed")
@@ -181,6 +181,7 @@ async def test_a_plan_is_rejected_and_then_approved(agent, model, name):
         "claude": ("ExitPlanMode", {"plan": plan}),
         "codex": Step(f"<proposed_plan>\n{plan}\n</proposed_plan>"),
     }[name]
+    agent.environment["ENABLE_TOOL_SEARCH"] = "false"  # The mock cannot look for Claude's tool.
     async with agent.running():
         await agent.sessions.choose(*agent.where, OptionKind.MODE, "plan")
         for allow in (False, True):
