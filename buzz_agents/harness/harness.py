@@ -57,9 +57,11 @@ from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.turn.active_turn import ActiveTurn
 from buzz_agents.harness.turn.attachments import Attachments
 from buzz_agents.harness.turn.background import BackgroundWork
-from buzz_agents.harness.turn.runner import ActiveTurn, TurnRunner
+from buzz_agents.harness.turn.progress import TurnProgress
+from buzz_agents.harness.turn.runner import TurnRunner
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_agents.harness.turn.spending import Spending
 from buzz_agents.harness.verification.verifier import Verifier
@@ -143,6 +145,9 @@ class Harness:
             observer=self._observer,
             tasks=self._tasks,
         )
+        self._progress = TurnProgress(
+            config=config, client=client, publisher=self._publisher, observer=self._observer
+        )
         self._runner = TurnRunner(
             config=config,
             client=client,
@@ -153,7 +158,7 @@ class Harness:
             spending=spending,
             attachments=attachments,
             publisher=self._publisher,
-            observer=self._observer,
+            progress=self._progress,
             term=term,
         )
         self._delegation = Delegation(client=client, ledger=ledger, publisher=self._publisher)
@@ -384,7 +389,7 @@ class Harness:
             self._scheduler.turn_returned(turn.scheduled)
 
     async def _prompt_model(self, turn: ActiveTurn) -> None:
-        async with self._runner.showing_progress(turn):
+        async with self._progress.showing(turn):
             prompt = await self._runner.prepare(turn)
             self._ledger.spend(prompt.day, Spend(turns=1))  # First, so a crash is not free.
             for request in turn.requests:

@@ -53,7 +53,7 @@ async def open_session(
         params["systemPrompt"] = text
     session = await _resume(runtime, earlier, totals, params) if earlier else None
     session = session or await _new(runtime, params)
-    session.unsent = [] if "systemPrompt" in params else system_prompt
+    session.system_prompt = [] if "systemPrompt" in params else system_prompt
     await _set_first_mode(runtime, session, config.permissions)
     if config.model:
         await choose(runtime, session, OptionKind.MODEL, config.model)

@@ -53,8 +53,9 @@ class AcpSession:
         self.is_resumed = False
         self.has_lost_context = False
         """Whether it follows a session that could not go on. The next request is told."""
-        self.unsent: list[str] = []
-        """The system prompt, until it has gone with a message."""
+        self.system_prompt: list[str] = []
+        """If the runtime takes none, it goes with a message."""
+        self.is_told_system_prompt = False
         self.turns = 0
         self.commands: tuple[RuntimeCommand, ...] = ()
         self.has_commands = asyncio.Event()

@@ -11,8 +11,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from buzz_agents.config.settings import Permissions
-from buzz_agents.harness.acp.session import Answers
+from buzz_agents.harness.acp.session import AcpSession, Answers
 from buzz_agents.harness.acp.tool_calls import ToolCall
+from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals import unasked
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
@@ -26,6 +27,7 @@ from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol.agents import approvals, questions
 from buzz_core.protocol.agents.approvals import Approval, ApprovalKind, ApprovalStatus
 from buzz_core.protocol.agents.questions import QuestionField
+from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.workflows import WorkflowOrigin
@@ -38,6 +40,11 @@ _APPROVAL_TAG = "approval"
 _READ_IT_FIRST = (
     "Read the request before you allow it: in buzz-tui, or with `buzz --as-me agents approvals`, "
     "which ends with the id that allows it."
+)
+
+_UNASKED = (
+    "My runtime {} without asking, so approvals do not hold it back. My owner can change that "
+    "in the runtime's own settings."
 )
 
 _Posted = tuple[Event | None, Event | None]
@@ -71,6 +78,7 @@ class ApprovalBroker:
         self._owner = self.config.owner or ""
         self._waiting: dict[str, _Waiting] = {}
         """By public id."""
+        self._has_warned_of_unasked = False
         self._told_refusals: deque[tuple[str, str]] = deque(maxlen=100)
 
     def __contains__(self, approval_id: str) -> bool:
@@ -95,6 +103,29 @@ class ApprovalBroker:
             return None
         question = self._new(request, ApprovalKind.QUESTION, title, text or "Please answer this.")
         return await self._put(request, replace(question, fields=tuple(fields)))
+
+    async def report_unasked(
+        self, request: AgentRequest | None, session: AcpSession, transcript: Transcript
+    ) -> None:
+        """Nobody may believe that a runtime asks, once it has acted without asking."""
+        mode = session.options.current(OptionKind.MODE)
+        if self.config.limits.never_asks or session.asks_in(mode) is False or session.is_planning:
+            return
+        must_ask_to_run = not session.spec.runs_safe_commands
+        found = (
+            call
+            for call in transcript.calls.values()
+            if call.status == "completed" and not (call.was_asked or unasked.passes_unasked(call))
+            if call.changes_a_file or (call.kind == "execute" and must_ask_to_run)
+        )
+        if call := next(found, None):
+            session.has_acted_unasked = True
+            session.on_change()
+            if not self._has_warned_of_unasked:
+                self._has_warned_of_unasked = True
+                what = "ran a command" if call.kind == "execute" else "changed a file"
+                log.warning("Its runtime %s without asking.", what)
+                await self.publisher.notify([request] if request else [], _UNASKED.format(what))
 
     async def _permit(
         self, request: AgentRequest | None, call: ToolCall, is_planning: bool

@@ -2,108 +2,48 @@
 
 import asyncio
 import logging
-import uuid
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
-from datetime import date
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.failures import CutShort, ProviderLimit, RuntimeFailure, SessionFailure
 from buzz_agents.harness.acp.pool import Slot
-from buzz_agents.harness.acp.runtime import Block, Runtime, text_blocks
+from buzz_agents.harness.acp.runtime import Runtime, text_blocks
 from buzz_agents.harness.acp.session import AcpSession, Work
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
-from buzz_agents.harness.approvals.unasked import passes_unasked
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
-from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, ConversationKey
+from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest
 from buzz_agents.harness.scheduling.scheduler import MAX_CRASHES
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.turn import hooks
+from buzz_agents.harness.turn.active_turn import ActiveTurn, PreparedPrompt, SentPrompt
 from buzz_agents.harness.turn.attachments import Attachments
 from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_agents.harness.turn.core_memory import CoreMemory
+from buzz_agents.harness.turn.progress import TurnProgress
 from buzz_agents.harness.turn.prompt import PromptBuilder
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_agents.harness.turn.spending import Spending, UsedInTurn
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.protocol import tags
-from buzz_core.protocol.agents import observer as frames
 from buzz_core.protocol.agents.directory import OwnerCommand
-from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.agents.usage import Spend
-from buzz_core.protocol.chat import presence
-from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
 
+_FORGETTING_COMMANDS = ("/compact", "/compress", "/clear")
 _NEW_SESSION = "I am in a new session, so of this channel I know only what is in front of me."
-_UNASKED = (
-    "My runtime {} without asking, so approvals do not hold it back. My owner can change that "
-    "in the runtime's own settings."
-)
-
-
-@dataclass(eq=False)
-class ActiveTurn:
-    """A scheduled turn, with what it holds while it runs."""
-
-    scheduled: ScheduledTurn
-    channel: Channel | None
-    """A heartbeat has none."""
-    slot: Slot
-    id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    began: tags.Order = field(default_factory=tags.next_timestamp)
-    session_id: str | None = None
-    bookings: list[asyncio.Future[Spend]] = field(default_factory=list)
-    work: asyncio.Task[bool] | None = None
-    prompted: "_Prompted | None" = None
-    is_over: asyncio.Event = field(default_factory=asyncio.Event)
-
-    @property
-    def key(self) -> ConversationKey:
-        return self.scheduled.key
-
-    @property
-    def requests(self) -> list[AgentRequest]:
-        """Steering adds to these, and a deletion takes from them, at any await."""
-        return self.scheduled.requests
-
-    async def spend(self) -> Spend:
-        """Wait until what it has used is booked, which may take a look at the prices."""
-        return sum([await asyncio.shield(each) for each in self.bookings], Spend())
-
-    def cancel(self) -> None:
-        if self.work:
-            self.work.cancel()
-
-
-@dataclass(frozen=True)
-class PreparedPrompt:
-    runtime: Runtime
-    session: AcpSession
-    blocks: list[Block]
-    command: str | None = None
-    """One of the runtime's own /commands, which is then the only block."""
-    day: date = field(default_factory=date.today)
-    """The day whose budget it counts toward."""
-
-
-class _Prompted(NamedTuple):
-    prompt: PreparedPrompt
-    transcript: Transcript
 
 
 @dataclass(kw_only=True)
@@ -117,12 +57,11 @@ class TurnRunner:
     spending: Spending
     attachments: Attachments
     publisher: Publisher
-    observer: Observer
+    progress: TurnProgress
     term: LeaseTerm
 
     def __post_init__(self) -> None:
         self._memory = CoreMemory(self.config, self.client.http)
-        self._has_warned_of_unasked = False
         self.attachments.remove()  # What a killed harness has left.
 
     def begin(self, scheduled: ScheduledTurn, slot: Slot) -> ActiveTurn:
@@ -130,28 +69,6 @@ class TurnRunner:
         conversations = self.client.state.conversations
         channel = None if key == HEARTBEAT else conversations[key.channel].channel
         return ActiveTurn(scheduled, channel, slot)
-
-    @asynccontextmanager
-    async def showing_progress(self, turn: ActiveTurn) -> AsyncIterator[None]:
-        """Show the agent as typing, and send the turn's start and end to its owner."""
-        ids = [request.id for request in turn.requests]
-        source = "channel" if turn.channel else "heartbeat"
-        self._observe(turn, frames.TURN_STARTED, {"source": source, "triggeringEventIds": ids})
-        loops = [
-            asyncio.create_task(x)
-            for x in (self._show_typing(turn), self._send_liveness_frames(turn))
-        ]
-        try:
-            yield
-        except BaseException as error:
-            outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
-            details = {"outcome": outcome, "error": str(error) or outcome}
-            self._observe(turn, frames.TURN_ERROR, details)
-            raise
-        finally:
-            for task in loops:
-                task.cancel()
-        self._observe(turn, frames.TURN_COMPLETED, {})
 
     async def prepare(self, turn: ActiveTurn) -> PreparedPrompt:
         """Run the hooks, get a runtime and a session, and write the prompt."""
@@ -184,6 +101,7 @@ class TurnRunner:
     async def send(self, turn: ActiveTurn, prompt: PreparedPrompt) -> None:
         """Run the prompt, or raise why it has no answer. The turn has been counted."""
         await self._send(turn, prompt, refund=Spend(turns=-1))
+        self.sessions.forget_replaced(turn.key)
 
     async def answer(self, turn: ActiveTurn) -> Answer:
         """Return what the model ended the turn with."""
@@ -217,10 +135,15 @@ class TurnRunner:
         is_last_try = any(each.crashes == MAX_CRASHES - 1 for each in turn.requests)
         if is_last_try and self.ledger.session_of(turn.key):  # The session may be what crashes it.
             self.sessions.end(turn.key)
-        runtime, session = await self.sessions.open(turn.key, turn.slot, partial(self._watch, turn))
+        runtime, session = await self.sessions.open(
+            turn.key, turn.slot, partial(self.progress.watch, turn)
+        )
         turn.session_id = session.id
+        turn.has_old_session = bool(session.turns) or session.is_resumed
         if not session.turns:
-            self._observe(turn, "session_resolved", {"isNewSession": not session.is_resumed})
+            self.progress.observe(
+                turn, "session_resolved", {"isNewSession": not session.is_resumed}
+            )
         if session.has_lost_context:
             session.has_lost_context = False
             self.ledger.save_session(turn.key, None)
@@ -258,7 +181,7 @@ class TurnRunner:
     async def _send(self, turn: ActiveTurn, prompt: PreparedPrompt, refund: Spend) -> None:
         """`refund` is given back if the provider turns the prompt away at no cost."""
         session, transcript = prompt.session, Transcript(prompt.session.spec)
-        turn.prompted = _Prompted(prompt, transcript)
+        turn.prompted = SentPrompt(prompt, transcript)
         prompted = list(turn.requests)
 
         def asker() -> AgentRequest | None:
@@ -273,10 +196,11 @@ class TurnRunner:
             transcript,
             permit,
             lambda text, fields: self.approvals.ask(asker(), text, fields),
-            partial(self._watch, turn),
+            partial(self.progress.watch, turn),
         )
         # A runtime takes a command only if nothing comes with it.
-        blocks = prompt.blocks if prompt.command else text_blocks(session.unsent) + prompt.blocks
+        is_alone = prompt.command or session.is_told_system_prompt
+        blocks = prompt.blocks if is_alone else text_blocks(session.system_prompt) + prompt.blocks
         limits = (self.config.limits.idle_timeout, self.config.limits.max_turn_duration)
         silence = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
@@ -293,10 +217,12 @@ class TurnRunner:
         used = self._measure(turn, asker())
         self.background.follow(turn.key, prompt.runtime, session, asker(), transcript)
         if not prompt.command:
-            session.unsent = []
+            session.is_told_system_prompt = True
+        elif prompt.command.split()[0] in _FORGETTING_COMMANDS:
+            session.is_told_system_prompt = False
         self.sessions.prompt_succeeded(turn.key, session, transcript.stop_reason)
         turn.bookings.append(self.spending.book(used))
-        await self._warn_of_unasked(turn, session, transcript)
+        await self.approvals.report_unasked(asker(), session, transcript)
 
     def _after_failure(self, turn: ActiveTurn, error: BaseException, refund: Spend) -> None:
         """Book what was used. If another session may do better, replace this one and say so."""
@@ -305,8 +231,7 @@ class TurnRunner:
         session = prompt.session
         used = self._measure(turn, None)
         self.sessions.save_totals(turn.key, session)
-        has_worked = session.turns or session.is_resumed
-        is_replaced = has_worked and type(error) is RuntimeFailure and not prompt.command
+        is_replaced = turn.has_old_session and type(error) is RuntimeFailure and not prompt.command
         is_free = not (transcript.calls or used.measured.tokens.total_tokens or used.measured.cost)
         if is_free and (is_replaced or isinstance(error, ProviderLimit)):
             self.ledger.spend(prompt.day, refund)
@@ -315,8 +240,10 @@ class TurnRunner:
         if is_replaced:
             self.sessions.replace(turn.key, session)
             raise SessionFailure(str(error)) from None
-        if not session.turns:
-            self.sessions.first_prompt_failed(turn.key)
+        if not turn.has_old_session:
+            self.sessions.first_turn_failed(
+                turn.key, session, is_cancelled=transcript.stop_reason == "cancelled"
+            )
 
     def _measure(self, turn: ActiveTurn, request: AgentRequest | None) -> UsedInTurn:
         assert turn.prompted
@@ -330,28 +257,6 @@ class TurnRunner:
             request=request,
         )
 
-    async def _warn_of_unasked(
-        self, turn: ActiveTurn, session: AcpSession, transcript: Transcript
-    ) -> None:
-        mode = session.options.current(OptionKind.MODE)
-        if self.config.limits.never_asks or session.asks_in(mode) is False or session.is_planning:
-            return
-        must_ask_to_run = not session.spec.runs_safe_commands
-        unasked = (
-            call
-            for call in transcript.calls.values()
-            if call.status == "completed" and not (call.was_asked or passes_unasked(call))
-            if call.changes_a_file or (call.kind == "execute" and must_ask_to_run)
-        )
-        if call := next(unasked, None):
-            session.has_acted_unasked = True
-            session.on_change()
-            if not self._has_warned_of_unasked:
-                self._has_warned_of_unasked = True
-                what = "ran a command" if call.kind == "execute" else "changed a file"
-                log.warning("Its runtime %s without asking.", what)
-                await self.publisher.notify(turn.requests[-1:], _UNASKED.format(what))
-
     async def _mention_silence(self, turn: ActiveTurn, transcript: Transcript) -> None:
         """Claude Code retries a refused call for three minutes, and tells nobody."""
         seconds = self.config.settings.silence_notice
@@ -363,31 +268,6 @@ class TurnRunner:
                 "or refusing it. I am still waiting."
             )
             await self.publisher.notice(asking, why)
-
-    async def _show_typing(self, turn: ActiveTurn) -> None:
-        while turn.requests and not self.config.settings.no_typing:
-            if not self.publisher.is_behind:
-                last = turn.requests[-1]
-                await self.client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
-            await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
-
-    async def _send_liveness_frames(self, turn: ActiveTurn) -> None:
-        while self.config.settings.turn_liveness_secs:
-            await asyncio.sleep(self.config.settings.turn_liveness_secs)
-            self._observe(turn, "turn_liveness", {})
-
-    def _watch(self, turn: ActiveTurn, is_incoming: bool, message: object) -> None:
-        self._observe(turn, frames.READ if is_incoming else frames.WRITE, message)
-
-    def _observe(self, turn: ActiveTurn, kind: str, payload: object) -> None:
-        self.observer.tell(
-            kind,
-            payload,
-            agent_index=turn.slot.index,
-            channel_id=turn.channel.id if turn.channel else None,
-            session_id=turn.session_id,
-            turn_id=turn.id,
-        )
 
 
 async def _is_offered(command: str, session: AcpSession) -> bool:

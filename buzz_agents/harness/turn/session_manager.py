@@ -121,7 +121,6 @@ class SessionManager:
 
     def prompt_succeeded(self, key: ConversationKey, session: AcpSession, stop_reason: str) -> None:
         session.turns += 1
-        self._replaced.pop(key, None)
         if stop_reason in _FULL or session.turns == self.config.settings.max_turns_per_session:
             self.end(key)
         else:
@@ -140,10 +139,19 @@ class SessionManager:
         self.pool.drop_session(key)
         self.ledger.save_session(key, None)
 
-    def first_prompt_failed(self, key: ConversationKey) -> None:
-        self.pool.drop_session(key)  # Ending the turn's processes may have ended its MCP servers.
-        if replaced := self._replaced.pop(key, None):
+    def forget_replaced(self, key: ConversationKey) -> None:
+        self._replaced.pop(key, None)
+
+    def first_turn_failed(
+        self, key: ConversationKey, session: AcpSession, *, is_cancelled: bool
+    ) -> None:
+        """If a new session fails too, the one that it replaced was not at fault, and comes back."""
+        replaced = self._replaced.pop(key, None)
+        if replaced and not is_cancelled:
+            self.pool.drop_session(key)
             self.ledger.save_session(key, *replaced)
+        elif not session.turns:  # Ending the turn's processes may have ended its MCP servers.
+            self.pool.drop_session(key)
 
     def rotate(self, channel: str) -> None:
         self._replaced = {key: x for key, x in self._replaced.items() if key.channel != channel}

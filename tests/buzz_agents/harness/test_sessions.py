@@ -45,8 +45,9 @@ async def test_a_session_that_cannot_go_on_is_replaced_and_the_request_tried_aga
     assert scout.spent().turns == 3
 
 
-async def test_a_failure_that_a_new_session_shares_does_not_cost_the_old_one(enrolled):
-    async with enrolled.running(command=LOADS):
+@pytest.mark.parametrize("initial", ["", "Warm up."])
+async def test_a_failure_that_a_new_session_shares_does_not_cost_the_old_one(enrolled, initial):
+    async with enrolled.running(f"--initial-message={initial}", command=LOADS):
         first = await session_of(enrolled)
         _, failure = await enrolled.answer_to(await enrolled.ask("fail the provider is down"))
         assert failure.startswith("I could not answer")
@@ -118,6 +119,7 @@ async def test_a_command_goes_alone_and_an_unknown_one_costs_nothing(scout):
     (refusal,) = await scout.answer_to(await scout.ask("/context"))
     assert "no command /context. It has: /compact" in refusal and len(scout.prompts) == 2
     assert await scout.answer_to(await scout.ask("/tmp is full")) == ["You said: /tmp is full"]
+    assert "Watch the builds." in scout.prompts[-1], "the summary may have lost it"
 
 
 async def test_the_owner_answers_a_question_and_approves_a_plan(scout):
