@@ -273,6 +273,7 @@ class Harness:
                 self._scheduler.edit(message_id, author, text)
             case MessageDeletion() as deletion:
                 self._scheduler.withdraw(deletion.deletes)
+                self._background.withdraw(deletion.deletes)
             case JobEnding(event):
                 self._end_job(event)
             case UnverifiedPost() | EditedMention():
@@ -477,7 +478,8 @@ class Harness:
         while True:
             match await queue.get():
                 case notifications.FrameArrived(frame):
-                    self._owner_controls.obey(frame)
+                    if self._owner_controls.obey(frame):
+                        self._idle.note_activity()
                 case notifications.ChannelsChanged():
                     self._forget_lost_channels()
                     self._reactions.retry_deferred()

@@ -9,8 +9,10 @@ from datetime import date
 from pathlib import Path
 
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity
 from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.workspace import Workspace
 from buzz_core.local.files import agent_folder, home
 from buzz_core.protocol.agents import directory
@@ -124,6 +126,10 @@ class Scout:
         """Ask it something, and have its runtime follow these steps."""
         (self.folder / "play.json").write_text(json.dumps(steps))
         return await self.ask("play", thread_root)
+
+    async def post_as_agent(self, text, question):
+        async with HttpClient(self.owner.relay, self.identity) as http:
+            await Queries(http).send(self.channel.id, text, reply_to=question.id)
 
     async def busy(self, how="hang", thread_root=None):
         count = len(self.prompts)

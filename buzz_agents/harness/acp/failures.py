@@ -11,11 +11,14 @@ from buzz_core.text import one_line
 _AUTH_REQUIRED = -32000
 _NO_SUCH_METHOD = -32601
 _LIMIT = re.compile(
-    r"\b(429|529)\b|rate.?limit|quota|overloaded|usage.?limit|too many requests|credit balance"
-    r"|(hit|reached) your \w* ?limit|limit reached",
+    r"(?<![\w,.])(429|529)(?!\w|[,.]\d)|rate.?limit|quota|overloaded|usage.?limit"
+    r"|too many requests|credit balance|(hit|reached) your \w* ?limit|limit reached",
     re.IGNORECASE,
 )
-_BAD_KEY = re.compile(r"\b401\b|authentication.(failed|error)|invalid.api.key", re.IGNORECASE)
+_FULL_CONTEXT = re.compile(r"context.(limit|window|length)|prompt is too long", re.IGNORECASE)
+_BAD_KEY = re.compile(
+    r"(?<![\w,.])401(?!\w|[,.]\d)|authentication.(failed|error)|invalid.api.key", re.IGNORECASE
+)
 _SIGN_IN = "Sign in to it, or set its API key and restart me."
 _EARLY_STOPS = {
     "refusal": "my model refused to go on.",
@@ -88,7 +91,7 @@ def with_stop_reason(text: str, reason: str) -> str:
 
 def _quoting(words: str) -> RuntimeFailure:
     quoted = f"my runtime reported “{one_line(words, 400)}”."
-    if _LIMIT.search(words):
+    if _LIMIT.search(words) and not _FULL_CONTEXT.search(words):  # Waiting does not empty that.
         return ProviderLimit(quoted)
     if _BAD_KEY.search(words):
         return NotSignedIn(quoted if "Check the key" in words else f"{quoted} {_SIGN_IN}")

@@ -51,6 +51,7 @@ class SessionMeter:
     _output: int = 0
     _cost: float | None = None
     _since_start: Tokens = field(default_factory=Tokens)
+    _last_size: int = 0
     _sizes: dict[int, int] = field(default_factory=dict)
     """The size of each of the turn's requests to the model, by its number."""
 
@@ -69,29 +70,31 @@ class SessionMeter:
             output = update.accumulated_output_tokens
             self._output = output if output and _is_plausible(output) else 0
         if request_number is not None and update.used and _is_plausible(update.used):
-            self._sizes[request_number] = update.used
+            self._sizes[request_number] = self._last_size = update.used
 
     def start_from_here(self) -> None:
         """Totals that come before the model is asked anything are those of earlier turns."""
         if self.is_resumed and (self._input is not None or self._cost is not None):
             self._book(0)
 
-    def measure(self, usage: object, requests: int) -> Measured:
-        """`usage` is from the answer to the prompt, if there was one."""
+    def measure(self, usage: object, requests: int, *, is_cut: bool = False) -> Measured:
+        """`usage` is from the answer to the prompt, if there was one. A turn that `is_cut` short
+        may report nothing, though the model has worked.
+        """
         reported = convert_payload(usage, Tokens)
         if reported and not all(map(_is_plausible, reported.counts())):
             reported = None
-        tokens, are_estimated = self._tokens(reported, requests)
+        tokens, are_estimated = self._tokens(reported, requests, is_cut)
         cost = self._cost_of(tokens)
         self._book(tokens.total_tokens)
         return Measured(tokens, are_estimated, cost)
 
-    def _tokens(self, reported: Tokens | None, requests: int) -> tuple[Tokens, bool]:
+    def _tokens(self, reported: Tokens | None, requests: int, is_cut: bool) -> tuple[Tokens, bool]:
         if self.report is TokenReport.SINCE_START:  # A turn without a report counts in the next.
             before, self._since_start = self._since_start, reported or self._since_start
             pairs = zip(self._since_start.counts(), before.counts(), strict=True)
             return Tokens(*(_increase(now, then) for now, then in pairs)), False
-        if reported and self.report is TokenReport.TURN:
+        if reported and self.report is TokenReport.TURN and (reported.total_tokens or not is_cut):
             return reported, False
         if self._input is not None and self.is_known:
             booked = self.booked
@@ -99,9 +102,9 @@ class SessionMeter:
             read = self._input - (0 if has_restarted else booked.input_tokens)
             written = max(self._output - (0 if has_restarted else booked.output_tokens), 0)
             return Tokens(read + written, read, written), False
-        if reported:
+        if reported and reported.total_tokens:
             return Tokens(*(count * requests for count in reported.counts())), requests > 1
-        last = self._sizes[max(self._sizes)] if self._sizes else 0
+        last = self._last_size if self._sizes or is_cut else 0
         total = sum(self._sizes.get(number, last) for number in range(requests))
         return Tokens(total, total), total > 0
 

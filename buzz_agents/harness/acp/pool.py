@@ -30,6 +30,11 @@ class Slot:
     def has(self, key: ConversationKey) -> bool:
         return key in self.sessions or key == self.opening
 
+    def is_needed_by_others(self, key: ConversationKey) -> bool:
+        """A session that had to move to another process would lose its background commands."""
+        needing = {x for x, each in self.sessions.items() if each.background_askers or each.work}
+        return bool(needing) and key not in needing
+
 
 @dataclass(kw_only=True)
 class RuntimePool:
@@ -63,7 +68,14 @@ class RuntimePool:
         """Prefer the process that has the conversation's session, and then one that is running."""
         free = (slot for slot in self._slots if slot.lent_to is None)
         return min(
-            free, key=lambda x: (not x.has(key), not x.runtime, len(x.sessions)), default=None
+            free,
+            key=lambda x: (
+                x.is_needed_by_others(key),
+                not x.has(key),
+                not x.runtime,
+                len(x.sessions),
+            ),
+            default=None,
         )
 
     def is_lent_to(self, key: ConversationKey) -> bool:
@@ -106,7 +118,7 @@ class RuntimePool:
         return runtime
 
     async def stop(self, *, even_if_busy: bool = False) -> None:
-        slots = [slot for slot in self._slots if even_if_busy or slot.lent_to is None]
+        slots = [slot for slot in self._slots if even_if_busy or not (slot.lent_to or slot.opening)]
         await asyncio.gather(*map(self._stop_runtime, slots))
 
     async def _stop_runtime(self, slot: Slot) -> None:

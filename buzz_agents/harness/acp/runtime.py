@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -168,6 +169,8 @@ class Runtime:
         finally:
             work.cancel()
             if not answer.done():
+                work.transcript.is_cancelled = True
+                answer.add_done_callback(partial(_take_usage, work))
                 await _run_to_completion(self._cancel(session.id, answer, before))
             self._prompted = session.work = None
 
@@ -296,6 +299,7 @@ class Runtime:
         transcript, id_ = work.transcript, update.tool_call_id
         transcript.tool_call(update)
         transcript.mark_asked(id_)
+        asked = transcript.calls[id_]
 
         async def permit() -> bool:
             deadline = time.monotonic() + _ARGUMENTS_SECONDS
@@ -305,12 +309,19 @@ class Runtime:
                 and time.monotonic() < deadline
             ):
                 await asyncio.sleep(0.01)
-            return await work.permit(transcript.calls[id_])
+            return await work.permit(transcript.calls[id_] if self.spec.asks_early else asked)
 
         is_allowed = await _owners_decision(work, permit())
         if not is_allowed:  # Not every runtime says that a refused call has ended.
-            transcript.tool_call(SessionUpdate(tool_call_id=id_, status="failed"))
+            transcript.tool_call(
+                SessionUpdate("tool_call_update", tool_call_id=id_, status="failed")
+            )
         return None if is_allowed is None else "allow_once" if is_allowed else "reject_once"
+
+
+def _take_usage(work: Work, answer: "asyncio.Future[Any]") -> None:
+    if not answer.cancelled() and answer.exception() is None:
+        work.transcript.finish(answer.result())
 
 
 async def _owners_decision(work: Work, deciding: Awaitable[T]) -> T | None:

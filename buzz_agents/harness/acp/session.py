@@ -12,6 +12,7 @@ from buzz_agents.harness.acp.metering import SessionMeter
 from buzz_agents.harness.acp.options import SessionOptions
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import FROM_THE_MODEL, Transcript
+from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
 from buzz_core.protocol.agents.questions import AnswerValue, QuestionField
 from buzz_core.protocol.agents.sessions import OptionKind, RuntimeCommand
@@ -62,6 +63,8 @@ class AcpSession:
         self._commands_due = asyncio.get_running_loop().time() + _COMMANDS_SECONDS
         self.context_used = self.context_size = 0
         self.has_acted_unasked = False
+        self.background_askers: list[AgentRequest] = []
+        """Whose turns started a background command that has not been reported on."""
         self.work: Work | None = None
         self.wake: Callable[[], Work] | None = None
         """Gives the `Work` for what the runtime starts by itself."""

@@ -30,6 +30,9 @@ class Transcript:
     stop_reason: str = "error"
     usage: object = None
     goose_run: str | None = None
+    is_cancelled: bool = False
+    _shared_ids: set[str] = field(default_factory=set)
+    """Those of several calls at once. A request for permission is then read by itself."""
     _was_about_a_tool: bool = False
     _running: set[str] = field(default_factory=set)
 
@@ -61,6 +64,7 @@ class Transcript:
         """Merge an update into what is known of its call, since each may be partial."""
         id_ = update.tool_call_id
         self._was_about_a_tool = True
+        self._forget_call_with_same_id(update)
         is_new = id_ not in self.calls
         call = self.calls[id_] = self.calls.get(id_, ToolCall()).updated(update, self.spec)
         if update.status == "in_progress":
@@ -68,7 +72,7 @@ class Transcript:
         has_ended = update.status in _ENDED and id_ in self._running
         if has_ended:
             self._running.remove(id_)
-            self.request_number += 0 if self._running else 1
+            self.request_number += 0 if self._running or self.is_cancelled else 1
         elif is_new and update.status not in _ENDED:
             self._running.add(id_)
         if call.is_bookkeeping:
@@ -76,6 +80,21 @@ class Transcript:
         elif is_new and update.session_update != "tool_call_update":
             self.answer.break_passage()
         return call
+
+    def _forget_call_with_same_id(self, update: SessionUpdate) -> None:
+        """Some models reuse ids. A call must not be judged by another's name or arguments."""
+        id_, is_request = update.tool_call_id, not update.session_update
+        earlier = self.calls.get(id_)
+        if earlier is None or not (is_request or update.session_update == "tool_call"):
+            return
+        has_ended = earlier.status in _ENDED
+        is_another = earlier.arguments and update.raw_input not in (None, earlier.arguments)
+        if not has_ended and is_another and not is_request:
+            self._shared_ids.add(id_)
+        if (has_ended and update.status not in _ENDED) or id_ in self._shared_ids:
+            self.calls[f"{id_} {len(self.calls)}"] = earlier
+            del self.calls[id_]
+            self.started.discard(id_)
 
     def mark_asked(self, id_: str) -> None:
         self.calls[id_] = replace(self.calls[id_], was_asked=True)

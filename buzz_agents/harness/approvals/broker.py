@@ -104,7 +104,7 @@ class ApprovalBroker:
         question = self._new(request, ApprovalKind.QUESTION, title, text or "Please answer this.")
         return await self._put(request, replace(question, fields=tuple(fields)))
 
-    async def report_unasked(
+    def report_unasked(
         self, request: AgentRequest | None, session: AcpSession, transcript: Transcript
     ) -> None:
         """Nobody may believe that a runtime asks, once it has acted without asking."""
@@ -125,7 +125,8 @@ class ApprovalBroker:
                 self._has_warned_of_unasked = True
                 what = "ran a command" if call.kind == "execute" else "changed a file"
                 log.warning("Its runtime %s without asking.", what)
-                await self.publisher.notify([request] if request else [], _UNASKED.format(what))
+                told = [request] if request else []
+                self.tasks.spawn(self.publisher.notify(told, _UNASKED.format(what)))
 
     async def _permit(
         self, request: AgentRequest | None, call: ToolCall, is_planning: bool

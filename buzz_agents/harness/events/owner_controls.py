@@ -44,15 +44,15 @@ class OwnerControls:
         self._paths = ProjectPaths(self.config.workdir)
         self._one_change_at_a_time = asyncio.Lock()
 
-    def obey(self, frame: Event) -> None:
-        """A frame that asks for a report needs nothing here: one follows every frame."""
+    def obey(self, frame: Event) -> bool:
+        """Return whether it uses a runtime. One that asks for a report needs nothing here."""
         earliest = max(self._started_at, time.time() - FRAME_DRIFT_SECONDS)
         is_fresh = frame.created_at >= earliest and frame.id not in self.ledger
         if frame.pubkey != self.config.owner or not is_fresh:
-            return
+            return False
         control = nip44.decrypt_json(frame, self.config.identity.keys, OwnerControl)
         if not control or control.type not in _KNOWN or not (channel := control.channel_id):
-            return
+            return False
         if control.type not in _READING:
             self.ledger.mark_handled([frame.id])
         result = ControlResult(control.type, "done", control.request_id)
@@ -61,6 +61,7 @@ class OwnerControls:
             self.tasks.spawn(self.observer.reply(channel, replace(result, status=status)))
         else:
             self.tasks.spawn(self._reply(control, channel, result))
+        return control.may_start
 
     async def _reply(self, control: OwnerControl, channel: str, result: ControlResult) -> None:
         try:

@@ -44,6 +44,7 @@ class ActiveTurn:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     began: tags.Order = field(default_factory=tags.next_timestamp)
     session_id: str | None = None
+    needs_closing_text: bool = False
     has_old_session: bool = False
     """Whether its session had worked before it, so that a new one might do better."""
     bookings: list[asyncio.Future[Spend]] = field(default_factory=list)

@@ -5,6 +5,7 @@ there, and what it uses is booked.
 """
 
 import asyncio
+import math
 import time
 import uuid
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from buzz_core.protocol import tags
 from buzz_core.protocol.agents import observer as frames
 
 _POLL_SECONDS = 0.05
+_MAX_ASKERS = 20
 _QUIET_SECONDS = 3
 """ACP does not say when such work ends, so this much silence does."""
 _LATE_SECONDS = (0.15, 1, 5)
@@ -42,6 +44,7 @@ class _Stretch:
     request: AgentRequest | None
     work: Work
     id: str
+    started: float = field(default_factory=time.monotonic)
     began: tags.Order = field(default_factory=tags.next_timestamp)
 
 
@@ -58,8 +61,9 @@ class BackgroundWork:
 
     def __post_init__(self) -> None:
         self._running: set[_Stretch] = set()
-        self._started_by: dict[ConversationKey, AgentRequest] = {}
-        """Whose background command is still to be heard of."""
+        self._latest: dict[ConversationKey, tuple[AcpSession, AgentRequest]] = {}
+        self._answered_at: dict[ConversationKey, float] = {}
+        """When a turn ended whose model had posted its own answer."""
 
     @property
     def is_busy(self) -> bool:
@@ -75,13 +79,29 @@ class BackgroundWork:
     ) -> None:
         """Call when a turn has ended. What the runtime does next is for this request's thread."""
         if request and any(call.runs_in_background for call in transcript.calls.values()):
-            self._started_by[key] = request
+            session.background_askers = [*session.background_askers, request][-_MAX_ASKERS:]
+        if request:
+            self._latest[key] = (session, request)
         session.wake = partial(self._begin, key, runtime, session, request)
 
-    def stop_following(self, key: ConversationKey, session: AcpSession) -> None:
+    def stop_following(self, session: AcpSession) -> None:
         """What a cancelled turn still sends is no new work, but an earlier one's may yet come."""
-        if key not in self._started_by:
+        if not session.background_askers:
             session.wake = None
+
+    async def wait_for_other_threads(self, key: ConversationKey, request: AgentRequest) -> None:
+        """A turn takes all that its session sends, so another thread's report must come first."""
+        while any(
+            x.key == key
+            and x.work.transcript.has_begun
+            and x.request
+            and x.request.answer_thread != request.answer_thread
+            for x in self._running
+        ):
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def drop_late_chunks(self, key: ConversationKey) -> None:
+        self._answered_at[key] = time.monotonic()
 
     async def add_late_chunks(self, session: AcpSession, answer: AnswerChunks) -> None:
         """Some runtimes end a turn before they have sent all of its answer."""
@@ -101,9 +121,29 @@ class BackgroundWork:
         """Return whether there was any such work."""
         stretches = [x for x in self._running if matches(x.key) and not x.work.is_cancelled]
         for stretch in stretches:
-            stretch.work.cancel()
-            self.tasks.spawn(stretch.runtime.interrupt(stretch.session.id))
+            self._cancel(stretch)
         return any(each.work.transcript.calls for each in stretches)
+
+    def withdraw(self, is_deleted: Callable[[AgentRequest], bool]) -> None:
+        """Nothing more is asked or posted in the name of a request that is deleted."""
+        for stretch in list(self._running):
+            if stretch.request and is_deleted(stretch.request):
+                self._cancel(stretch)
+        for key, (session, request) in list(self._latest.items()):
+            if any(map(is_deleted, (request, *session.background_askers))):
+                session.background_askers = [
+                    x for x in session.background_askers if not is_deleted(x)
+                ]
+                self.stop_following(session)
+            if is_deleted(request):
+                del self._latest[key]
+
+    def _cancel(self, stretch: _Stretch) -> None:
+        stretch.work.cancel()
+        stretch.session.wake = None
+        stretch.session.background_askers.clear()
+        if stretch.session.work is stretch.work:  # Else it would cancel a turn.
+            self.tasks.spawn(stretch.runtime.interrupt(stretch.session.id))
 
     def _begin(
         self,
@@ -112,7 +152,7 @@ class BackgroundWork:
         session: AcpSession,
         latest: AgentRequest | None,
     ) -> Work:
-        request = self._started_by.get(key, latest)
+        request = session.background_askers[-1] if session.background_askers else latest
         id_ = str(uuid.uuid4())
         channel = request.channel if request else None
         tell = partial(self.observer.tell, channel_id=channel, session_id=session.id, turn_id=id_)
@@ -134,26 +174,35 @@ class BackgroundWork:
     async def _finish(self, stretch: _Stretch) -> None:
         session, transcript = stretch.session, stretch.work.transcript
         try:
-            started = time.monotonic()
-            while not self._has_ended(stretch, started):
+            while not self._has_ended(stretch):
                 await asyncio.sleep(_POLL_SECONDS)
             is_cancelled = stretch.work.is_cancelled
             if session.work is stretch.work:  # Else a turn has begun, and counts it with its own.
                 session.work = None
                 await self._book(stretch, "cancelled" if is_cancelled else "end_turn")
-            if transcript.answer.text or transcript.calls:
-                self._started_by.pop(stretch.key, None)
+            self.approvals.report_unasked(stretch.request, session, transcript)
+            is_report = bool(transcript.calls) or transcript.has_final_cost
+            delay = stretch.started - self._answered_at.get(stretch.key, -math.inf)
+            if not is_report and delay < _LATE_SECONDS[1]:  # The closing text of that turn.
+                return
+            has_more = any(call.runs_in_background for call in transcript.calls.values())
+            if (
+                stretch.request in session.background_askers
+                and (is_report or transcript.answer.text)
+                and not has_more
+            ):
+                session.background_askers.remove(stretch.request)
             if stretch.request and not (is_cancelled or self.config.settings.no_final_text):
                 await self._report(stretch, stretch.request)
         finally:
             self._running.discard(stretch)
             self.attachments.remove(stretch.id)
 
-    def _has_ended(self, stretch: _Stretch, started: float) -> bool:
+    def _has_ended(self, stretch: _Stretch) -> bool:
         work, transcript, limits = stretch.work, stretch.work.transcript, self.config.limits
         now = time.monotonic()
-        if now - started > limits.max_turn_duration:
-            self.cancel(stretch.key.__eq__)
+        if now - stretch.started > limits.max_turn_duration:
+            self._cancel(stretch)
         if work.is_cancelled or not stretch.runtime.is_alive:
             work.cancel()
             return True

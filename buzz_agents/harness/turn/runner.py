@@ -75,6 +75,8 @@ class TurnRunner:
         for request in turn.requests:
             if not request.prompted_at:
                 await hooks.run(self.config, "on_message", request.text)
+        if turn.requests:
+            await self.background.wait_for_other_threads(turn.key, turn.requests[-1])
         runtime, session = await self._open_session(turn)
         builder = self._builder(is_built_in=runtime.is_built_in and len(turn.requests) == 1)
         prompts = self.config.prompts
@@ -107,6 +109,7 @@ class TurnRunner:
         """Return what the model ended the turn with."""
         assert turn.prompted, "`send` has returned"
         prompt, transcript = turn.prompted
+        turn.needs_closing_text = True
         await self.background.add_late_chunks(prompt.session, transcript.answer)
         answer = await self.attachments.answer_of(turn.id, transcript.answer)
         if prompt.command and not answer:
@@ -124,6 +127,8 @@ class TurnRunner:
 
     def end(self, turn: ActiveTurn) -> None:
         turn.slot.lent_to = None
+        if not turn.needs_closing_text:
+            self.background.drop_late_chunks(turn.key)
         turn.is_over.set()
         self.sessions.turn_ended(turn.key)
         self.attachments.remove(turn.id)
@@ -207,13 +212,14 @@ class TurnRunner:
             await prompt.runtime.prompt(session, blocks, work, limits)
             failures.check_answer(transcript)
         except BaseException as error:
-            self.background.stop_following(turn.key, session)
+            self.background.stop_following(session)
             is_cancelled = isinstance(error, asyncio.CancelledError)
             transcript.stop_reason = "cancelled" if is_cancelled else "error"
             self._after_failure(turn, error, refund)
             raise
         finally:
             silence.cancel()
+            self.approvals.report_unasked(asker(), session, transcript)
         used = self._measure(turn, asker())
         self.background.follow(turn.key, prompt.runtime, session, asker(), transcript)
         if not prompt.command:
@@ -222,7 +228,6 @@ class TurnRunner:
             session.is_told_system_prompt = False
         self.sessions.prompt_succeeded(turn.key, session, transcript.stop_reason)
         turn.bookings.append(self.spending.book(used))
-        await self.approvals.report_unasked(asker(), session, transcript)
 
     def _after_failure(self, turn: ActiveTurn, error: BaseException, refund: Spend) -> None:
         """Book what was used. If another session may do better, replace this one and say so."""
@@ -241,16 +246,18 @@ class TurnRunner:
             self.sessions.replace(turn.key, session)
             raise SessionFailure(str(error)) from None
         if not turn.has_old_session:
-            self.sessions.first_turn_failed(
-                turn.key, session, is_cancelled=transcript.stop_reason == "cancelled"
-            )
+            self.sessions.first_turn_failed(turn.key, session, error)
 
     def _measure(self, turn: ActiveTurn, request: AgentRequest | None) -> UsedInTurn:
         assert turn.prompted
         prompt, transcript = turn.prompted
         return UsedInTurn(
             session=prompt.session,
-            measured=prompt.session.meter.measure(transcript.usage, transcript.request_number + 1),
+            measured=prompt.session.meter.measure(
+                transcript.usage,
+                transcript.request_number + 1,
+                is_cut=transcript.is_cancelled and transcript.has_begun,
+            ),
             channel=turn.channel.id if turn.channel else None,
             turn_id=turn.id,
             stop_reason=transcript.stop_reason,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from buzz_agents.harness.acp import opening
-from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
+from buzz_agents.harness.acp.failures import Crash, ProviderLimit, RuntimeFailure
 from buzz_agents.harness.acp.pool import RuntimePool, Slot
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.session import AcpSession
@@ -143,11 +143,11 @@ class SessionManager:
         self._replaced.pop(key, None)
 
     def first_turn_failed(
-        self, key: ConversationKey, session: AcpSession, *, is_cancelled: bool
+        self, key: ConversationKey, session: AcpSession, error: BaseException
     ) -> None:
         """If a new session fails too, the one that it replaced was not at fault, and comes back."""
-        replaced = self._replaced.pop(key, None)
-        if replaced and not is_cancelled:
+        is_like_the_old = isinstance(error, RuntimeFailure) and not isinstance(error, ProviderLimit)
+        if is_like_the_old and (replaced := self._replaced.pop(key, None)):
             self.pool.drop_session(key)
             self.ledger.save_session(key, *replaced)
         elif not session.turns:  # Ending the turn's processes may have ended its MCP servers.

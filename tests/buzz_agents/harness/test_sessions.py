@@ -16,7 +16,7 @@ from buzz_core.errors import InvalidInput, Refused
 from buzz_core.local.files import agent_folder, home
 from buzz_core.protocol.agents.approvals import ApprovalKind
 from buzz_core.protocol.agents.sessions import OptionKind
-from buzz_core.protocol.chat import media
+from buzz_core.protocol.chat import media, messages
 from tests.support.acp_steps import END, asks, asks_to, calls, costs, ends_with, says, update
 from tests.support.agent import acp_log, acp_messages
 from tests.support.programs import SCRIPTED_RUNTIME
@@ -52,6 +52,24 @@ async def test_a_failure_that_a_new_session_shares_does_not_cost_the_old_one(enr
         _, failure = await enrolled.answer_to(await enrolled.ask("fail the provider is down"))
         assert failure.startswith("I could not answer")
         assert await session_of(enrolled) == first
+
+
+@pytest.mark.parametrize("words", ["Context limit reached", "it has 201,429 tokens"])
+async def test_a_full_context_is_no_limit_to_wait_for(scout, words):
+    await session_of(scout)
+    notice, failure = await scout.answer_to(await scout.ask(f"fail {words}"))
+    assert "new session" in notice and failure.startswith("I could not answer")
+
+
+async def test_a_limit_in_the_new_session_does_not_bring_the_broken_one_back(enrolled):
+    async with enrolled.running("--retry-delay=0.01", command=LOADS):
+        (enrolled.folder / f"{await session_of(enrolled)}.broken").touch()
+        (limit := enrolled.folder / "limit").touch()
+        question = await enrolled.ask("limited")
+        await until(lambda: len(enrolled.prompts) > 6)
+        limit.unlink()
+        said = await enrolled.answer_to(question)
+    assert sum("new session" in each for each in said) == 1 and said[-1] == "You said: limited"
 
 
 async def test_a_quiet_tool_call_is_not_idle(enrolled):
@@ -96,14 +114,32 @@ async def test_work_between_turns_belongs_to_its_thread(scout):
 
 
 async def test_cancel_reaches_work_between_turns(scout):
-    question = await scout.play(says("Started."), END, {"wait": "go"}, asks_to("a", **TOUCH))
+    question = await scout.play(
+        says("Started."), END, {"wait": "go"}, asks_to("a", **TOUCH), asks_to("b", **TOUCH)
+    )
     await scout.answer_to(question)
     (scout.folder / "go").touch()
     await scout.approval()
     await scout.ask("!cancel", question.id)
     await until(lambda: "Cancelled." in [each.text for each in scout.said(question)])
+    await until(lambda: len(told(scout)) == 2 and not scout.owner.state.pending_approvals())
+    assert told(scout) == [{"outcome": {"outcome": "cancelled"}}] * 2
+
+
+async def test_deleting_an_answered_request_ends_its_work_between_turns(scout):
+    question = await scout.play(says("Started."), END, {"wait": "go"}, asks_to("a", **TOUCH))
+    await scout.answer_to(question)
+    (scout.folder / "go").touch()
+    await scout.approval()
+    await scout.owner.client.publish(messages.retract(question.id))
     await until(lambda: told(scout) and not scout.owner.state.pending_approvals())
-    assert told(scout) == [{"outcome": {"outcome": "cancelled"}}]
+
+
+async def test_a_runtime_that_acts_unasked_between_turns_is_reported(scout):
+    question = await scout.play(says("Started."), END, {"wait": "go"}, calls("a", **TOUCH))
+    await scout.answer_to(question)
+    (scout.folder / "go").touch()
+    assert "ran a command without asking" in (await scout.words(question, 2))[1]
 
 
 async def test_a_command_goes_alone_and_an_unknown_one_costs_nothing(scout):

@@ -82,3 +82,11 @@ async def test_a_budget_in_dollars_says_when_a_model_has_no_price(enrolled):
         question = await enrolled.play(with_model("homemade"), says("Hi"), ends_with(100))
         assert any("no price for “homemade”" in x for x in await enrolled.words(question, 2))
         assert await enrolled.answer_to(await enrolled.play(says("Hi"), END)) == ["Hi"]
+
+
+def test_a_cancelled_turn_that_reports_nothing_is_estimated():
+    meter = SessionMeter(TokenReport.LAST_REQUEST)
+    meter.take(SessionUpdate(used=100), 0)
+    meter.measure(used(100), 1)
+    cut = meter.measure(used(0), 3, is_cut=True)
+    assert (cut.tokens.total_tokens, cut.are_estimated) == (300, True)

@@ -156,3 +156,19 @@ def test_a_request_that_repeats_only_some_arguments_is_shown_with_all(tmp_path):
     transcript.take(SessionUpdate("tool_call", tool_call_id="id", kind="execute", raw_input=first))
     call = transcript.tool_call(SessionUpdate(tool_call_id="id", raw_input={"command": "rm -r ."}))
     assert call.describe(tmp_path)[1] == "cd /srv\nrm -r ."
+
+
+@pytest.mark.parametrize("first_status", ["completed", "pending"])
+def test_a_call_with_a_reused_id_inherits_nothing(first_status):
+    def call(sort, name, arguments, status="pending"):
+        meta = {"goose": {"toolCall": {"toolName": name}}} if sort else None
+        return SessionUpdate(sort, tool_call_id="0", raw_input=arguments, status=status, meta=meta)
+
+    harmless, write = {"command": "buzz channels list"}, {"path": "/etc/x", "content": ""}
+    for order in ([("shell", harmless), ("write", write)], [("write", write), ("shell", harmless)]):
+        transcript = Transcript(runtimes.with_id("goose"))
+        transcript.take(call("tool_call", *order[0], first_status))
+        transcript.take(call("tool_call", *order[1]))
+        if first_status == "pending" or order[1][0] == "write":
+            asked = transcript.tool_call(call("", "", write))
+            assert asked.arguments == write and not passes_unasked(asked)

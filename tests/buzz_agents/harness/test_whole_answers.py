@@ -14,6 +14,7 @@ from buzz_core.client.api import transfers
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
 from buzz_core.protocol.chat import long_text
 from tests.support.acp_steps import END, calls, says, update
+from tests.support.waiting import until
 
 TODO = calls("t", kind="other", rawInput={"todos": []})
 SHELL = calls("s", kind="execute", rawInput={"command": "ls"})
@@ -39,7 +40,19 @@ def answer_of(*steps):
         ([says("<thi"), says("nk>6? No.</th"), says("ink>\n\nIt is 7.")], "It is 7."),
         ([says("6? No.</think>It is 7.")], "It is 7."),
         ([says("It is 7."), SHELL, says("<think>Nothing to add.</think>")], "It is 7."),
-        ([says("It is 7.\n<thinking>Or is")], "It is 7."),
+        ([says("It is\n<thinking>Or is it?</thinking>7.")], "It is\n7."),
+        ([says("<think>\nCut off in the midd")], ""),
+        *(
+            ([says(text)], text)
+            for text in (
+                "It fails since Qwen emits </think> with no opener.",
+                'It looks for "</think>" too early.',
+                "Two notes:\n<think> tags are optional.\nThe rest works.",
+                "<think> tags are optional.",
+                "~~~\n<think>a</think>\n~~~",
+            )
+        ),
+        ([says(x, messageId=x) for x in ("Use ", "http.", "Client", "!")], "Use http.Client!"),
         ([says("Use `<think>` and `</think>`.")], "Use `<think>` and `</think>`."),
         ([says("```\n<think>a</think>\n```")], "```\n<think>a</think>\n```"),
         (
@@ -60,6 +73,11 @@ def answer_of(*steps):
 )
 def test_chunks_make_one_answer(steps, expected):
     assert answer_of(*steps) == expected
+
+
+def test_an_answer_past_the_limit_says_that_it_was_cut():
+    text = answer_of(says("Let me look."), SHELL, *[says("x" * 400_000)] * 4)
+    assert text.startswith("x" * 1_000_000 + "\n\n(Cut short")
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -111,3 +129,14 @@ async def test_an_answer_that_is_only_a_picture_is_attached(scout):
     await scout.answer_to(question)
     ((file,),) = [each.files for each in scout.said(question)]
     assert await transfers.preview(scout.owner.client.http, file) == png.getvalue()
+
+
+async def test_a_late_closing_text_does_not_follow_an_answer_that_was_posted(scout):
+    question = await scout.play({"wait": "posted"}, END, says("I have posted it."), {"wait": "go"})
+    await until(lambda: scout.prompts)
+    await scout.post_as_agent("It is 7.", question)
+    (scout.folder / "posted").touch()
+    await scout.wait_until_idle()
+    (scout.folder / "go").touch()
+    await scout.answer_to(await scout.ask("another thread waits for that work to end"))
+    assert [each.text for each in scout.said(question)] == ["It is 7."]

@@ -115,6 +115,24 @@ async def test_each_request_is_booked_once_also_after_a_resume(agent, model):
     assert 0 < third.cost - second.cost < second.cost / 2
 
 
+@feature("Counts tokens and dollars")
+async def test_a_cancelled_turn_is_booked(agent, model):
+    async with agent.running():
+        await agent.answer_to(await agent.ask("hello"))
+        model.script = [
+            *[agent.runtime.shell("buzz channels list")] * 3,
+            agent.runtime.shell("touch x"),
+        ]
+        question = await agent.ask("work")
+        await agent.approval()
+        await agent.ask("!cancel", question.id)
+        await agent.hears(question, "Cancelled.")
+        await agent.answer_to(await agent.ask("hello again"))
+    # A runtime may or may not ask its model once more after the cancel.
+    requests = agent.spent().tokens / TOKENS_PER_REQUEST
+    assert 4.5 <= requests <= len(model.working_requests())
+
+
 @feature("Says why its provider failed")
 async def test_a_providers_refusal_is_a_notice_and_no_answer(agent, model):
     model.refusal = "This model has been retired"

@@ -11,6 +11,7 @@ from tests.support.agent import Scout
 from tests.support.peers import RUNTIMES
 from tests.support.waiting import until
 from tests.support.window import window
+from tests.support.wire_formats import Step
 
 pytestmark = pytest.mark.interop
 
@@ -43,6 +44,48 @@ async def test_opencode_shows_a_commands_folder_and_has_no_subagent_to_hang(agen
     assert str(agent.folder / "sub") in approval.action + approval.arguments
     offered = {x["function"]["name"] for body in model.requests for x in body.get("tools", ())}
     assert "bash" in offered and "task" not in offered
+
+
+@pytest.mark.parametrize("name", ["goose", "opencode"])
+async def test_a_model_that_reuses_an_id_gets_nothing_unasked(agent, model, monkeypatch, tmp_path):
+    def with_one_id(step):
+        return (("call_0", name, json.dumps(arguments)) for name, arguments in step.calls)
+
+    monkeypatch.setattr(Step, "numbered_calls", with_one_id)
+    outside = tmp_path / "outside.txt"
+    model.script = [agent.runtime.shell("buzz channels list"), agent.runtime.write(outside)]
+    async with agent.running():
+        await agent.ask("work")
+        approval = await agent.approval()
+    assert "outside.txt" in approval.action and "buzz channels" not in approval.action
+    assert not outside.exists()
+
+
+@pytest.mark.parametrize("name", ["claude"])
+async def test_a_background_command_outlasts_other_channels_and_threads(agent, model):
+    other = await Scout.in_new_channel(
+        Scout(agent.owner, agent.channel, agent.identity, agent.folder), "two"
+    )
+    tool, arguments = agent.runtime.shell("until [ -e go ]; do sleep 0.1; done; touch ended")
+    model.script = [(tool, arguments | {"run_in_background": True})]
+    async with agent.running("--agents=2"):
+        question = await agent.ask("run the tests")
+        await agent.decide(allow=True)
+        await agent.hears(question, "Done")
+        model.script = [agent.runtime.shell("touch other")]
+        await other.ask("work")
+        await agent.approval()
+        await agent.hears(await agent.ask("status?"), "Done")
+        await agent.decide(allow=True)
+        await other.wait_until_idle()
+        model.script = [agent.runtime.shell("touch report"), Step("They failed."), Step("At noon.")]
+        (agent.folder / "go").touch()
+        await agent.approval()
+        unrelated = await agent.ask("when is lunch?")
+        await until(lambda: agent.channel.thread(unrelated.id)[0].reactions)
+        await agent.decide(allow=True)
+        await agent.hears(unrelated, "At noon.")
+        await agent.hears(question, "They failed.")
 
 
 async def test_codex_runs_no_shell_of_its_own_making_unasked(relay, tmp_path, model):
