@@ -69,6 +69,12 @@ GROUPS = {
         Action("start", "Start one of your agents", argument="NAME"),
         Action("stop", "Stop one of your agents", argument="NAME"),
     ),
+    "sessions": (
+        Action("model", "Switch your agent's model here", argument="NAME"),
+        Action("effort", "Set how hard your agent thinks here", argument="LEVEL"),
+        Action("mode", "Switch your agent's mode here", argument="NAME"),
+        Action("plan", "Turn your agent's plan mode on or off"),
+    ),
     "jobs": (
         Action("jobs", "List the jobs here in full"),
         Action("cancel", "Cancel a job, or an agent's turn", "f8"),
@@ -120,7 +126,7 @@ WRITING_KEYS = (
     ("@  #  :  /", "Complete a member, channel, emoji or command"),
     ("up", "Select a message"),
     ("pgup  pgdn", "Scroll the messages"),
-    ("tab", "Move between panes"),
+    ("tab", "Complete a path for your agent, or move between panes"),
     ("esc", "Go back, or close the thread"),
 )
 

@@ -16,7 +16,7 @@ def best_first(query: str, items: Iterable[T], name_of: Callable[[T], str]) -> l
 
 def _rank(wanted: str, name: str) -> int:
     """Return 0 for the best kind of match, more for worse ones, and -1 for none."""
-    bare = name.lstrip("#@◆≡/ ")
+    bare = name.lstrip("#@◆≡/●○ ")
     letters = iter(name)
     tests = (
         not wanted or bare == wanted,

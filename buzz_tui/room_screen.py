@@ -31,7 +31,7 @@ from buzz_tui.widgets.room.pane import Pane
 from buzz_tui.widgets.room.sidebar import ActionRow, Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
-_SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_SLASH_COMMAND = re.compile(r"/(\S+)(?:\s+(.*))?", re.DOTALL)
 _PRUNE_SECONDS = 20
 _NO_CHANNEL = "No channel is open yet, so nothing was sent. Your text is kept."
 _EXPOSED = (
@@ -211,7 +211,8 @@ class RoomScreen(Screen[None]):
 
         self.app.clear_notifications()
         attached, typed = split_attached(event.text)
-        if command := _SLASH_COMMAND.fullmatch(typed.rstrip()):
+        command = _SLASH_COMMAND.fullmatch(typed.rstrip())
+        if command and (re.fullmatch("[a-z]+", command[1]) or event.pane.has_command(command[1])):
             event.pane.add_to_draft(event.place, attached)
             self.notifier.run(self._run_slash_command(event, typed, command[1], command[2] or ""))
         elif place := event.place or self.panes.channel.place:
@@ -224,6 +225,12 @@ class RoomScreen(Screen[None]):
         self, event: Pane.Submitted, typed: str, name: str, argument: str
     ) -> str | None:
         try:
+            place = event.place
+            if name not in actions.BY_NAME and place and place.listening_agents(self.room.state):
+                from buzz_tui.commands.sessions import run_in_runtime
+
+                await run_in_runtime(self.room, event.pane, place, typed.rstrip())
+                return None
             return await commands.run(self.room, name, argument)
         except (BuzzError, asyncio.CancelledError):
             event.pane.add_to_draft(event.place, typed, last=True)
@@ -259,6 +266,11 @@ class RoomScreen(Screen[None]):
         elif isinstance(event.row, Profile):
             self.panes.active.composer.insert(f"@{event.row.name} ")
             self.action_write()
+
+    @on(ApprovalCard.Clicked)
+    def _card_clicked(self, event: ApprovalCard.Clicked) -> None:
+        if self.is_active:  # A double click opens a form once.
+            self.panes.review(event.approval)
 
     @on(ApprovalCard.Decided)
     def _decided(self, event: ApprovalCard.Decided) -> None:

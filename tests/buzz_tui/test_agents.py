@@ -36,8 +36,9 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.allow()
         await ada.sees("The owner said yes", "Scout failed  ctrl+r asks again")
         await ada.stops_seeing("wants to run")
+        before = len(prompts_in(tmp_path))
         await ada.press("ctrl+r")
-        await until(lambda: sum("fail badly" in each for each in prompts_in(tmp_path)) == 2)
+        await until(lambda: "fail badly" in "".join(prompts_in(tmp_path)[before:]))
         here = ada.panes.current
         assert [getattr(x, "message", None) and x.message.text for x in here.timeline()].count(
             "@Scout fail badly"

@@ -20,7 +20,7 @@ async def create_channel(me, name):
 
 async def create_scout(me, folder):
     await me.press("ctrl+g")
-    await me.sees("● Built-in", "buzz-tui --doctor")
+    await me.sees("● Built-in", "· Claude Code")
     await me.fill("Scout", "Watch the builds")
     await me.press("down", "enter")
     await me.fill(shlex.join(SCRIPTED_RUNTIME), str(folder))

@@ -4,6 +4,7 @@ It speaks raw JSON-RPC, so it does not share the SDK's reading of the protocol w
 Everything that it receives is appended to acp.jsonl in its working folder. With --loads it can
 resume a session, with --steers it takes a message in the middle of a turn, and with --hardy it
 outlives a command that fails, as real runtimes do. With --future it answers in ACP version 2.
+With --claude it gives Claude Code's name, and has options that last, and commands.
 The word `play` makes it follow the steps in play.json.
 """
 
@@ -26,6 +27,13 @@ OPTIONS = [
 MODELS = {"id": "model", "category": "model", "options": [{"value": "small", "name": "Small"}]}
 EFFORT = {"id": "effort", "category": "thought_level", "options": [{"value": "low", "name": "Low"}]}
 UNKNOWN_OPTION = {"id": "heat", "type": "slider", "options": {"most": 9}}
+CHOSEN = {"model": "small", "thought_level": "low", "mode": "default"}
+CHOICES = {
+    "model": ("small", "large", "larger"),
+    "thought_level": ("low", "high"),
+    "mode": ("acceptEdits", "default", "plan"),
+}
+COMMANDS = [{"name": x, "description": f"Its own {x}"} for x in ("compact", "review", "fix-ci")]
 JOB = re.compile(
     r"^Content: (.*?)\nTags: .*^To delegate: .*?within=(\w+)", re.MULTILINE | re.DOTALL
 )
@@ -225,6 +233,28 @@ def turn(request):
     return {"result": {"stopReason": "end_turn", "usage": usage}}
 
 
+def as_claude(request):
+    params, session = request["params"], f"s{os.getpid()}"
+    if request["method"] == "session/new":
+        send(id=request["id"], result={"sessionId": session, "configOptions": claude_options()})
+        update(session, "available_commands_update", availableCommands=COMMANDS)
+    elif params["value"] in CHOICES[params["configId"]]:
+        CHOSEN[params["configId"]] = params["value"]
+        send(id=request["id"], result={"configOptions": claude_options()})
+    else:
+        send(id=request["id"], error={"code": -32602, "message": "Invalid params"})
+
+
+def claude_options():
+    def value(name):
+        return {"value": name, "name": name.title(), "description": f"[b]About[/b] {name}"}
+
+    return [
+        {"id": id_, "category": id_, "currentValue": CHOSEN[id_], "options": [*map(value, names)]}
+        for id_, names in CHOICES.items()
+    ]
+
+
 def respond(request):
     match request["method"]:
         case "initialize":
@@ -232,6 +262,8 @@ def respond(request):
             can["agentCapabilities"]["sessionCapabilities"] = {"close": {}}
             can["agentCapabilities"]["promptCapabilities"] = {"image": True}
             can["_meta"] = {"steering": {"supported": "--steers" in sys.argv}}
+            if "--claude" in sys.argv:
+                can["agentInfo"] = {"name": "@agentclientprotocol/claude-agent-acp", "version": "1"}
             return {"result": {"protocolVersion": 2 if "--future" in sys.argv else 1, **can}}
         case "session/new":
             return {
@@ -258,5 +290,7 @@ if __name__ == "__main__":
         if "method" in (request := receive()) and "id" in request:
             if any(content.endswith(" play") for content, _ in events_in(request)):
                 play(request, json.loads(Path("play.json").read_text()))
+            elif "--claude" in sys.argv and request["method"].endswith(("/new", "_option")):
+                as_claude(request)
             else:
                 send(id=request["id"], **respond(request))

@@ -49,6 +49,8 @@ class AgentActivity:
     report: HarnessReport | None = None
     steps: deque[ActivityStep] = field(default_factory=lambda: deque(maxlen=_KEPT_STEPS))
     turns_ended: int = 0
+    is_spend_estimated: bool = False
+    """Whether part of what `spend_today` last returned is an estimate."""
 
     def apply(self, event: Telemetry) -> None:
         if event.kind == observer.REPORT:
@@ -105,7 +107,9 @@ class AgentActivityFeed:
         client = self._client
         midnight = int(datetime.combine(date.today(), time()).timestamp())
         records = await client.http.query_all(usage.records(agent, client.me, midnight))
-        return sum((usage.spend_in(record, client.identity.keys) for record in records), Spend())
+        keys = client.identity.keys
+        self.activity[agent].is_spend_estimated = any(usage.is_estimate(x, keys) for x in records)
+        return sum((usage.spend_in(record, keys) for record in records), Spend())
 
     def _on_notification(self, notification: notifications.Notification) -> None:
         if not isinstance(notification, notifications.FrameArrived):

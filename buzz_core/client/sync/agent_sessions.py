@@ -3,10 +3,12 @@
 import asyncio
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from buzz_core.client.live_client import LiveClient
-from buzz_core.errors import Refused, Unreachable
+from buzz_core.client.state import notifications
+from buzz_core.errors import BuzzError, Refused, Unreachable
 from buzz_core.protocol.agents import observer, questions, sessions
 from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.observer import OwnerControl, Telemetry
@@ -16,6 +18,7 @@ from buzz_core.text import one_line
 
 _SECONDS = 5
 _STARTING_SECONDS = 60
+_HARNESS_STARTED = "harness_started"
 
 
 class AgentSessions:
@@ -24,6 +27,21 @@ class AgentSessions:
         self._waiting: dict[tuple[str, str | None], asyncio.Future[ControlResult]] = {}
         self.states: dict[tuple[str, str], SessionState] = {}
         """By agent and channel. `AgentActivityChanged` follows each change."""
+        self._looked_at: set[tuple[str, str]] = set()
+        client.state.listen(self._on_notification)
+
+    def should_look(self, agent: str, channel: str) -> bool:
+        """True once, and again when what we know may be out of date. Then call `look`."""
+        state = self._client.state
+        is_reachable = state.people.is_present(agent) and not state.offline_reason
+        if is_due := is_reachable and (agent, channel) not in self._looked_at:
+            self._looked_at.add((agent, channel))
+        return is_due
+
+    async def look(self, agent: str, channel: str) -> None:
+        """Bring `states` up to date, and start nothing. Another's harness may never answer."""
+        with suppress(BuzzError):
+            await self.state(agent, channel, may_start=False)
 
     async def state(self, agent: str, channel: str, *, may_start: bool) -> SessionState | None:
         """Without `may_start` it is `None` while the channel has no running session."""
@@ -47,7 +65,9 @@ class AgentSessions:
 
     def apply(self, agent: str, event: Telemetry) -> None:
         state = None
-        if event.kind == sessions.STATE:
+        if event.kind == _HARNESS_STARTED:
+            self._forget(agent)
+        elif event.kind == sessions.STATE:
             state = observer.convert_payload(event.payload, SessionState)
         elif event.kind == sessions.RESULT:
             result = observer.convert_payload(event.payload, ControlResult)
@@ -55,8 +75,26 @@ class AgentSessions:
                 if not waiting.done():
                     waiting.set_result(result)
                 state = result.state
+                if result.type == sessions.STATE and not state:
+                    self.states.pop((agent, event.channel_id or ""), None)
         if state and event.channel_id:
             self.states[agent, event.channel_id] = state
+
+    def _on_notification(self, notification: notifications.Notification) -> None:
+        if isinstance(notification, notifications.PresenceChanged):
+            for agent in {agent for agent, _ in (*self.states, *self._looked_at)}:
+                if not self._client.state.people.is_present(agent):
+                    self._forget(agent)
+        elif isinstance(notification, notifications.ConnectionChanged):
+            self._looked_at.clear()
+        elif isinstance(notification, notifications.MessageArrived):
+            message = notification.message
+            if message.is_notice:  # Its session may have ended, as after `!rotate`.
+                self._looked_at.discard((message.author, message.channel))
+
+    def _forget(self, agent: str) -> None:
+        self.states = {key: state for key, state in self.states.items() if key[0] != agent}
+        self._looked_at = {key for key in self._looked_at if key[0] != agent}
 
     async def _ask(self, agent: str, type_: str, channel: str, **fields: Any) -> ControlResult:
         client = self._client

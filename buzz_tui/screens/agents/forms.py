@@ -11,8 +11,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from buzz_agents.config.providers import PROVIDERS
-from buzz_agents.config.runtimes import BUILT_IN, RUNTIMES
-from buzz_agents.hosting import agent_config, runtime_commands
+from buzz_agents.hosting import agent_config
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost, check_job
 from buzz_agents.hosting.deployments import MayBeRunning, RemoteTarget
@@ -26,13 +25,13 @@ from buzz_tui.screens.agents.rules import save_label
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
 from buzz_tui.screens.common.form import RevisionForm, field, focus_on_error, text_input
 from buzz_tui.storage.window_state import FormDraft
+from buzz_tui.widgets.common.choice import Choice
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.room.composer import SafeTextArea
 from buzz_tui.widgets.text.markdown import code_lines
 
 _NOTE = "It hears only you, and asks you before it changes anything."
-*_FIRST, _LAST = (each.name for each in RUNTIMES if each is not BUILT_IN)
-_OTHERS = f"For {', '.join(_FIRST)} or {_LAST}, see: buzz-tui --doctor"
+_UNKNOWN_NOTE = "It hears only you. A runtime that we do not know may act unasked."
 
 
 @dataclass(frozen=True)
@@ -103,13 +102,20 @@ class AgentForm(_AgentFormBase):
         self._name_input = text_input("e.g. Scout", name)
         self._runtime = RuntimeFields(usual_setup(self._host))
         self._place = PlaceFields(self._host, None, Path.cwd())
+        self._note = Static(_NOTE, id="assurance", classes="note")
 
     def fields(self) -> ComposeResult:
         if self._lead:
             yield Static(Content(self._lead), classes="lead")
         yield from super().fields()
-        note = _NOTE if runtime_commands.installed() else f"{_NOTE}\n{_OTHERS}"
-        yield Static(note, id="assurance", classes="note")
+        yield self._note
+
+    @on(Choice.Changed)
+    @on(Input.Changed)
+    def _show_whether_it_asks(self) -> None:
+        asks = self._runtime.asks
+        self._note.update(_NOTE if asks else _UNKNOWN_NOTE)
+        self._note.set_classes("note" if asks else "warning")
 
     def on_mount(self) -> None:
         if isinstance(self._box, SafeTextArea):

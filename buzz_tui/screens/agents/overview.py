@@ -19,7 +19,7 @@ from buzz_core.protocol.people.profiles import Profile
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.actions import AgentActions
 from buzz_tui.screens.agents.activity import activity_lines
-from buzz_tui.screens.agents.summary import agent_details, agent_row
+from buzz_tui.screens.agents.summary import agent_details, agent_row, channels_of
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.settings import key_of
@@ -173,6 +173,10 @@ class AgentsScreen(Listing):
             self._details.update(none)
             self._reader.show(lambda _: [])
             return
+        sessions = self._workspace.agent_activity.sessions
+        for channel in channels_of(self._workspace, agent):
+            if sessions.should_look(agent.key, channel.id):
+                self._notifier.run(sessions.look(agent.key, channel.id))
         hosted = self._host.get(agent.key)
         steps = self._workspace.agent_activity.activity[agent.key].steps
         self._details.update(agent_details(self._workspace, agent, self._host))

@@ -16,7 +16,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol.agents.gates import Gate, RespondTo
-from buzz_tui.screens.agents.summary import GATE_NAMES
+from buzz_tui.screens.agents.summary import GATE_NAMES, UNKNOWN_RUNTIME, is_known_runtime
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
@@ -119,6 +119,8 @@ class LimitsForm(Form[bool]):
         for name, (label, note) in _NUMBERS.items():
             yield field(label, self._numbers[name], note=note)
         yield self._warning
+        if not is_known_runtime(self._agent.command[0]):
+            yield Static(UNKNOWN_RUNTIME, classes="warning")
 
     def on_mount(self) -> None:
         self._show_warning()

@@ -17,8 +17,9 @@ from buzz_agents.hosting import built_in, runtime_commands
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_core.errors import BuzzError
+from buzz_tui.screens.agents.summary import is_known_runtime
 from buzz_tui.screens.common.form import field, focus_next_field, focus_on_error, text_input
-from buzz_tui.widgets.common.choice import Choice
+from buzz_tui.widgets.common.choice import Choice, ChoiceGrid
 
 _CUSTOM = "A command"
 _MODEL_HINT = "Its name, or press enter for a list"
@@ -53,6 +54,8 @@ def _options(commands: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, str]]
         BUILT_IN.name: "needs only an API key, or a local model",
         _CUSTOM: "any program that speaks ACP",
     }
+    missing = (each for each in runtime_commands.KNOWN if each.name not in commands)
+    notes |= {each.name: f"Missing; {each.how_to_get}" for each in missing}
     return {name: (name, note) for name, note in notes.items()}
 
 
@@ -65,7 +68,7 @@ class RuntimeFields(VerticalGroup):
         self._is_remote = is_remote
         self._commands = _commands(is_remote)
         known = next((name for name, x in self._commands.items() if x == setup.command), _CUSTOM)
-        self._runtime = Choice(_options(self._commands), known if setup.command else "")
+        self._runtime = ChoiceGrid(_options(self._commands), known if setup.command else "")
         self._command = text_input(
             "A program that speaks ACP, and its arguments",
             shlex.join(setup.command) if known == _CUSTOM else "",
@@ -102,19 +105,34 @@ class RuntimeFields(VerticalGroup):
             self._runtime.offer(_options(self._commands), self._runtime.value)
             self._show_choice()
 
+    @property
+    def asks(self) -> bool:
+        """Whether the choice is a runtime that we can make ask before it acts."""
+        if self._runtime.value != _CUSTOM:
+            return True
+        try:
+            return is_known_runtime(runtime_commands.split_command(self._command.value)[0])
+        except BuzzError:
+            return False
+
     def read(self) -> RuntimeSetup:
         if self._is_built_in:
             access = self._access()
             with focus_on_error(self._model):
                 model = built_in.check_model(self._model.value)
             return RuntimeSetup(BUILT_IN.command, model, access.provider, access)
-        with focus_on_error(self._command):
+        if self._runtime.value == _CUSTOM:
             parse = (
                 runtime_commands.split_command
                 if self._is_remote
                 else runtime_commands.parse_command
             )
-            command = self._commands.get(self._runtime.value) or parse(self._command.value)
+            with focus_on_error(self._command):
+                command = parse(self._command.value)
+        else:
+            with focus_on_error(self._runtime):
+                name = self._runtime.value
+                command = runtime_commands.command_for(name, is_remote=self._is_remote)
         return RuntimeSetup(command, "" if self._is_new else self._model.value.strip())
 
     @property
@@ -147,6 +165,7 @@ class RuntimeFields(VerticalGroup):
 
     def _show_choice(self) -> None:
         provider, is_built_in = self._provider.value, self._is_built_in
+        self._runtime.dimmed = {x.name for x in runtime_commands.KNOWN} - self._commands.keys()
         self.query_one("#command").display = self._runtime.value == _CUSTOM
         self.query(".built-in").set(display=is_built_in)
         self.query_one("#model").display = self._verdict.display = is_built_in or not self._is_new

@@ -5,6 +5,7 @@ from pathlib import Path
 from rich.cells import set_cell_size
 from textual.content import Content
 
+from buzz_agents.config import runtimes
 from buzz_agents.hosting.agent_config import SHARED_WARNING, AgentConfig
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.deployments import RemoteTarget
@@ -18,6 +19,7 @@ from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.widgets.text import titles
 
+UNKNOWN_RUNTIME = "Its runtime is not one we know, so it may act without asking you."
 GATE_NAMES = {
     RespondTo.OWNER_ONLY: "Only me",
     RespondTo.ALLOWLIST: "Selected people",
@@ -46,14 +48,15 @@ def agent_row(
 ) -> Content:
     report = report_of(workspace, agent)
     state = titles.agent_state(workspace.state, agent.key, is_busy=bool(report.working_since))
+    about = "~" if workspace.agent_activity.activity[agent.key].is_spend_estimated else ""
     notes = [
         f"on {place.provider}" if place else "",
         f"{sum(report.waiting.values())} queued" if report.waiting else "",
         "paused" if report.paused else "",
         counted(len(report.standbys), "standby") if report.standbys else "",
         f"today {counted(spend.turns, 'turn')}",
-        f"{spend.tokens:,} tokens" if spend.tokens else "",
-        f"${spend.cost:,.2f}" if spend.cost else "",
+        f"{about}{spend.tokens:,} tokens" if spend.tokens else "",
+        f"{about}${spend.cost:,.2f}" if spend.cost else "",
     ]
     name = titles.fitted_name(workspace.state, agent, 18)
     return Content.assemble(
@@ -84,6 +87,8 @@ def agent_details(workspace: Workspace, agent: Profile, host: AgentHost) -> Cont
         warnings = host.warnings(hosted)
     else:
         warnings = [SHARED_WARNING] if gate and gate.is_shared else []
+    if not (hosted and hosted.limits.never_asks):
+        warnings += _asking_warnings(workspace, agent, hosted)
     lines = [
         Content.assemble((f"{label:<10}", "$quiet"), one_line(detail, 140))
         for label, detail in details.items()
@@ -91,6 +96,22 @@ def agent_details(workspace: Workspace, agent: Profile, host: AgentHost) -> Cont
     ]
     lines += [Content.styled(f"! {each}", "$warning") for each in warnings]
     return Content("\n").join(lines)
+
+
+def is_known_runtime(program: str) -> bool:
+    """Whether we know how to make it ask before it acts."""
+    return bool(runtimes.for_program(program).agent_name)
+
+
+def _asking_warnings(workspace: Workspace, agent: Profile, hosted: AgentConfig | None) -> list[str]:
+    states = workspace.agent_activity.sessions.states
+    running = [(x, states.get((agent.key, x.id))) for x in channels_of(workspace, agent)]
+    asks = [(channel, state.asks) for channel, state in running if state]
+    if unasked := [titles.heading(workspace.state, x) for x, does in asks if does is False]:
+        return [f"In {one_line(', '.join(unasked), 80)} it may act without asking you."]
+    if asks:  # A session knows which runtime a wrapper script has started.
+        return [] if all(does for _, does in asks) else [UNKNOWN_RUNTIME]
+    return [UNKNOWN_RUNTIME] if hosted and not is_known_runtime(hosted.command[0]) else []
 
 
 def _channels(workspace: Workspace, agent: Profile) -> str:

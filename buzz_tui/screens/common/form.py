@@ -49,13 +49,21 @@ class Form(Overlay[Result]):
     def succeeded(self) -> None:
         """Called once `submit` has returned."""
 
+    def buttons(self) -> ComposeResult:
+        yield self._button
+
+    def show_problem(self, text: str) -> None:
+        self._problem.update(Content(text))
+        self._problem.display = True
+        self.call_after_refresh(self._problem.scroll_visible, animate=False)
+
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog", can_focus=False) as dialog:
             dialog.border_title = Content(self._title)
             dialog.border_subtitle = Content(self._keys)
             yield from self.fields()
             yield self._problem
-            yield Horizontal(self._button, classes="buttons")
+            yield Horizontal(*self.buttons(), classes="buttons")
 
     def on_descendant_focus(self) -> None:
         for row in self.query(".field"):
@@ -76,7 +84,8 @@ class Form(Overlay[Result]):
     @on(OptionGrid.Confirmed)
     def _advance(self) -> None:
         is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
-        if is_first_pass and self.focused is not self.focus_chain[-2]:
+        chain = self.focus_chain
+        if is_first_pass and self.focused is not chain[chain.index(self._button) - 1]:
             focus_next_field(self)
         else:
             self.action_submit()
@@ -86,9 +95,7 @@ class Form(Overlay[Result]):
         try:
             result = await self.submit()
         except BuzzError as error:
-            self._problem.update(Content(str(error)))
-            self._problem.display = True
-            self.call_after_refresh(self._problem.scroll_visible, animate=False)
+            self.show_problem(str(error))
             self._button.label = label
             self._busy = False
         else:

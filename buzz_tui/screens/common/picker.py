@@ -26,6 +26,7 @@ from buzz_tui.widgets.common.row_list import RowList
 _MAX_SHOWN = 100
 _MAX_LABEL_CELLS = 40
 _MAX_ENTRIES = 5000
+_NO_MATCH = "Nothing matches."
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Picker(Overlay[None]):
         *,
         filters: bool = True,
         intro: Content | None = None,
-        empty: str = "Nothing matches.",
+        empty: str = _NO_MATCH,
     ) -> None:
         super().__init__()
         self._title = title
@@ -75,6 +76,14 @@ class Picker(Overlay[None]):
 
     def on_mount(self) -> None:
         self._filter()
+
+    def offer(self, items: Sequence[PickerItem], first: PickerItem | None) -> None:
+        """Fill a list that was opened while its items were on their way."""
+        if self.is_running:
+            self._items, self._empty, self._filtered_by = items, _NO_MATCH, None
+            self._filter()
+            if first in self._shown and not self.query_box.value:
+                self._list.highlighted = self._shown.index(first)
 
     def matching(self, query: str) -> Sequence[PickerItem]:
         named = (item for item in self._items if item.keyword.startswith(query.strip("/ ") or "/"))

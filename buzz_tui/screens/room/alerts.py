@@ -11,7 +11,7 @@ from buzz_core.protocol.chat.messages import Message
 from buzz_tui import terminal
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of
-from buzz_tui.widgets.text import titles
+from buzz_tui.widgets.text import origins, titles
 from buzz_tui.widgets.text.markdown import preview_of
 
 _QUIET_SECONDS = 1
@@ -37,7 +37,7 @@ class Alerts:
             state = self._workspace.state
             for approval in state.pending_approvals():
                 agent = state.people[approval.agent].name
-                self._alert_once(approval.id, agent, f"wants to {approval.title}")
+                self._alert_once(approval.id, agent, origins.wish_of(approval))
             for each in state.workflow_approvals.waiting():
                 self._alert_once(each.token, each.workflow_name, "needs your approval")
 

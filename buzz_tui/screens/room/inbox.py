@@ -13,7 +13,7 @@ from buzz_core.client.state.inbox import InboxItem, InboxReason
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
 from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.workflows import WorkflowApproval
@@ -143,8 +143,11 @@ def _describe(state: RelayState, item: Waiting) -> tuple[Content, str]:
         first = _headline(state.people[item.author].name, headline_of(item))
         return first, one_line(visible(start, is_prose=True))
     if isinstance(item, Approval):
-        request, origin = f"wants to {one_line(item.title, 60)}", origins.of_approval(state, item)
-        return _headline(state.people[item.agent].name, request, origin), _start_of(item.action)
+        request, origin = origins.wish_of(item), origins.of_approval(state, item)
+        first = _headline(state.people[item.agent].name, request, origin)
+        if item.kind is ApprovalKind.ACTION:
+            return first, _start_of(item.action)
+        return first, visible(one_line(item.action, _START_CHARACTERS), is_prose=True)
     if isinstance(item, WorkflowApproval):
         name, origin = one_line(item.workflow_name, 40), origins.of_workflow_approval(state, item)
         return _headline(name, "needs your approval", origin), _start_of(item.message)

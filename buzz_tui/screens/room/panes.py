@@ -12,7 +12,8 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, progress_of
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
-from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
+from buzz_core.protocol.agents.questions import AnswerValue
 from buzz_core.protocol.chat.messages import Message
 from buzz_tui.context import Context
 from buzz_tui.settings import hint, key_of
@@ -52,6 +53,8 @@ class Panes:
         self.is_ready = False
         """False until the first channel has been chosen, and while a new DM is being opened."""
         self._is_loading_older = False
+        self._unsent_answers: dict[str, dict[str, AnswerValue]] = {}
+        """By question. They may be private, so they are not saved as drafts are."""
         self._redraws = ThrottledCall(screen, self._refresh, _REDRAW_SECONDS)
 
     # What is open
@@ -150,9 +153,15 @@ class Panes:
         self.review(approval)
 
     def review(self, approval: Approval) -> None:
-        """Show this request on the approval card, and focus the card."""
+        """Show this request on the approval card, and focus the card. A question opens its form."""
         if approval not in self._workspace.state.pending_approvals():
             self._notifier.show("That request is no longer waiting.")
+            return
+        if approval.kind is ApprovalKind.QUESTION:
+            from buzz_tui.screens.agents.question_form import QuestionForm  # Late, as all forms.
+
+            kept = self._unsent_answers.setdefault(approval.id, {})
+            self._screen.app.push_screen(QuestionForm(self._workspace, approval, kept))
             return
         self.active.card.offer(approval)
         self.active.card.review()
@@ -221,9 +230,10 @@ class Panes:
                 self._notifier.run(_ignore_offline(self._workspace.load(self.conversation)))
         if isinstance(notification, _INVALIDATING):
             self._invalidate()
-        elif not isinstance(
-            notification, notifications.FrameArrived | notifications.AgentActivityChanged
-        ):
+        elif isinstance(notification, notifications.AgentActivityChanged):
+            for pane in (self.channel, self.thread):
+                pane.show_session()
+        elif not isinstance(notification, notifications.FrameArrived):
             self.redraw_soon()
 
     def redraw_soon(self) -> None:
@@ -314,9 +324,10 @@ async def _ignore_offline(work: Awaitable[None]) -> None:
 def _key_hints(focused: Widget | None, conversation: Conversation | None, me: str) -> list[Hint]:
     """Return the keys worth showing for whatever has the focus, the most useful first."""
     if isinstance(focused, ApprovalCard):
-        hints = [("y", "allow")] if focused.can_agree else []
+        yes, no = focused.verbs
+        hints = [("y", yes)] if focused.can_agree else []
         reading = ("↑↓", "scroll") if focused.is_seen else ("space", "read on")
-        hints += [("n", "deny"), reading, ("esc", "later")]
+        hints += [("n", no), reading, ("esc", "later")]
     elif isinstance(focused, Timeline):
         hints = _message_hints(focused.selected, conversation, me)
         return [*hints, ("esc", "write"), ("?", "all keys")]

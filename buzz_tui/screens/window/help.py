@@ -22,6 +22,7 @@ _TITLES = {
     "channels": "Channels",
     "people": "People",
     "agents": "Agents",
+    "sessions": "Your agent's session",
     "jobs": "Jobs",
     "code": "Code",
     "workflows": "Workflows",
@@ -56,7 +57,10 @@ class HelpScreen(Overlay[None]):
                 ("n", "Deny it"),
                 ("esc", "Decide later"),
             ],
-            "To your agent": ((f"@Name {text}", words) for text, words in actions.AGENT_COMMANDS),
+            "To your agent": [
+                *((f"@Name {text}", words) for text, words in actions.AGENT_COMMANDS),
+                ("@Name /command", "Run one of its runtime's own commands"),
+            ],
             "Your public key": [(self._npub, "")],
         }
         first = [self._first, MOVING] if self._first == ON_MESSAGE else [self._first]

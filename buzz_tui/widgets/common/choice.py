@@ -1,6 +1,6 @@
 """One of a few options. The arrow keys choose, with no second key to confirm."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import ClassVar, Generic, TypeVar
@@ -69,3 +69,36 @@ class Choice(Widget, Generic[T], can_focus=True):
 
     def action_confirm(self) -> None:
         self.post_message(self.Confirmed())
+
+
+class ChoiceGrid(Choice[T]):
+    """For more options than a form has rows. Only the chosen one's note is shown, below them."""
+
+    COLUMNS = 4
+    dimmed: Collection[T] = ()
+
+    def render(self) -> Content:
+        cells = [
+            Content.assemble(
+                ("● ", "$accent") if value == self.value else (self._mark(value), "$quiet"),
+                (name, "bold" if value == self.value else "$quiet" if value in self.dimmed else ""),
+            ).truncate(self._cell_width, pad=True)
+            for value, (name, _) in self._options.items()
+        ]
+        starts = range(0, len(cells), self.COLUMNS)
+        rows = [Content().join(cells[start : start + self.COLUMNS]).rstrip() for start in starts]
+        color = "$warning" if self.value in self.dimmed else "$quiet"
+        return Content("\n").join([*rows, Content.styled(self._options[self.value][1], color)])
+
+    def on_click(self, click: events.Click) -> None:
+        click.prevent_default()
+        column = min(max(click.x - self.gutter.left, 0) // self._cell_width, self.COLUMNS - 1)
+        if (chosen := click.y * self.COLUMNS + column) < len(self._options):
+            self.action_move(chosen - list(self._options).index(self.value))
+
+    @property
+    def _cell_width(self) -> int:
+        return max(len(name) for name, _ in self._options.values()) + 4
+
+    def _mark(self, value: T) -> str:
+        return "· " if value in self.dimmed else "○ "

@@ -26,6 +26,8 @@ class TextSection:
     text: str = ""
     """Only this has numbered lines, so it cannot pass for a heading."""
     is_prose: bool = False
+    is_markdown: bool = False
+    """Then it is laid out, and its lines have no numbers."""
 
 
 class ConsentText(Reader):
@@ -37,8 +39,10 @@ class ConsentText(Reader):
         self._intro = ""
         self._parts = parts
         self._ends: list[int] = []
-        """For each row, where it ends in the whole text. That holds at any width."""
+        """For each row, where it ends in the whole text. That holds at any width, except
+        in Markdown."""
         self._seen = 0
+        self._counted_at = 0
         self._seen_whole_at: float | None = None
         self._source = self._rows
 
@@ -125,8 +129,11 @@ class ConsentText(Reader):
         rows = self._intro_rows(width)
         self._ends = [0] * len(rows)
         end = 0
-        for gutter, row, style, size in self._folded(width):
-            text = Text(row, style)
+        if width != self._counted_at and any(part.is_markdown for part in self._parts):
+            self._seen = self._seen if self.is_seen else 0
+        self._counted_at = width
+        for gutter, text, size in self._folded(width):
+            row = text.plain
             for mark in MARK.finditer(row):
                 is_harmless = mark[0][0] == "␣" and not row.endswith("\\", 0, mark.start())
                 span_style = palette().quiet if is_harmless else palette().bad + Style(reverse=True)
@@ -137,10 +144,15 @@ class ConsentText(Reader):
         self.check_seen()
         return rows
 
-    def _folded(self, width: int) -> Iterator[tuple[str, str, Style, int]]:
-        """Yield each row's gutter, text and style, and its length with any line end."""
+    def _folded(self, width: int) -> Iterator[tuple[str, Text, int]]:
+        """Yield each row's gutter and text, and its length with any line end."""
         digits = len(str(max((part.text.count("\n") + 1 for part in self._parts), default=1)))
         for part in self._parts:
+            if part.is_markdown:
+                from buzz_tui.widgets.text.whole_markdown import whole_lines  # Late: it is rare.
+
+                yield from (("", line, 1) for line in whole_lines(part.text, width))
+                continue
             lines = [("", part.heading, Style(bold=True))] if part.heading else []
             numbered = enumerate(part.text.split("\n") if part.text else (), 1)
             lines += [(f"{number:>{digits}}│ ", line, Style()) for number, line in numbered]
@@ -148,4 +160,4 @@ class ConsentText(Reader):
                 rows = folded(visible(line, is_prose=part.is_prose), max(width - digits - 2, 1))
                 for index, row in enumerate(rows, 1):
                     before = gutter if index == 1 else f"{WRAPPED:>{digits + 1}} "
-                    yield before, row, style, len(row) + (1 if index == len(rows) else 0)
+                    yield before, Text(row, style), len(row) + (1 if index == len(rows) else 0)

@@ -1,7 +1,7 @@
 """What could come next in the composer."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from buzz_core.client.state.conversation import Conversation
@@ -25,18 +25,27 @@ class Suggestion:
     typed: str
     """The end of the text, which this would replace."""
     text: str
+    """Empty for a row that only says something, such as that an answer is on its way."""
     note: str
     key: str | None = None
     """The member that it names, if it names one."""
+    is_path: bool = False
 
 
 @dataclass
 class Completer:
     state: RelayState
     conversation: Conversation | None = None
+    from_agent: Callable[[str, bool], list[Suggestion]] = lambda text, wants_path: []
+    """Commands and paths, if the text is for an agent of mine."""
 
-    def suggest(self, before_cursor: str) -> list[Suggestion]:
-        return next(filter(None, self._candidates(before_cursor)), [])[:_MAX_SUGGESTIONS]
+    def suggest(self, before_cursor: str, *, wants_path: bool = False) -> list[Suggestion]:
+        text = split_attached(before_cursor)[1]
+        found = next(filter(None, self._candidates(before_cursor)), [])
+        if text.startswith("/") and " " not in text:
+            both = [*found, *self.from_agent(text, wants_path)]
+            return sorted(both, key=lambda each: each.text != text)
+        return found[:_MAX_SUGGESTIONS] or self.from_agent(text, wants_path)
 
     def _candidates(self, text: str) -> Iterator[list[Suggestion]]:
         state = self.state
@@ -67,7 +76,6 @@ def _slash(text: str) -> list[Suggestion]:
     if not _SLASH.fullmatch(text):
         return []
     matching = [action for action in actions.ACTIONS if action.name.startswith(text[1:])]
-    matching.sort(key=lambda action: action.name != text[1:])
     return [Suggestion(text, f"/{action.name}", action.summary) for action in matching]
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from textual import events
 from textual.content import Content
 from textual.message import Message
@@ -15,11 +15,16 @@ from buzz_core.text import printable
 from buzz_tui import settings, terminal
 from buzz_tui.widgets.room.completion import Completer, Suggestion
 
+_MAX_PADDED_CELLS = 16
+"""One long name must not push every note out of view."""
+
 
 class SuggestionList(OptionList, can_focus=False):
     def __init__(self, accept: Callable[[Suggestion], None]) -> None:
         super().__init__()
         self.offered: tuple[Suggestion, ...] = ()
+        self.is_browsed = False
+        """Whether the arrows have moved in it."""
         self._accept = accept
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
@@ -29,9 +34,15 @@ class SuggestionList(OptionList, can_focus=False):
         if tuple(suggestions) == self.offered:
             return
         self.offered = tuple(suggestions)
-        widest = max((cell_len(each.text) for each in suggestions), default=0)
+        self.is_browsed = False
+        widest = min(max((cell_len(x.text) for x in suggestions), default=0), _MAX_PADDED_CELLS)
         self.set_options(
-            Content.assemble(set_cell_size(each.text, widest + 2), (each.note, "$quiet not bold"))
+            Content.assemble(
+                Content(each.text and f"{each.text}  ").extend_right(
+                    max(widest - cell_len(each.text), 0)
+                ),
+                (each.note, "$quiet not bold"),
+            )
             for each in suggestions
         )
         self.highlighted = 0
@@ -104,23 +115,29 @@ class Composer(SafeTextArea):
         self._typed_at = 0.0
         self._chosen: set[str] = set()
         self._dismissed_at: str | None = None
+        self._tabbed_at: str | None = None
+        """The text before the cursor when tab asked for paths."""
 
     def accept(self, suggestion: Suggestion) -> None:
+        if not suggestion.text:
+            return
         row, column = self.cursor_location
         start = (row, column - len(suggestion.typed))
-        self.replace(f"{suggestion.text} ", start, (row, column), maintain_selection_offset=False)
+        is_folder = suggestion.is_path and suggestion.text.endswith("/")
+        text = suggestion.text if is_folder else f"{suggestion.text} "
+        self.replace(text, start, (row, column), maintain_selection_offset=False)
         if suggestion.key:
             self._chosen.add(suggestion.key)
-        self._dismissed_at = self._before_cursor
+        self._dismissed_at = None if is_folder else self._before_cursor
 
     def on_text_area_selection_changed(self) -> None:
-        self._suggest()
+        self.suggest()
 
     def on_blur(self) -> None:
         self.suggestions.offer([])
 
     def on_key(self, event: events.Key) -> None:
-        self._suggest()  # Keys can come faster than the messages that announce an edit.
+        self.suggest()  # Keys can come faster than the messages that announce an edit.
         if self._handle_suggestion_key(event.key) or self._handle(event.key):
             event.stop()
             event.prevent_default()
@@ -129,12 +146,20 @@ class Composer(SafeTextArea):
             self.post_message(self.Typed())
 
     def _handle_suggestion_key(self, key: str) -> bool:
-        current = self.suggestions.current
-        if current is None:
+        current, before = self.suggestions.current, self._before_cursor
+        was_asked = self._tabbed_at == before
+        if key == "tab" and current is None and not was_asked:
+            self._tabbed_at = before
+            self.suggest()
+            return self.suggestions.current is not None
+        if current is None or not (current.text or key == "escape"):
             return False
         same_name = [each for each in self.suggestions.offered if each.text == current.text]
         is_complete = current.typed == current.text and len(same_name) == 1
-        if key == "tab" or (key == "enter" and not is_complete):
+        # Paths come late and unbidden, so they must not take an enter that was meant to send.
+        is_unbidden = current.is_path and not (was_asked or self.suggestions.is_browsed)
+        self.suggestions.is_browsed |= key in ("up", "down")
+        if key == "tab" or (key == "enter" and not (is_complete or is_unbidden)):
             self.accept(current)
         elif key == "down":
             self.suggestions.action_cursor_down()
@@ -142,7 +167,7 @@ class Composer(SafeTextArea):
             self.suggestions.action_cursor_up()
         elif key == "escape":
             self._dismissed_at = self._before_cursor
-            self._suggest()
+            self.suggest()
         else:
             return False
         return True
@@ -165,7 +190,11 @@ class Composer(SafeTextArea):
     def _before_cursor(self) -> str:
         return self.get_text_range((0, 0), self.cursor_location)
 
-    def _suggest(self) -> None:
+    def suggest(self) -> None:
         before = self._before_cursor
         wanted = self.has_focus and before and before != self._dismissed_at
-        self.suggestions.offer(self._completer.suggest(before) if wanted else [])
+        if before != self._tabbed_at:
+            self._tabbed_at = None
+        wants_path = self._tabbed_at is not None
+        found = self._completer.suggest(before, wants_path=wants_path) if wanted else []
+        self.suggestions.offer(found)

@@ -1,6 +1,8 @@
 """A channel or a thread: header, timeline, any jobs, any request for approval, and composer."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from textual import on
 from textual.app import ComposeResult
@@ -11,6 +13,10 @@ from textual.widgets import Static
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.protocol.agents.sessions import OptionKind
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_tui.context import Context
@@ -18,7 +24,7 @@ from buzz_tui.settings import key_of
 from buzz_tui.storage.window_state import Draft
 from buzz_tui.widgets.common.bars import TitleBar
 from buzz_tui.widgets.room.approval_card import ApprovalCard
-from buzz_tui.widgets.room.completion import Completer
+from buzz_tui.widgets.room.completion import Completer, Suggestion
 from buzz_tui.widgets.room.composer import Composer
 from buzz_tui.widgets.room.job_tree import JobTree
 from buzz_tui.widgets.text import origins, titles
@@ -27,6 +33,11 @@ from buzz_tui.widgets.timeline.layout import TimelineContent
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
 from buzz_tui.widgets.timeline.view import Timeline
 
+if TYPE_CHECKING:
+    from buzz_tui.widgets.room.agent_completion import AgentCompleter
+
+_RECENT_POSTS = 30
+_START_CHARACTERS = 2000
 _FIRST_STEPS = """\
 **No messages yet.** Write below and press `enter`, or:
 
@@ -46,6 +57,24 @@ class Place:
     @property
     def draft_key(self) -> str:
         return f"{self.conversation.id}/{self.thread_root or ''}"
+
+    def own_agents(self, state: RelayState) -> list[Profile]:
+        mine = (x.key for x in state.members_of(self.conversation) if x.owner == state.me)
+        return [state.people[key] for key in mine]
+
+    def listening_agents(self, state: RelayState) -> list[Profile]:
+        """Return my agents in this DM, or those that are in this thread, the latest first."""
+        if not (self.thread_root or self.conversation.is_direct):
+            return []
+        mine = {agent.key: agent for agent in self.own_agents(state)}
+        if self.conversation.is_direct or not mine:
+            return [*mine.values()]
+        thread = self.conversation.thread(self.thread_root or "")
+        numbers = range(len(thread))
+        recent = (thread[n] for n in (*numbers[::-1][:_RECENT_POSTS], *numbers[:1]))
+        said = (each.message for each in recent if isinstance(each, Post))
+        keys = dict.fromkeys(key for each in said for key in (each.author, *each.mentions))
+        return [mine[key] for key in keys if key in mine]
 
 
 class Pane(Vertical):
@@ -69,7 +98,11 @@ class Pane(Vertical):
         self._header = TitleBar()
         self._status = Static(classes="status")
         self._status_text = ""
-        self._completer = Completer(self._state)
+        self._completer = Completer(self._state, from_agent=self._suggest_from_agent)
+        self._sessions = context.workspace.agent_activity.sessions
+        self._own_agents: list[Profile] = []
+        self._listening: list[Profile] = []
+        self._session_line = Content()
         self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
         self._jobs = JobTree(self._state) if in_thread else None
         self.card = ApprovalCard(self._workspace)
@@ -147,6 +180,60 @@ class Pane(Vertical):
             self.timeline.show(TimelineContent(conversation, conversation.timeline(), intro))
         self.composer.placeholder = Content(self._placeholder(self.place))
         self._show_status(self.place)
+        self._own_agents = self.place.own_agents(state)
+        self._listening = self.place.listening_agents(state)
+        self.show_session()
+
+    @on(Composer.Changed)
+    def show_session(self) -> None:
+        """Show, under the composer, the session of the agent that it writes to, or that plans."""
+        if self.place is None:
+            return
+        channel, line = self.place.conversation.id, Content()
+        for each in self._own_agents:
+            if self._sessions.should_look(each.key, channel):
+                self.run_worker(self._sessions.look(each.key, channel))
+        addressee = self._addressee(self.composer.text)
+        for agent in [addressee] if addressee else self._own_agents:
+            session = self._sessions.states.get((agent.key, channel))
+            mode = session.options.get(OptionKind.MODE) if session else None
+            is_planning = session and mode and session.plan_mode == (mode.current or None)
+            if session and (addressee or is_planning):
+                from buzz_tui.widgets.text.session_line import session_line  # Late: not at start.
+
+                line = session_line(agent.name, session, self.size.width - 6)
+        if line != self._session_line:
+            self.composer.border_subtitle = self._session_line = line
+
+    def has_command(self, name: str) -> bool:
+        """Whether an agent of mine in this thread or DM is known to have this command."""
+        channel = self.place.conversation.id if self.place else ""
+        known = (self._sessions.states.get((agent.key, channel)) for agent in self._listening)
+        return any(each.name == name for session in known if session for each in session.commands)
+
+    def on_resize(self) -> None:
+        self.show_session()
+
+    def _addressee(self, text: str) -> Profile | None:
+        """Return the agent of mine that a text here is for."""
+        if self.place and self._own_agents and "@" in text:
+            members = self._state.members_of(self.place.conversation)
+            found = mentions.find(text[:_START_CHARACTERS], members)
+            if named := [member for mention in found for member in mention.candidates]:
+                return next((each for each in named if each.owner == self._state.me), None)
+        return next(iter(self._listening), None)
+
+    @cached_property
+    def _agent_completer(self) -> "AgentCompleter":
+        from buzz_tui.widgets.room.agent_completion import AgentCompleter  # Late: not at start.
+
+        return AgentCompleter(self._sessions, self, self.composer.suggest)
+
+    def _suggest_from_agent(self, text: str, wants_path: bool) -> list[Suggestion]:
+        agent = self._addressee(text)
+        if not (self.place and agent and self._state.people.is_present(agent.key)):
+            return []
+        return self._agent_completer.suggest(agent, self.place.conversation.id, text, wants_path)
 
     def _about(self, conversation: Conversation) -> tuple[str, str]:
         state, channel = self._state, conversation.channel

@@ -48,6 +48,8 @@ class Markdown:
     source: str
     members: Sequence[Profile] = ()
     """Whose names are highlighted after an @."""
+    names_languages: bool = False
+    """Whether the words after a code block's opening fence are shown."""
 
     def lines(self, width: int) -> list[Text]:
         source = printable(_COLOUR_CODE.sub("", self.source))
@@ -55,7 +57,12 @@ class Markdown:
             return wrapped(Text(source), width)
         for fence in [token for token in tokens if token.info][_MAX_HIGHLIGHTED_BLOCKS:]:
             fence.info = ""
-        return _Layout(self.members, width).blocks(SyntaxTreeNode(tokens).children)
+        layout = _Layout(self.members, width, self.names_languages)
+        return layout.blocks(SyntaxTreeNode(tokens).children)
+
+    def block_starts(self) -> list[int]:
+        """Return the number of each outermost block's first line, from 0."""
+        return [token.map[0] for token in _parse(self.source) if token.map and not token.level]
 
     def summary(self) -> str:
         """Return its start as plain words on one line."""
@@ -113,6 +120,7 @@ def _parse(source: str) -> list[Token]:
 class _Layout:
     members: Sequence[Profile]
     width: int
+    names_languages: bool
 
     def blocks(self, nodes: Sequence[SyntaxTreeNode]) -> list[Text]:
         lines: list[Text] = []
@@ -128,7 +136,9 @@ class _Layout:
                 color = palette().accent if node.tag in ("h1", "h2") else Style()
                 return wrapped(self._inline(node, color + Style(bold=True)), self.width)
             case "fence" | "code_block":
-                return code_lines(node.content, node.info, self.width)
+                is_named = self.names_languages and node.info
+                name = wrapped(Text(node.info, palette().quiet), self.width) if is_named else []
+                return name + code_lines(node.content, node.info, self.width)
             case "blockquote":
                 bar = Text("▎ ", palette().quiet)
                 return self._indented(node, bar, bar)

@@ -1,13 +1,19 @@
 """Who asked for something that waits for my decision, and where."""
 
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import preview_of
 
 _PREVIEW_CHARACTERS = 30
+
+
+def wish_of(approval: Approval) -> str:
+    """Return what follows the agent's name in a request's headline."""
+    others = {ApprovalKind.PLAN: "has a plan for you", ApprovalKind.QUESTION: "has a question"}
+    return others.get(approval.kind) or f"wants to {one_line(approval.title, 40)}"
 
 
 def of_approval(state: RelayState, approval: Approval) -> str:

@@ -4,6 +4,7 @@ from rich.text import Text
 
 from buzz_core.client.state.progress import AgentProgress, ProgressState
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.protocol.agents.approvals import ApprovalKind
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
 
@@ -28,6 +29,10 @@ _FOR_ITS_OWNER = {
     ProgressState.OVER_BUDGET: "raises it",
     ProgressState.OFFLINE: "starts it",
 }
+_ASKING = {
+    ApprovalKind.PLAN: ("has a plan for you", "reviews"),
+    ApprovalKind.QUESTION: ("has a question for you", "answers"),
+}
 _FOR_ANYONE = {ProgressState.FAILED: "asks again", ProgressState.NOT_A_MEMBER: "adds it"}
 
 
@@ -40,7 +45,7 @@ def remedy_for(state: RelayState, progress: AgentProgress) -> str | None:
     return _FOR_ANYONE.get(progress.state)
 
 
-def progress_line(state: RelayState, progress: AgentProgress) -> Text:
+def progress_line(state: RelayState, progress: AgentProgress, thread_root: str) -> Text:
     colors, status = palette(), progress.state
     if status is ProgressState.QUEUED:
         glyph, style = "○", colors.quiet
@@ -51,8 +56,13 @@ def progress_line(state: RelayState, progress: AgentProgress) -> Text:
         style = colors.warning
     agent = state.people[progress.agent]
     whose = "your" if agent.owner == state.me else f"{state.people[agent.owner or ''].name}'s"
-    line = Text(f"{glyph} {agent.name} {_WORDS[status].format(whose=whose)}", style)
-    if remedy := remedy_for(state, progress):
+    words, remedy = _WORDS[status].format(whose=whose), remedy_for(state, progress)
+    if status is ProgressState.ASKING:
+        asked = (x for x in state.pending_approvals() if x.thread_root == thread_root)
+        kind = next((x.kind for x in asked if x.agent == agent.key), ApprovalKind.ACTION)
+        words, remedy = _ASKING.get(kind, (words, remedy))
+    line = Text(f"{glyph} {agent.name} {words}", style)
+    if remedy:
         line.append_tokens([("  " + key_of("review"), colors.accent), (f" {remedy}", colors.quiet)])
     elif status is ProgressState.WORKING and agent.owner == state.me:
         line.append_tokens([("  " + key_of("cancel"), colors.accent), (" cancels", colors.quiet)])

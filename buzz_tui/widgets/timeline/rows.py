@@ -13,6 +13,7 @@ from buzz_core.client.state.progress import AgentProgress
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.agents.approvals import ApprovalKind
 from buzz_core.protocol.agents.directory import OwnerCommand
 from buzz_core.protocol.chat.media import PICTURES
 from buzz_core.protocol.chat.messages import Message
@@ -86,11 +87,15 @@ def reply_count_label(conversation: Conversation, count: int) -> str:
 
 def typing_status(state: RelayState, conversation: Conversation, keys: tuple[str, ...]) -> str:
     """Say who is typing or, for an agent, working."""
-    waiting = {x.agent for x in state.pending_approvals() if x.channel == conversation.id}
+    waiting = {
+        x.agent: "needs your answer" if x.kind is ApprovalKind.QUESTION else "needs your approval"
+        for x in state.pending_approvals()
+        if x.channel == conversation.id
+    }
     phrases = []
     for member in (state.people[key] for key in keys if key != state.me):
         doing = "is working…" if member.owner else "is typing…"
-        phrases.append(f"{member.name} {'needs your approval' if member.key in waiting else doing}")
+        phrases.append(f"{member.name} {waiting.get(member.key, doing)}")
     return " · ".join(phrases[:3])
 
 
@@ -131,7 +136,9 @@ class EntryRenderer:
         if not self.in_thread and (summary := self._thread_summary(entry, typists)):
             lines.append(summary)
         for each in progress:
-            lines += self._client_line(progress_line(self.workspace.state, each))
+            lines += self._client_line(
+                progress_line(self.workspace.state, each, entry.message.root)
+            )
         return lines
 
     def _client_line(self, line: Text) -> list[Text]:
