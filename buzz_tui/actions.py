@@ -75,6 +75,7 @@ GROUPS = {
         Action("mode", "Switch your agent's mode here", argument="NAME"),
         Action("plan", "Turn your agent's plan mode on or off"),
     ),
+    "sign_in": (Action("login", "Sign in to an agent's runtime", argument="NAME"),),
     "jobs": (
         Action("jobs", "List the jobs here in full"),
         Action("cancel", "Cancel a job, or an agent's turn", "f8"),

@@ -89,7 +89,7 @@ async def edit(app: App[Any], text: str) -> str:
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "message.md")
         path.write_text(text, "utf-8")
-        if await _run_in_terminal(app, [*command, str(path)]) != 0:
+        if await run_in_terminal(app, [*command, str(path)]) != 0:
             raise BuzzError(f"{command[0]} ended with an error, so your draft is as it was.")
         return printable(path.read_text("utf-8-sig", errors="replace")).removesuffix("\n")
 
@@ -102,16 +102,18 @@ def _editor() -> list[str]:
     raise InvalidInput(f"There is no editor “{one_line(line, 60)}”. Set VISUAL or EDITOR to yours.")
 
 
-async def _run_in_terminal(app: App[Any], command: list[str]) -> int:
+async def run_in_terminal(
+    app: App[Any], command: list[str], variables: dict[str, str] | None = None
+) -> int:
     """Hand the terminal to a program. The connection stays up meanwhile, and nothing is drawn."""
-    interrupt = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is for the editor.
+    interrupt = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is for that program.
     _suspended.add(app)
     try:
         with app.batch_update(), app.suspend(), suppress(OSError):
-            return await (await asyncio.create_subprocess_exec(*command)).wait()
+            return await (await asyncio.create_subprocess_exec(*command, env=variables)).wait()
         return 1
     except SuspendNotSupported:
-        raise BuzzError("An editor needs a terminal. Write here instead.") from None
+        raise BuzzError("That needs a terminal, and this window has none.") from None
     finally:
         _suspended.discard(app)
         signal.signal(signal.SIGINT, interrupt)

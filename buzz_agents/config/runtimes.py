@@ -14,6 +14,8 @@ POSTING_TOOLS = {
     "complete_subtask": {"job", "summary", "files"},
 }
 """The harness's own MCP server, and its tools with their arguments. They pass unasked."""
+SIGNED_IN_FILE = "signed-in"
+"""In an agent's folder. It is written anew when its owner has signed in to its runtime."""
 
 
 class TokenReport(Enum):
@@ -86,6 +88,12 @@ class RuntimeSpec:
     """With this it sends a line of its own about a tool call as a piece of its answer."""
     mode_prefix: str = ""
     """With this it sends a change of mode as a piece of its answer."""
+    sign_in_arguments: tuple[str, ...] | None = None
+    """If `authenticate` stores nothing. With these, its program signs in on a terminal."""
+    sign_in_hint: str = ""
+    """What to do there. `{}` stands for the method's name."""
+    signed_out_output: str = ""
+    """What it prints if it starts a sign-in of its own, and so never answers `initialize`."""
 
     def find(self) -> tuple[str, ...] | None:
         """Return its command, if that is on this machine's PATH."""
@@ -166,6 +174,8 @@ RUNTIMES = (
         tool_kinds={"shell": "execute", "write": "edit", "edit": "edit"},
         token_report=TokenReport.LAST_REQUEST,
         error_prefixes=("Ran into this error:", "Network error:"),
+        sign_in_arguments=("configure",),
+        sign_in_hint="Set up a provider. Over SSH, choose Manual Configuration if it is offered.",
     ),
     RuntimeSpec(
         id="gemini",
@@ -176,7 +186,8 @@ RUNTIMES = (
         provider="google",
         secret_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         # In a folder that it does not trust, it starts no MCP server and changes no mode.
-        default_variables={"GEMINI_CLI_TRUST_WORKSPACE": "true"},
+        # When its login has expired, it opens a browser and waits.
+        default_variables={"GEMINI_CLI_TRUST_WORKSPACE": "true", "NO_BROWSER": "true"},
         asking_mode="default",
         bypass_mode="yolo",
         plan_mode="plan",
@@ -184,6 +195,10 @@ RUNTIMES = (
         tool_name_fields=("_meta.gemini-cli.mcp.server_name", "_meta.gemini-cli.mcp.tool_name"),
         command_is_title=True,
         mode_prefix="[MODE_UPDATE] ",
+        # Over ACP it forgets a key, and with no browser it reads Google's code from our pipe.
+        sign_in_arguments=(),
+        sign_in_hint="In Gemini CLI, type /auth and choose “{}”. Then leave it with /quit.",
+        signed_out_output="Failed to authenticate with authorization code",
     ),
     RuntimeSpec(
         id="opencode",

@@ -1,9 +1,11 @@
 """The `buzz-acp` command. Its flags are the fields of `AgentSettings`."""
 
 import asyncio
+import json
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,6 +17,7 @@ from msgspec.structs import replace
 from buzz_agents.config.flags import options_for
 from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings
 from buzz_agents.harness.acp.opening import list_models
+from buzz_agents.harness.acp.sign_in import SignIn
 from buzz_agents.harness.config import environment, resolve
 from buzz_agents.harness.lifecycle import run_agent
 from buzz_core import __version__
@@ -62,21 +65,48 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
         run_agent(config)
 
 
-@buzz_acp.command()
-@click.option("--agent-command", help="The ACP runtime.")
-@click.option("--agent-args", help="Its arguments, separated by commas.")
+def _runtime_subcommand(function: Callable[..., None]) -> click.Command:
+    program = click.option("--agent-command", help="The ACP runtime.")
+    arguments = click.option("--agent-args", help="Its arguments, separated by commas.")
+    return buzz_acp.command()(program(arguments(click.pass_obj(function))))
+
+
+def _command_of(settings: AgentSettings, runtime: dict[str, str | None]) -> tuple[str, ...]:
+    given = {name: value for name, value in runtime.items() if value is not None}
+    return resolve.runtime_command(replace(settings, **given))
+
+
+@_runtime_subcommand
 @click.option("--json", "as_json", is_flag=True)
-@click.pass_obj
 def models(settings: AgentSettings, /, as_json: bool, **runtime: str | None) -> None:
     """List the models that a runtime offers."""
-    given = {name: value for name, value in runtime.items() if value is not None}
-    command = resolve.runtime_command(replace(settings, **given))
+    command = _command_of(settings, runtime)
     names = asyncio.run(list_models(command, environment.inherited_variables()))
     if as_json:
         click.echo(msgspec.json.encode([{"id": id_, "name": name} for id_, name in names.items()]))
     else:
         lines = (one_line(f"{id_}: {name}") for id_, name in names.items())
         click.echo("\n".join(lines) or "This runtime offers no choice of model.")
+
+
+@_runtime_subcommand
+@click.option("--json", "as_json", is_flag=True)
+def auth_methods(settings: AgentSettings, /, as_json: bool, **runtime: str | None) -> None:
+    """List the ways to sign in to a runtime."""
+    methods = SignIn.of(_command_of(settings, runtime), settings.workdir).methods
+    if as_json:
+        click.echo(json.dumps({"methods": [each.as_listed for each in methods]}, indent=2))
+    else:
+        lines = (f"{one_line(each.id)}\t{one_line(each.name)}" for each in methods)
+        click.echo("\n".join(lines) or "No auth methods advertised.")
+
+
+@_runtime_subcommand
+@click.option("--method-id", help="One from auth-methods. Default: it asks.")
+def authenticate(settings: AgentSettings, /, method_id: str | None, **runtime: str | None) -> None:
+    """Sign in to a runtime. It stores the sign-in itself."""
+    sign_in = SignIn.of(_command_of(settings, runtime), settings.workdir)
+    sign_in.follow(sign_in.choose(method_id))
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """`buzz --as-me agents`: your own agents, with no window."""
 
+import asyncio
 import functools
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from buzz_agents.config.flags import options_for
 from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import AgentLimits
-from buzz_agents.hosting import built_in, runtime_commands
+from buzz_agents.hosting import built_in, launcher, runtime_commands, sign_in
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost, UnreadableAgent
 from buzz_agents.hosting.deployments import MayBeRunning
@@ -177,6 +179,27 @@ async def logs(host: AgentHost, name: str, lines: int) -> object:
 
 @click.command()
 @click.argument("name")
+@click.option("--method-id", help="One of its runtime's methods. Default: it asks.")
+@pass_host
+async def login(host: AgentHost, name: str, method_id: str | None) -> object:
+    """Sign in to an agent's runtime. The agent needs no restart."""
+    agent = host.named(name)
+    folder = host.folder_of(agent.key)
+    if agent.place:
+        raise InvalidInput(" ".join(sign_in.remote_steps(agent, agent.place, folder, method_id)))
+    process = await asyncio.create_subprocess_exec(
+        *sign_in.command(agent, method_id),
+        env=launcher.inherited_variables(),
+        stdout=None if sys.stdout.isatty() else sys.stderr,  # A pipe gets only the result.
+    )
+    if await process.wait():
+        raise BuzzError(f"{agent.name} was not signed in. The reason is above.")
+    sign_in.note_success(folder)
+    return row_of(host, agent)
+
+
+@click.command()
+@click.argument("name")
 @click.confirmation_option(prompt="Its key will be destroyed. Go on?")
 @pass_host
 async def delete(host: AgentHost, name: str) -> object:
@@ -187,7 +210,7 @@ async def delete(host: AgentHost, name: str) -> object:
     return result if is_banned else result | {"warning": CANNOT_BAN}
 
 
-COMMANDS = (create, list_, start, stop, move, logs, delete, remote_flags.providers)
+COMMANDS = (create, list_, start, stop, move, logs, login, delete, remote_flags.providers)
 
 
 def _access(options: dict[str, Any], provider: str, model: str) -> built_in.ProviderAccess:

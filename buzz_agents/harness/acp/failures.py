@@ -19,7 +19,8 @@ _FULL_CONTEXT = re.compile(r"context.(limit|window|length)|prompt is too long", 
 _BAD_KEY = re.compile(
     r"(?<![\w,.])401(?!\w|[,.]\d)|authentication.(failed|error)|invalid.api.key", re.IGNORECASE
 )
-_SIGN_IN = "Sign in to it, or set its API key and restart me."
+_NO_PROVIDER = re.compile(r"Failed to resolve provider|Provider not set")  # goose's words.
+_SIGN_IN = "My owner can sign in with /login, and then ask again."
 _EARLY_STOPS = {
     "refusal": "my model refused to go on.",
     "max_tokens": "my model reached its limit of tokens.",
@@ -40,7 +41,12 @@ class ProviderLimit(RuntimeFailure):
 
 
 class NotSignedIn(RuntimeFailure):
-    """No other session would do better."""
+    """No other session would do better. After a sign-in, another process would."""
+
+    def __init__(self, message: str = f"my runtime is not signed in. {_SIGN_IN}", words: str = ""):
+        super().__init__(message)
+        self.words = words
+        """The runtime's own."""
 
 
 class TooLong(RuntimeFailure):
@@ -66,8 +72,8 @@ def reported(error: RequestError) -> RuntimeFailure:
         )
     details = error.data.values() if isinstance(error.data, dict) else [error.data]
     words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
-    if error.code == _AUTH_REQUIRED and not _LIMIT.search(words):
-        return NotSignedIn(f"my runtime is not signed in. {_SIGN_IN}")
+    if (error.code == _AUTH_REQUIRED and not _LIMIT.search(words)) or _NO_PROVIDER.search(words):
+        return NotSignedIn(words=words)
     return _quoting(words)
 
 
@@ -83,6 +89,14 @@ def check_answer(transcript: Transcript) -> None:
         raise CutShort(_EARLY_STOPS[transcript.stop_reason])
 
 
+def says_signed_out(transcript: Transcript) -> bool:
+    try:
+        check_answer(transcript)
+    except RuntimeFailure as failure:
+        return isinstance(failure, NotSignedIn)
+    return False
+
+
 def with_stop_reason(text: str, reason: str) -> str:
     """Words that were cut off must not pass for a whole answer."""
     why = _EARLY_STOPS.get(reason)
@@ -94,5 +108,5 @@ def _quoting(words: str) -> RuntimeFailure:
     if _LIMIT.search(words) and not _FULL_CONTEXT.search(words):  # Waiting does not empty that.
         return ProviderLimit(quoted)
     if _BAD_KEY.search(words):
-        return NotSignedIn(quoted if "Check the key" in words else f"{quoted} {_SIGN_IN}")
+        return NotSignedIn(quoted if "Check the key" in words else f"{quoted} {_SIGN_IN}", words)
     return RuntimeFailure(quoted)

@@ -24,6 +24,8 @@ class Slot:
     runtime: Runtime | None = None
     sessions: dict[ConversationKey, AcpSession] = field(default_factory=dict)
     opening: ConversationKey | None = None
+    signed_in_at: int = 0
+    """The owner's last sign-in before its runtime started."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while it starts its runtime or opens a session, which the owner may ask for too."""
 
@@ -90,13 +92,14 @@ class RuntimePool:
             slot.sessions = {key: x for key, x in slot.sessions.items() if key.channel != channel}
 
     async def runtime_in(self, slot: Slot, watch: Callable[[bool, object], None]) -> Runtime:
-        if (runtime := slot.runtime) and runtime.is_alive:
+        if (runtime := slot.runtime) and runtime.is_alive and not self._needs_new_sign_in(slot):
             runtime.on_message = watch
             # Not when they are dropped: a turn may be running then, and closing would cancel it.
             await runtime.close_sessions(excluding=[each.id for each in slot.sessions.values()])
             if runtime.is_alive:
                 return runtime
         await self._stop_runtime(slot)
+        slot.signed_in_at = self._signed_in_at()
         config = self.config
         log.info("Starting %s", config.command[0])  # Its arguments may hold a secret.
         spec = self._spec
@@ -120,6 +123,18 @@ class RuntimePool:
     async def stop(self, *, even_if_busy: bool = False) -> None:
         slots = [slot for slot in self._slots if even_if_busy or not (slot.lent_to or slot.opening)]
         await asyncio.gather(*map(self._stop_runtime, slots))
+
+    def _needs_new_sign_in(self, slot: Slot) -> bool:
+        """Runtimes read their sign-in only when they start."""
+        if slot.runtime is None or slot.runtime.is_prompted:
+            return False
+        return slot.runtime.is_signed_out or slot.signed_in_at != self._signed_in_at()
+
+    def _signed_in_at(self) -> int:
+        try:
+            return (self.config.state / runtimes.SIGNED_IN_FILE).stat().st_mtime_ns
+        except OSError:
+            return 0
 
     async def _stop_runtime(self, slot: Slot) -> None:
         runtime = slot.runtime

@@ -18,7 +18,7 @@ from buzz_agents.config import runtimes
 from buzz_agents.harness import processes
 from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.elicitation import fields_of
-from buzz_agents.harness.acp.failures import Crash, RuntimeFailure, TooLong
+from buzz_agents.harness.acp.failures import Crash, NotSignedIn, RuntimeFailure, TooLong
 from buzz_agents.harness.acp.session import AcpSession, Work
 from buzz_agents.harness.processes import ProcessTree
 from buzz_core import __version__
@@ -53,6 +53,7 @@ class Runtime:
         self.initialize_result: dict[str, Any] = {}
         """Its answer to `initialize`."""
         self.spec = runtimes.UNKNOWN
+        self.is_signed_out = False
         self._sessions: dict[str, AcpSession] = {}
         self.on_message: Callable[[bool, object], None] = lambda is_incoming, message: None
         self._process = process
@@ -89,6 +90,10 @@ class Runtime:
     @property
     def is_alive(self) -> bool:
         return self._process.returncode is None
+
+    @property
+    def is_prompted(self) -> bool:
+        return self._prompted is not None
 
     @property
     def is_built_in(self) -> bool:
@@ -166,6 +171,7 @@ class Runtime:
         answer = asyncio.ensure_future(self._connection.send_request("session/prompt", request))
         try:
             work.transcript.finish(await self._result(answer, *seconds, work))
+            self.is_signed_out |= failures.says_signed_out(work.transcript)
         finally:
             work.cancel()
             if not answer.done():
@@ -204,22 +210,28 @@ class Runtime:
         # Its children may hold the pipes open, so its end is not seen there.
         while not answer.done() and self.is_alive:
             now = time.monotonic()
+            if self.is_signed_out and not self.initialize_result:
+                raise NotSignedIn
             if work and (work.waiting or work.transcript.is_running_a_tool):
                 self._last_heard = now
             if now - started > most:
                 raise TooLong(f"my runtime did not finish within {most:g} seconds.")
             if now - self._last_heard > silence:
-                failure = TooLong if work and work.transcript.has_begun else RuntimeFailure
-                raise failure(f"my runtime was silent for {silence:g} seconds.")
+                sort = TooLong if work and work.transcript.has_begun else RuntimeFailure
+                raise sort(f"my runtime was silent for {silence:g} seconds.")
             await asyncio.wait([answer], timeout=_WATCH_SECONDS)
         try:
             async with asyncio.timeout(_WATCH_SECONDS):
                 return await answer
         except RequestError as error:
-            raise failures.reported(error) from None
+            failure = failures.reported(error)
+            self.is_signed_out |= isinstance(failure, NotSignedIn)
+            raise failure from None
         except (ConnectionError, TimeoutError):
             await self._exit_within(1)
             await self.stop()
+            if self.is_signed_out and not self.initialize_result:
+                raise NotSignedIn from None
             if self._startup_error:
                 raise RuntimeFailure(f"my runtime would not start. {self._startup_error}") from None
             code = self._process.returncode
@@ -244,10 +256,18 @@ class Runtime:
         """What a runtime prints may hold a secret, so only buzz-agent's own error is quoted."""
         while self._process.stderr and (data := await self._process.stderr.read(2**16)):
             with suppress(OSError):
-                sys.stderr.buffer.write(data)
-                sys.stderr.buffer.flush()
-            if not self.initialize_result and (line := _STARTUP_ERROR.search(data)):
+                self._print(data)
+            if self.initialize_result:
+                continue
+            if line := _STARTUP_ERROR.search(data):
                 self._startup_error = one_line(line[1].decode(errors="replace"), 300)
+            for spec in runtimes.RUNTIMES:
+                if spec.signed_out_output and spec.signed_out_output.encode() in data:
+                    self.spec, self.is_signed_out = spec, True
+
+    def _print(self, data: bytes) -> None:
+        sys.stderr.buffer.write(data)
+        sys.stderr.buffer.flush()
 
     async def _exit_within(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -63,7 +63,7 @@ async def test_the_prompt_has_its_layers_in_order(enrolled):
         (
             "say Ran into this error: 401",
             "I could not answer: my runtime reported “401”. "
-            "Sign in to it, or set its API key and restart me.",
+            "My owner can sign in with /login, and then ask again.",
         ),
     ],
 )
