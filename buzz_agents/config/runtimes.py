@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -237,6 +238,12 @@ RUNTIMES = (
         tool_note_prefix="Info: ",
     ),
 )
+DEMO = RuntimeSpec(
+    id="demo",
+    name="Scripted",
+    command=(sys.executable, "-P", "-m", "buzz_agents.runtime.scripted"),
+    agent_name="buzz-demo",
+)
 UNKNOWN = RuntimeSpec(id="", name="", command=("",), error_prefixes=("Ran into this error:",))
 """For one that gives no name that we know, as an old goose does."""
 DEFAULT_PROGRAM = "goose"
@@ -254,7 +261,7 @@ def with_program(program: str) -> RuntimeSpec | None:
 
 
 def with_agent_name(name: str) -> RuntimeSpec:
-    return next((runtime for runtime in RUNTIMES if runtime.agent_name == name), UNKNOWN)
+    return next((runtime for runtime in (*RUNTIMES, DEMO) if runtime.agent_name == name), UNKNOWN)
 
 
 def for_program(program: str) -> RuntimeSpec:

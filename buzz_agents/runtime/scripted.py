@@ -8,6 +8,9 @@ from typing import Any, cast
 import acp
 from acp import schema
 
+from buzz_agents.config.runtimes import DEMO
+from buzz_core import __version__
+
 _DESTINATION = re.compile(r"^Answer with: buzz messages send (.+) --content .*$", re.MULTILINE)
 _PRETEND_COMMAND = "git push origin fix-ci"
 _THOUGHT = "Scripted: these steps are samples, and nothing is changed."
@@ -40,7 +43,8 @@ class ScriptedAgent:
         self._client = client
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
-        return schema.InitializeResponse(protocol_version=1)
+        info = schema.Implementation(name=DEMO.agent_name, version=__version__)
+        return schema.InitializeResponse(protocol_version=1, agent_info=info)
 
     async def new_session(self, **_: Any) -> schema.NewSessionResponse:
         return schema.NewSessionResponse(session_id=str(uuid.uuid4()))

@@ -1,13 +1,13 @@
 """`buzz-tui --demo`: a real relay and a real harness in a folder that is thrown away."""
 
 import asyncio
-import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from buzz_agents.config.runtimes import DEMO
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.local_agents import stop_all_agents
 from buzz_agents.hosting.own_relay import stop_own_relay
@@ -18,7 +18,6 @@ from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.people.members import Role
 from buzz_tui.context import FIRST_CHANNEL, Context, Options, open_context
 
-_RUNTIME = (sys.executable, "-P", "-m", "buzz_agents.runtime.scripted")
 _JOB = "A scripted stand-in for a real agent."
 
 _WELCOME = """\
@@ -91,7 +90,7 @@ async def _create_samples(context: Context, home: Path) -> None:
     security = await workspace.client.create_channel("security", private=True)
     await workspace.client.update_channel(release, ChannelChanges(topic="Ship 2.4 on Friday"))
     await workspace.save_canvas(release, _CANVAS, None)
-    scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
+    scout = await context.agents.create("Scout (scripted)", _JOB, DEMO.command, home, release)
     for channel in (general, security):
         await workspace.client.add_member(channel, scout.key, Role.BOT)
     await _write_history(context, scout, release.id, security.id)

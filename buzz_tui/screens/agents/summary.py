@@ -111,7 +111,10 @@ def _asking_warnings(workspace: Workspace, agent: Profile, hosted: AgentConfig |
         return [f"In {one_line(', '.join(unasked), 80)} it may act without asking you."]
     if asks:  # A session knows which runtime a wrapper script has started.
         return [] if all(does for _, does in asks) else [UNKNOWN_RUNTIME]
-    return [UNKNOWN_RUNTIME] if hosted and not is_known_runtime(hosted.command[0]) else []
+    is_known = (
+        not hosted or hosted.command == runtimes.DEMO.command or is_known_runtime(hosted.command[0])
+    )
+    return [] if is_known else [UNKNOWN_RUNTIME]
 
 
 def _channels(workspace: Workspace, agent: Profile) -> str:
