@@ -12,14 +12,18 @@ import msgspec
 from acp import RequestError
 from acp.connection import Connection
 
+from buzz_agents.runtime import options
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.history import InlineImage, UserMessage
+from buzz_agents.runtime.llm.api import TokenUsage
 from buzz_agents.runtime.llm.client import LlmClient
 from buzz_agents.runtime.session import ChatSession
 from buzz_agents.runtime.tools.connection import StdioServerSpec
 from buzz_agents.runtime.tools.toolbox import Toolbox
+from buzz_agents.runtime.turn import commands
 from buzz_agents.runtime.turn.client import SessionClient
 from buzz_agents.runtime.turn.loop import AgentLoop
+from buzz_agents.runtime.turn.requester import Requester
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
 
@@ -52,7 +56,8 @@ class _SessionParams(msgspec.Struct, rename="camel"):
 
 
 class _RunningTurn(NamedTuple):
-    loop: AgentLoop
+    loop: AgentLoop | None
+    """`None` while it runs a command."""
     task: asyncio.Task[str]
 
 
@@ -67,6 +72,7 @@ class AcpServer:
         self._sessions: dict[str, ChatSession] = {}
         """Least recently used first."""
         self._running: dict[str, _RunningTurn] = {}
+        self._announcements: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
         try:
@@ -83,8 +89,8 @@ class AcpServer:
             "session/prompt": self._prompt,
             "session/cancel": self._cancel,
             "session/close": self._close,
-            "session/set_model": self._set_model,
-            "session/set_config_option": self._set_model,
+            "session/set_model": self._set_option,
+            "session/set_config_option": self._set_option,
             "_session/steering": self._steer,
         }.get(method)
         try:
@@ -109,7 +115,7 @@ class AcpServer:
             "agentCapabilities": {
                 "loadSession": self._config.state is not None,
                 "promptCapabilities": {"image": True, "embeddedContext": True},
-                "sessionCapabilities": {"close": {}},
+                "sessionCapabilities": {"close": {}, "systemPrompt": {}},
             },
             "authMethods": [],
             "_meta": {"steering": {"supported": True}},
@@ -117,9 +123,12 @@ class AcpServer:
 
     async def _new_session(self, params: Any) -> object:
         session = self._create_session(_parse(params, _OpenParams))
-        await self._mark_used(session)
-        await session.toolbox.open()
-        return {"sessionId": session.id} | _config_options(session)
+        await self._open(session)
+        # A task, so that it follows the answer from which the client learns the session's id.
+        announcement = asyncio.create_task(self._announce_commands(session))
+        self._announcements.add(announcement)
+        announcement.add_done_callback(self._announcements.discard)
+        return {"sessionId": session.id} | self._options_of(session)
 
     async def _load_session(self, params: Any) -> object:
         request = _parse(params, _OpenParams)
@@ -127,18 +136,39 @@ class AcpServer:
         session.resume(request.session_id)
         if session.id in self._sessions:
             await self._close({"sessionId": session.id})
+        await self._open(session)
+        client = SessionClient(self._connection, session)
+        await client.replay()
+        await client.send_usage()  # So that the client knows that the totals start again.
+        await self._announce_commands(session)
+        return self._options_of(session)
+
+    async def _open(self, session: ChatSession) -> None:
         await self._mark_used(session)
-        await session.toolbox.open()
-        await SessionClient(self._connection, session).replay()
-        return _config_options(session)
+        catalog = self._llm.catalog
+        _, _, session.facts = await asyncio.gather(
+            session.toolbox.open(), catalog.look_up_names(), catalog.look_up(session.model)
+        )
+
+    async def _announce_commands(self, session: ChatSession) -> None:
+        client = SessionClient(self._connection, session)
+        await client.send_update("available_commands_update", availableCommands=commands.AVAILABLE)
+
+    def _options_of(self, session: ChatSession) -> dict[str, object]:
+        return {"configOptions": options.config_options(session, self._llm)}
 
     async def _prompt(self, params: Any) -> object:
         request, session = self._find_session(params)
         if session.id in self._running:
             raise InvalidInput("This session is in a turn. Wait for its end, or cancel it.")
         client = SessionClient(self._connection, session)
-        loop = AgentLoop(session, self._llm, client, _user_message(request.prompt))
-        task = asyncio.create_task(loop.run())
+        requester = Requester(session, self._llm, client)
+        loop = None
+        if command := commands.parse(request.prompt):
+            task = asyncio.create_task(commands.run(command, session, requester, client))
+        else:
+            loop = AgentLoop(session, requester, client, _user_message(request.prompt))
+            task = asyncio.create_task(loop.run())
         self._running[session.id] = _RunningTurn(loop, task)
         tasks: list[asyncio.Task[Any]] = [task]
         if self._version == BUZZ_VERSION:
@@ -152,14 +182,12 @@ class AcpServer:
             await asyncio.wait([task])
             del self._running[session.id]
             session.save()
+        if not task.cancelled() and task.exception() and requester.usage.input_tokens:
+            await client.send_usage()  # An error has no field for what was used.
         stop_reason = "cancelled" if task.cancelled() else task.result()
         result: dict[str, object] = {"stopReason": stop_reason}
-        if loop.usage.input_tokens:
-            result["usage"] = {
-                "inputTokens": loop.usage.input_tokens,
-                "outputTokens": loop.usage.output_tokens,
-                "totalTokens": loop.usage.input_tokens + loop.usage.output_tokens,
-            }
+        if requester.usage.input_tokens:
+            result["usage"] = _acp_usage(requester.usage)
         return result
 
     async def _cancel(self, params: Any) -> object:
@@ -178,18 +206,17 @@ class AcpServer:
     async def _steer(self, params: Any) -> object:
         request, session = self._find_session(params)
         running = self._running.get(session.id)
-        if running is None or running.task.done():
+        if running is None or running.loop is None or running.task.done():
             return {"outcome": "promptRequired"}
         running.loop.steering_messages.append(_user_message(request.prompt))
         return {"outcome": "injected"}
 
-    async def _set_model(self, params: Any) -> object:
+    async def _set_option(self, params: Any) -> object:
         request, session = self._find_session(params)
-        model = (request.model_id or request.value).strip()
-        if request.config_id != "model" or not model:
-            raise InvalidInput("The one option is `model`, and it takes a model's name.")
-        session.switch_to(model)
-        return _config_options(session)
+        options.choose(session, request.config_id, (request.model_id or request.value).strip())
+        if request.config_id == "model":
+            session.facts = await self._llm.catalog.look_up(session.model)
+        return self._options_of(session)
 
     def _create_session(self, request: _OpenParams) -> ChatSession:
         folder = Path(request.cwd)
@@ -226,8 +253,12 @@ def _system_prompt(request: _OpenParams, default: str) -> str:
     match request.system_prompt or request.meta:
         case str(text) | {"systemPrompt": str(text) | {"append": str(text)}} if text.strip():
             return text
-        case {"content": list(blocks)}:
-            return _user_message(_parse(blocks, list[dict[str, Any]])).text
+        case {"content": list(blocks)} as prompt:
+            blocks = _parse(blocks, list[dict[str, Any]])
+            is_text = all(each.get("type") == "text" for each in blocks)
+            if prompt.get("mode", "append") != "append" or not is_text:
+                raise InvalidInput("A system prompt takes the mode `append`, and text blocks.")
+            return _user_message(blocks).text
     return default
 
 
@@ -247,14 +278,14 @@ def _user_message(blocks: list[dict[str, Any]]) -> UserMessage:
     return UserMessage("\n\n".join(texts).encode(errors="replace").decode(), pictures)
 
 
-def _config_options(session: ChatSession) -> dict[str, object]:
-    """The one option is the model. Any name can be set, so only the current one is listed."""
-    option = {
-        "id": "model",
-        "name": "Model",
-        "category": "model",
-        "type": "select",
-        "currentValue": session.model,
-        "options": [{"value": session.model, "name": session.model}],
+def _acp_usage(usage: TokenUsage) -> dict[str, int]:
+    """Cached tokens have prices of their own, so they are not in the input."""
+    cached = usage.cache_read_tokens + usage.cache_write_tokens
+    fresh = max(usage.input_tokens - cached, 0)
+    return {
+        "inputTokens": fresh,
+        "outputTokens": usage.output_tokens,
+        "cachedReadTokens": usage.cache_read_tokens,
+        "cachedWriteTokens": usage.cache_write_tokens,
+        "totalTokens": fresh + cached + usage.output_tokens,
     }
-    return {"configOptions": [option]}

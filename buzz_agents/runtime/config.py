@@ -40,12 +40,6 @@ class BuzzAgentLimits(msgspec.Struct, frozen=True):
     no_hints: bool = False
     require_reply: bool = False
 
-    @property
-    def handoff_tokens(self) -> int:
-        """How full the context may get before it is compacted."""
-        context = self.max_context_tokens
-        return min(context * 9 // 10, context - self.max_output_tokens)
-
 
 @dataclass(frozen=True, kw_only=True)
 class BuzzAgentConfig:
@@ -60,10 +54,16 @@ class BuzzAgentConfig:
     hook_servers: frozenset[str]
     state: Path | None
     limits: BuzzAgentLimits
+    chosen_limits: frozenset[str]
+    """The names of those that the user has set."""
 
     @property
     def is_openai_itself(self) -> bool:
         return f".{urlsplit(self.address).hostname}".endswith(".openai.com")
+
+    @property
+    def may_be_local(self) -> bool:
+        return self.provider is providers.OPENAI and not self.is_openai_itself
 
     @classmethod
     def read(cls, environment: Mapping[str, str], *, needs_model: bool = True) -> Self:
@@ -93,6 +93,9 @@ class BuzzAgentConfig:
             hook_servers=frozenset(map(str.strip, hook_servers.split(","))),
             state=Path(state).expanduser() if state else None,
             limits=_limits(variables),
+            chosen_limits=frozenset(
+                x for x in BuzzAgentLimits.__struct_fields__ if _PREFIX + x.upper() in variables
+            ),
         )
 
 

@@ -3,12 +3,14 @@
 Sessions are stored in this form, so field names and tags must not change.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-_BYTES_PER_TOKEN = 4
+# Ids, numbers and other scripts take several times the tokens that English does for its length.
+_TOKEN = re.compile(r" ?(?:[A-Z]?[a-z]{1,8}|[A-Z]{1,3}|[!-/:-@\[-`{-~]{1,3})|\s{1,16}|.")
 _TOKENS_PER_PICTURE = 1600
 _AFTER = "after"
 """A thought's key for how many characters and calls came before it, if any did."""
@@ -55,6 +57,8 @@ class AssistantMessage(msgspec.Struct, tag="reply"):
     """Signed or encrypted by one model, which needs it back to go on."""
     phase: str = ""
     """Whether an OpenAI model meant its text as commentary or as its answer."""
+    reasoning_content: str = ""
+    """Plain thoughts, from a server that sent them under this name."""
 
     def add_thought(self, thought: dict[str, Any]) -> None:
         place = [len(self.text), len(self.calls)]
@@ -96,13 +100,18 @@ def size_of(entries: Iterable[HistoryEntry]) -> int:
     return sum(len(msgspec.json.encode(entry)) for entry in entries)
 
 
+def tokens_in(text: str) -> int:
+    return _TOKEN.subn("", text)[1]
+
+
 def estimate_tokens(entries: Iterable[HistoryEntry]) -> int:
     """An estimate, for what the provider has not counted yet."""
     total = 0
     for entry in entries:
-        total += len(entry.text.encode()) // _BYTES_PER_TOKEN + 4
+        total += tokens_in(entry.text) + 4
         if isinstance(entry, AssistantMessage):
-            total += sum(len(call.arguments) for call in entry.calls) // _BYTES_PER_TOKEN
+            total += tokens_in(entry.reasoning_content)
+            total += sum(tokens_in(call.name + call.arguments) for call in entry.calls)
         else:
             total += _TOKENS_PER_PICTURE * len(entry.pictures)
     return total
@@ -119,9 +128,10 @@ def drop_pictures(entries: Iterable[HistoryEntry]) -> bool:
 
 def drop_reasoning(entries: Iterable[HistoryEntry]) -> bool:
     """Return whether there was any."""
-    holders = [x for x in entries if isinstance(x, AssistantMessage) and x.reasoning]
+    replies = (x for x in entries if isinstance(x, AssistantMessage))
+    holders = [x for x in replies if x.reasoning or x.reasoning_content]
     for entry in holders:
-        entry.reasoning = []
+        entry.reasoning, entry.reasoning_content = [], ""
     return bool(holders)
 
 

@@ -18,6 +18,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
 _CHECK_TOKENS = 1024
+_LEAST_CONTEXT_TOKENS = 8000
 _PING = ToolDefinition("ping", "Checks that tools work.", {"type": "object", "properties": {}})
 
 
@@ -74,9 +75,15 @@ async def _check(config: BuzzAgentConfig) -> None:
     response = await llm.ask(request, attempts=1)
     took = f"{one_line(config.model, 60)} answered in {time.monotonic() - started:.1f} s"
     if response.reply.calls:
-        click.echo(f"{took} and called a tool.")
+        verdict = f"{took} and called a tool."
     else:
-        click.echo(f"{took}, but called no tool, so it may only chat.")
+        verdict = f"{took}, but called no tool, so it may only chat."
+    facts = await llm.catalog.look_up(config.model)
+    if size := facts.context_tokens:
+        verdict += f" Its context is {size:,} tokens."
+        if size < _LEAST_CONTEXT_TOKENS:
+            verdict += f" That is too few for most work. {facts.remedy}"
+    click.echo(verdict)
 
 
 async def _list_models(config: BuzzAgentConfig) -> None:

@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.context_window import ContextWindow
 from buzz_agents.runtime.history import HistoryEntry, drop_reasoning, estimate_tokens
+from buzz_agents.runtime.llm.api import TokenUsage
+from buzz_agents.runtime.llm.facts import ModelFacts
 from buzz_agents.runtime.tools.toolbox import Toolbox
 from buzz_core.errors import NotFound, StorageError
 from buzz_core.local.stores import Document
@@ -25,13 +28,6 @@ class SavedSession(Document):
 
 
 @dataclass
-class LlmUsage:
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None
-
-
-@dataclass
 class ChatSession:
     config: BuzzAgentConfig
     folder: Path
@@ -42,7 +38,18 @@ class ChatSession:
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: int = 0
     """How full the context is: the provider's last count, and an estimate of what came since."""
-    usage: LlmUsage = field(default_factory=LlmUsage)
+    fixed_tokens: int = 0
+    """An estimate of the part that the system prompt and the tools take."""
+    usage: TokenUsage = field(default_factory=TokenUsage)
+    """Since this process opened it."""
+    effort: str = ""
+    """The level that is wanted. The model is sent the nearest that it has."""
+    facts: ModelFacts = field(default_factory=ModelFacts)
+    _history_model: str = ""
+
+    @property
+    def window(self) -> ContextWindow:
+        return ContextWindow.of(self.config, self.facts)
 
     def add(self, *entries: HistoryEntry) -> None:
         self.history += entries
@@ -50,11 +57,12 @@ class ChatSession:
 
     def replace_history(self, history: list[HistoryEntry]) -> None:
         self.history = history
-        self.tokens = estimate_tokens(history)
+        self.tokens = self.fixed_tokens + estimate_tokens(history)
 
-    def switch_to(self, model: str) -> None:
-        if model != self.model:
-            self.model = model
+    def claim_history(self) -> None:
+        """Drop another model's reasoning. Not at a switch, which may come during its answer."""
+        if self._history_model != self.model:
+            self._history_model = self.model
             drop_reasoning(self.history)
 
     def resume(self, id_: str) -> None:
@@ -65,13 +73,14 @@ class ChatSession:
         if saved is None:
             raise NotFound("There is no such session. Start a new one.")
         self.replace_history(saved.history)
-        if (saved.provider, saved.model) != (self.config.provider.id, self.model):
-            drop_reasoning(self.history)
+        if saved.provider == self.config.provider.id:
+            self._history_model = saved.model
 
     def save(self) -> None:
         try:
             if self._path:
-                SavedSession(self.config.provider.id, self.model, self.history).save(self._path)
+                saved = SavedSession(self.config.provider.id, self._history_model, self.history)
+                saved.save(self._path)
         except StorageError as error:
             log.warning("The session will not outlive this process. %s", error)
 

@@ -33,6 +33,13 @@ class Client:
         params = {"cwd": str(self.folder), "mcpServers": list(servers)} | more
         answer = await self.call("session/new", params)
         self.session = schema.NewSessionResponse.model_validate(answer).session_id
+        self.options = {each["id"]: each for each in answer["configOptions"]}
+
+    async def choose(self, option, value):
+        params = {"sessionId": self.session, "configId": option, "value": value}
+        answer = await self.call("session/set_config_option", params)
+        schema.SetSessionConfigOptionResponse.model_validate(answer)
+        self.options = {each["id"]: each for each in answer["configOptions"]}
 
     async def prompt(self, text):
         self.updates.clear()

@@ -5,7 +5,8 @@ import json
 import re
 import time
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from aiohttp import web
 
@@ -47,6 +48,16 @@ class MockProvider:
         self.requests, self.times, self.faults = [], [], []
         self.headers = []
         self.context_bytes = 10**9
+        self.model = "mock"
+        self.entries = {"mock": {}, "large": {}}
+        """What its list says of each model."""
+        self.routes = {}
+        """A local server's own paths, each with a function from a body to an answer."""
+        self.lookups = []
+        self.rules = []
+        """Functions from a request to a refusal, or to nothing."""
+        self.thought_field = None
+        """If set, Chat Completions streams thoughts under this name alone."""
 
     @property
     def variables(self):
@@ -63,7 +74,7 @@ class MockProvider:
             "responses": ("openai", "OPENAI_COMPAT", "/v1", {"OPENAI_COMPAT_API": "responses"}),
             "openrouter": ("openrouter", "OPENROUTER", "/api/v1", {}),
         }[self.api]
-        names = {"API_KEY": KEY, "MODEL": "mock", "BASE_URL": self.url + path}
+        names = {"API_KEY": KEY, "MODEL": self.model, "BASE_URL": self.url + path}
         return {f"{prefix}_{x}": names[x] for x in names} | more | {"BUZZ_AGENT_PROVIDER": provider}
 
     def sent(self, number=-1):
@@ -74,11 +85,8 @@ class MockProvider:
         given = request.headers.get("x-api-key" if self.api == "anthropic" else "authorization", "")
         if given.removeprefix("Bearer ") != KEY:
             return self._refusal(Refuse(401, f"Incorrect API key provided: {given}"))
-        if request.method == "GET":
-            listing = [{"id": "mock", "name": "mock"}, {"id": "large", "name": "large"}]
-            return web.json_response({"endpoints" if self.api == "databricks" else "data": listing})
-        if request.path != _ROUTES[self.api]:
-            return self._refusal(Refuse(404, "No such route."))
+        if (request.method, request.path) != ("POST", _ROUTES[self.api]):
+            return await self._look_up(request)
         self.requests.append(body := await request.json())
         self.times.append(time.monotonic())
         if len(self.sent()) > self.context_bytes:
@@ -93,11 +101,29 @@ class MockProvider:
         except (AssertionError, LookupError, ValueError) as fault:
             self.faults.append((repr(fault), body))
             return self._refusal(Refuse(400, "Malformed."))
+        for rule in self.rules:
+            if refusal := rule(body):
+                return self._refusal(refusal)
         step = self.script.pop(0) if self.script else Step("Done")
         step = step(body) if callable(step) else step
         return (
             self._refusal(step) if isinstance(step, Refuse) else await self._stream(request, step)
         )
+
+    async def _look_up(self, request):
+        self.lookups.append(path := request.path)
+        listing = [{"id": name, "name": name} | more for name, more in self.entries.items()]
+        if path in self.routes:
+            answer = self.routes[path](await request.json() if request.can_read_body else None)
+            return (
+                self._refusal(answer) if isinstance(answer, Refuse) else web.json_response(answer)
+            )
+        if path.endswith(("/v1/models", "/serving-endpoints")):
+            return web.json_response({"endpoints" if self.api == "databricks" else "data": listing})
+        for entry in listing:
+            if path == f"/v1/models/{entry['id']}":
+                return web.json_response(entry)
+        return self._refusal(Refuse(404, "No such route."))
 
     def _refusal(self, refuse):
         error = {
@@ -109,6 +135,8 @@ class MockProvider:
 
     async def _stream(self, request, step):
         stream = getattr(wire_formats, self.api, wire_formats.chat)
+        if self.thought_field:
+            stream = partial(_plain_thoughts, self.thought_field)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
         await response.write(b": OPENROUTER PROCESSING\n\n" if self.api == "openrouter" else b"")
@@ -153,6 +181,59 @@ async def mock_provider(api="chat"):
     async with serving((provider := MockProvider(api)).handle) as provider.url:
         yield provider
     assert provider.faults == []
+
+
+def _plain_thoughts(name, step):
+    for piece in step.thought.partition(" "):
+        yield {"choices": [{"index": 0, "delta": {name: piece}}]}
+    yield from wire_formats.chat(replace(step, thought=""))
+
+
+def _replies(body):
+    return [(n, each) for n, each in enumerate(body["messages"]) if each["role"] == "assistant"]
+
+
+def deepseek(body):
+    if "tools" in body and not all(each.get("reasoning_content") for _, each in _replies(body)):
+        words = "The `reasoning_content` in the thinking mode must be passed back to the API."
+        return Refuse(400, words)
+    return None
+
+
+def kimi(body):
+    for number, reply in _replies(body):
+        if "tool_calls" in reply and not reply.get("reasoning_content"):
+            words = "reasoning_content is missing in assistant tool call message"
+            return Refuse(400, f"thinking is enabled but {words} at index {number}")
+    return None
+
+
+def cerebras(body):
+    for number, reply in _replies(body):
+        if "reasoning_content" in reply:
+            name = f"messages.{number}.assistant.reasoning_content"
+            return Refuse(400, f"{name}: property '{name}' is unsupported")
+    return None
+
+
+class Ollama:
+    """Gives a provider Ollama's routes. Only a loaded model has a size."""
+
+    def __init__(self, provider, size=4096):
+        self.size, self.capabilities, self._running = size, ["completion", "tools"], []
+        provider.routes = {
+            "/api/ps": lambda _: {"models": self._running},
+            "/api/show": lambda _: {
+                "capabilities": self.capabilities,
+                "model_info": {"llama.context_length": 131072},
+            },
+            "/api/generate": self._load,
+        }
+
+    def _load(self, body):
+        assert "prompt" not in body
+        self._running = [{"name": f"{body['model']}:latest", "context_length": self.size}]
+        return {"done": True, "done_reason": "load"}
 
 
 def _check_tools(tools):

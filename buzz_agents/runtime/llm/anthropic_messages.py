@@ -17,9 +17,12 @@ from buzz_agents.runtime.llm.api import (
     LlmRequest,
     LlmResponse,
     OnChunk,
+    ProviderFailure,
     StopReason,
+    TokenUsage,
     translate_errors,
 )
+from buzz_agents.runtime.llm.facts import EFFORTS, LOOKUP_SECONDS, ModelFacts, token_count
 from buzz_agents.runtime.llm.isolation import environment_for, http_options
 
 _Json = dict[str, Any]
@@ -31,10 +34,15 @@ _STOPS: dict[str, StopReason] = {
 }
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
+_EFFORTS = EFFORTS[EFFORTS.index("low") :]
+# For models that can think, but have no levels of effort.
+_THINKING_BUDGETS = {"low": 2048, "medium": 8192, "high": 16384}
+_LEAST_BUDGET = 1024
 
 
 class AnthropicApi:
     def __init__(self, config: BuzzAgentConfig) -> None:
+        self._capabilities: dict[str, object] = {}
         with environment_for(config.address):
             self._client = anthropic.AsyncAnthropic(
                 api_key=config.key,
@@ -50,9 +58,42 @@ class AnthropicApi:
                 http_client=anthropic.DefaultAsyncHttpxClient(**http_options(config.address)),
             )
 
-    async def models(self) -> list[str]:
+    async def models(self, seconds: float) -> list[str]:
         with translate_errors(anthropic):
-            return [model.id for model in (await self._client.models.list(limit=100)).data]
+            listing = await self._client.models.list(limit=100, timeout=seconds)
+            return [str(model.id) for model in listing.data]
+
+    async def describe(self, model: str, *, may_load: bool) -> ModelFacts:
+        try:
+            with translate_errors(anthropic):  # Unlike the list, this resolves an alias.
+                found = await self._client.models.retrieve(model, timeout=LOOKUP_SECONDS)
+                entry = found.to_dict(warnings=False)
+        except ProviderFailure as failure:
+            if failure.is_retryable:
+                raise
+            entry = {}  # A gateway need not have this route.
+        able = self._capabilities[model] = entry.get("capabilities")
+        efforts = tuple(x for x in _EFFORTS if not able or _supports(able, "effort", x))
+        if not efforts and _supports(able, "thinking", "types", "enabled"):
+            efforts = tuple(_THINKING_BUDGETS)
+        return ModelFacts(
+            context_tokens=token_count(entry.get("max_input_tokens")),
+            output_tokens=token_count(entry.get("max_tokens")),
+            efforts=efforts,
+        )
+
+    def _effort_fields(self, request: LlmRequest) -> _Json:
+        able = self._capabilities.get(request.model)
+        fields: _Json = {}
+        if not able or _supports(able, "effort"):
+            fields["output_config"] = {"effort": request.effort}
+        if _supports(able, "thinking", "types", "adaptive"):  # Some think only if asked to.
+            fields["thinking"] = {"type": "adaptive"}
+        elif not fields:
+            budget = min(_THINKING_BUDGETS.get(request.effort, 0), request.max_tokens // 2)
+            if budget >= _LEAST_BUDGET:
+                fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        return fields
 
     async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse:
         body: _Json = {
@@ -61,6 +102,8 @@ class AnthropicApi:
             "system": request.system,
             "messages": _messages(request.history),
         }
+        if request.effort:
+            body["extra_body"] = self._effort_fields(request)
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -72,6 +115,12 @@ class AnthropicApi:
                 async for event in events:
                     await accumulator.add(event.to_dict(warnings=False), on_chunk)
             return accumulator.response()
+
+
+def _supports(capabilities: object, *path: str) -> bool:
+    for name in (*path, "supported"):
+        capabilities = capabilities.get(name) if isinstance(capabilities, dict) else None
+    return capabilities is True
 
 
 class _EventAccumulator:
@@ -107,8 +156,9 @@ class _EventAccumulator:
                 reply.calls.append(FunctionCall(str(block["id"]), str(block["name"]), arguments))
             elif block["type"] in ("thinking", "redacted_thinking"):
                 reply.add_thought(block)
-        read = sum(self._usage.get(name, 0) for name in _INPUT_COUNTS)
-        return LlmResponse(reply, self._stop, read, self._usage.get("output_tokens", 0))
+        fresh, *cached = (self._usage.get(name, 0) for name in _INPUT_COUNTS)
+        usage = TokenUsage(fresh + sum(cached), self._usage.get("output_tokens", 0), *cached)
+        return LlmResponse(reply, self._stop, usage)
 
 
 def _messages(history: Sequence[HistoryEntry]) -> list[_Json]:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, Literal, Protocol
 
 from buzz_agents.runtime.history import AssistantMessage, HistoryEntry
+from buzz_agents.runtime.llm.facts import ModelFacts
 from buzz_core.errors import BuzzError
 
 StopReason = Literal["end_turn", "max_tokens", "refusal"]
@@ -45,6 +46,26 @@ class LlmRequest:
     history: Sequence[HistoryEntry]
     tools: Sequence[ToolDefinition]
     max_tokens: int
+    effort: str = ""
+
+
+@dataclass(frozen=True)
+class TokenUsage:
+    input_tokens: int = 0
+    """With those that were read from the cache, or written to it."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+
+    def __add__(self, other: "TokenUsage") -> "TokenUsage":
+        return TokenUsage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.cost if other.cost is None else (self.cost or 0) + other.cost,
+        )
 
 
 @dataclass
@@ -52,15 +73,15 @@ class LlmResponse:
     reply: AssistantMessage = field(default_factory=AssistantMessage)
     stop: StopReason | None = None
     """`None` until the stream has reported its end."""
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None
+    usage: TokenUsage = TokenUsage()
 
 
 class LlmApi(Protocol):
     async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse: ...
 
-    async def models(self) -> list[str]: ...
+    async def models(self, seconds: float) -> list[str]: ...
+
+    async def describe(self, model: str, *, may_load: bool) -> ModelFacts: ...
 
 
 class ProviderFailure(BuzzError):

@@ -13,6 +13,8 @@ from buzz_agents.config import providers
 from buzz_agents.runtime import history
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.llm.api import LlmApi, LlmRequest, LlmResponse, OnChunk, ProviderFailure
+from buzz_agents.runtime.llm.catalog import ModelCatalog
+from buzz_agents.runtime.llm.facts import nearest_effort
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
@@ -31,6 +33,11 @@ _ABOUT_CONTEXT = re.compile(
 )
 _ABOUT_PICTURES = re.compile(r"image|vision|multimodal", re.I)
 _ABOUT_REASONING = re.compile(r"thinking|reasoning|signature|encrypted", re.I)
+_ABOUT_EFFORT = re.compile(
+    r"effort|output_config|budget_tokens|thinking\.type|support thinking|\Wreasoning['\"`]"
+    r"|reasoning value|think value",
+    re.I,
+)
 _ABOUT_TOOLS = re.compile(r"\b(tools|functions)\b", re.I)
 _DATABRICKS_TOOLS = 32
 _REMEDIES = {
@@ -61,13 +68,14 @@ class LlmClient:
     def __init__(self, config: BuzzAgentConfig) -> None:
         self._config = config
         self._api = _api_for(config)
+        self.catalog = ModelCatalog(self._api)
         self._output_limits: dict[str, int] = {}
         """Lower limits, by model, for those that refused the configured one."""
         self._cooldown: tuple[float, ProviderFailure] | None = None
 
     async def list_models(self) -> list[str]:
         try:
-            return await self._api.models()
+            return await self._api.models(self._config.limits.llm_timeout_secs)
         except ProviderFailure as failure:
             raise BuzzError(self._with_remedy(failure)) from None
 
@@ -84,10 +92,15 @@ class LlmClient:
         attempt = 0
         limit = min(request.max_tokens, self._output_limits.get(request.model, 10**10))
         while True:
+            effort = nearest_effort(request.effort, self.catalog.facts(request.model).efforts)
             try:
-                response = await self._api.stream(replace(request, max_tokens=limit), on_chunk)
-                return _normalised(response)
+                sent = replace(request, max_tokens=limit, effort=effort)
+                return _normalised(await self._api.stream(sent, on_chunk))
             except ProviderFailure as failure:
+                if effort and _refuses_effort(failure, effort):
+                    self.catalog.note_refusal(request.model, effort, str(failure))
+                    await on_retry(f"The model does not take the effort “{effort}”.")
+                    continue
                 if lower := self._lower_limit(failure, request.model, limit):
                     limit = lower
                     continue
@@ -119,7 +132,8 @@ class LlmClient:
         if failure.status not in _BAD_REQUESTS:
             return False
         if failure.status == 413 or _ABOUT_CONTEXT.search(message):
-            raise ContextFull(f"{self._describe(failure)} Give the model a larger context.")
+            remedy = self.catalog.facts(request.model).remedy
+            raise ContextFull(f"{self._describe(failure)} {remedy}")
         has_too_many_tools = len(request.tools) > _DATABRICKS_TOOLS and _ABOUT_TOOLS.search(message)
         if has_too_many_tools and self._config.provider is providers.DATABRICKS:
             raise RequestRejected(
@@ -169,6 +183,12 @@ def uses_responses_api(config: BuzzAgentConfig) -> bool:
     return api == "responses" or (api == "auto" and config.is_openai_itself)
 
 
+def _refuses_effort(failure: ProviderFailure, effort: str) -> bool:
+    """OpenAI's message may name only the level."""
+    is_about_it = _ABOUT_EFFORT.search(str(failure)) or f"'{effort}'" in str(failure)
+    return failure.status in (400, 422) and bool(is_about_it)
+
+
 def _backoff(attempt: int) -> float:
     return _FIRST_WAIT_SECONDS * 2.0**attempt * random.uniform(0.5, 1)
 
@@ -177,6 +197,7 @@ def _normalised(response: LlmResponse) -> LlmResponse:
     if response.stop is None:
         raise ProviderFailure("the stream ended early")
     response.reply.text = history.repair_surrogates(response.reply.text)
+    response.reply.reasoning_content = history.repair_surrogates(response.reply.reasoning_content)
     taken = set()
     for call in response.reply.calls:  # Small servers leave ids out, or repeat them.
         if call.id in taken or not call.id:

@@ -1,7 +1,8 @@
 """OpenAI's Chat Completions, as also served by OpenRouter, Databricks, llama.cpp and Ollama."""
 
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import msgspec
@@ -22,6 +23,7 @@ from buzz_agents.runtime.llm.api import (
     OnChunk,
     ProviderFailure,
     StopReason,
+    TokenUsage,
 )
 from buzz_agents.runtime.llm.openai_base import OpenAiApi, function_of
 
@@ -31,6 +33,14 @@ _STOPS: dict[str, StopReason] = {"length": "max_tokens", "content_filter": "refu
 # Ollama silently ignores the new name, and OpenAI's models that reason refuse the old one.
 _OLD_LIMIT = "max_tokens"
 _NEW_LIMIT = "max_completion_tokens"
+_DEMANDS_THOUGHTS = re.compile(
+    r"missing .?reasoning.content|reasoning.content.{0,30}(is missing|must be passed|is required)"
+    r"|must include .?reasoning.content",
+    re.I,
+)
+
+_Thoughts = Literal["as received", "always", "never"]
+"""Which of the model's messages go back with `reasoning_content`."""
 
 
 class _Function(msgspec.Struct):
@@ -72,10 +82,29 @@ class _Choice(msgspec.Struct):
     finish_reason: str | None = None
 
 
+class _CacheCounts(msgspec.Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
 class _Usage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    prompt_tokens_details: _CacheCounts | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek's name.
+    cached_tokens: int | None = None  # Moonshot's.
     cost: float | None = None
+
+    def after(self, earlier: TokenUsage) -> TokenUsage:
+        cache = self.prompt_tokens_details or _CacheCounts()
+        cached = cache.cached_tokens or self.prompt_cache_hit_tokens or self.cached_tokens
+        return TokenUsage(
+            self.prompt_tokens or earlier.input_tokens,
+            self.completion_tokens or earlier.output_tokens,
+            cached or earlier.cache_read_tokens,
+            cache.cache_write_tokens or earlier.cache_write_tokens,
+            self.cost,
+        )
 
 
 class _Chunk(msgspec.Struct):
@@ -87,21 +116,40 @@ class ChatCompletionsApi(OpenAiApi):
     def __init__(self, config: BuzzAgentConfig) -> None:
         super().__init__(config)
         self._limit_field = _NEW_LIMIT if config.is_openai_itself else _OLD_LIMIT
+        self._thoughts: dict[str, _Thoughts] = {}
 
     async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse:
-        limit = self._limit_field
-        try:
-            return await self._stream(request, limit, on_chunk)
-        except ProviderFailure as failure:
-            if limit == _NEW_LIMIT or failure.status != 400 or _NEW_LIMIT not in str(failure):
-                raise
-        self._limit_field = _NEW_LIMIT
-        return await self._stream(request, _NEW_LIMIT, on_chunk)
+        tried = set()
+        while True:
+            form = (self._limit_field, self._thoughts.get(request.model, "as received"))
+            tried.add(form)
+            try:
+                return await self._stream(request, *form, on_chunk)
+            except ProviderFailure as failure:
+                if failure.status in (400, 422):
+                    self._learn_from(str(failure), request.model)
+                if (self._limit_field, self._thoughts.get(request.model, "as received")) in tried:
+                    raise
 
-    async def _stream(self, request: LlmRequest, limit: str, on_chunk: OnChunk) -> LlmResponse:
+    def _learn_from(self, refusal: str, model: str) -> None:
+        if _DEMANDS_THOUGHTS.search(refusal):
+            self._thoughts[model] = "always"
+        elif "reasoning_content" in refusal:
+            self._thoughts[model] = "never"
+        elif _NEW_LIMIT in refusal:
+            self._limit_field = _NEW_LIMIT
+
+    async def _stream(
+        self, request: LlmRequest, limit: str, thoughts: _Thoughts, on_chunk: OnChunk
+    ) -> LlmResponse:
         path = "/chat/completions"
         system = {"role": "system", "content": request.system}
-        body: _Json = {"messages": [system, *_messages(request.history)], limit: request.max_tokens}
+        messages = [system, *_messages(request.history, thoughts)]
+        body: _Json = {"messages": messages, limit: request.max_tokens}
+        if request.effort and self.provider is OPENROUTER:
+            body["reasoning"] = {"effort": request.effort}
+        elif request.effort:
+            body["reasoning_effort"] = request.effort
         if self.provider is DATABRICKS:
             path = f"/serving-endpoints/{quote(request.model, safe='')}/invocations"
         else:
@@ -126,9 +174,7 @@ class _ChunkAccumulator:
     async def add(self, chunk: _Chunk, on_chunk: OnChunk) -> None:
         response = self.response
         if usage := chunk.usage:
-            response.input_tokens = usage.prompt_tokens or response.input_tokens
-            response.output_tokens = usage.completion_tokens or response.output_tokens
-            response.cost = usage.cost
+            response.usage = usage.after(response.usage)
             if not chunk.choices:  # The last chunk, even if the server gave no finish reason.
                 response.stop = response.stop or "end_turn"
         if chunk.choices:
@@ -139,6 +185,7 @@ class _ChunkAccumulator:
                 response.stop = _STOPS.get(choice.finish_reason, "end_turn")
             delta = choice.delta or _Delta()
             response.reply.text += delta.text
+            response.reply.reasoning_content += delta.reasoning_content or ""
             for part in delta.tool_calls or ():
                 self._add_to_call(part)
             for detail in delta.reasoning_details or ():
@@ -174,14 +221,14 @@ def _starts_new_call(part: _CallPart, call: FunctionCall) -> bool:
     return part.id != call.id if part.id else bool(call.arguments and call.parsed() is not None)
 
 
-def _messages(history: Sequence[HistoryEntry]) -> Iterator[_Json]:
+def _messages(history: Sequence[HistoryEntry], thoughts: _Thoughts) -> Iterator[_Json]:
     """A tool message cannot hold a picture, so pictures follow the round's last result."""
     pictures: list[InlineImage] = []
     for entry, following in zip(history, [*history[1:], None], strict=True):
         if isinstance(entry, UserMessage):
             yield _user(entry.text, entry.pictures)
         elif isinstance(entry, AssistantMessage):
-            yield _assistant(entry)
+            yield _assistant(entry, thoughts)
         else:
             yield {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text}
             pictures += entry.pictures
@@ -208,8 +255,10 @@ def _call(call: FunctionCall) -> _Json:
     return {"id": call.id, "type": "function", "function": function, **extra}
 
 
-def _assistant(reply: AssistantMessage) -> _Json:
+def _assistant(reply: AssistantMessage, thoughts: _Thoughts) -> _Json:
     calls = list(map(_call, reply.calls))
-    optional = {"tool_calls": calls, "reasoning_details": reply.reasoning}
+    optional: _Json = {"tool_calls": calls, "reasoning_details": reply.reasoning}
+    if thoughts != "never":  # Those that demand it refuse an empty one.
+        optional["reasoning_content"] = reply.reasoning_content or " " * (thoughts == "always")
     message = {"role": "assistant", "content": reply.text or (None if calls else "…")}
     return message | {name: value for name, value in optional.items() if value}

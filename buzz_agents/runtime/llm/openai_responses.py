@@ -10,7 +10,13 @@ from buzz_agents.runtime.history import (
     InlineImage,
     UserMessage,
 )
-from buzz_agents.runtime.llm.api import LlmRequest, LlmResponse, OnChunk, ProviderFailure
+from buzz_agents.runtime.llm.api import (
+    LlmRequest,
+    LlmResponse,
+    OnChunk,
+    ProviderFailure,
+    TokenUsage,
+)
 from buzz_agents.runtime.llm.openai_base import OpenAiApi, function_of
 
 _Json = dict[str, Any]
@@ -21,7 +27,7 @@ _LOOSE_FUNCTION = {"type": "function", "strict": False}
 
 class ResponsesApi(OpenAiApi):
     async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse:
-        body = {
+        body: _Json = {
             "model": request.model,
             "instructions": request.system,
             "input": [item for entry in request.history for item in _items(entry)],
@@ -29,6 +35,8 @@ class ResponsesApi(OpenAiApi):
             "store": False,
             "tools": [_LOOSE_FUNCTION | function_of(x) for x in request.tools],
         }
+        if request.effort:
+            body["reasoning"] = {"effort": request.effort}
         response = LlmResponse()
         async with self.events("/responses", body) as events:
             async for event in events:
@@ -62,8 +70,11 @@ async def _apply_event(event: _Json, response: LlmResponse, on_chunk: OnChunk) -
             else:
                 response.stop = "max_tokens" if reason else "end_turn"
             usage = body.get("usage") or {}
-            response.input_tokens = int(usage.get("input_tokens") or 0)
-            response.output_tokens = int(usage.get("output_tokens") or 0)
+            details = usage.get("input_tokens_details") or {}
+            response.usage = TokenUsage(
+                *(int(usage.get(name) or 0) for name in ("input_tokens", "output_tokens")),
+                *(int(details.get(name) or 0) for name in ("cached_tokens", "cache_write_tokens")),
+            )
         case {"type": "response.failed", "response": failure} | ({"type": "error"} as failure):
             raise ProviderFailure.from_body(failure)
 

@@ -76,14 +76,14 @@ class SessionClient:
         cost: dict[str, Any] = {}
         if usage.cost is not None:
             cost = {"cost": {"amount": usage.cost, "currency": "USD"}}
-        size = session.config.limits.max_context_tokens
+        size = session.window.tokens
         await self.send_update("usage_update", used=session.tokens, size=size, **cost)
         await self.send_update(
             "usage_update",
             method="_goose/unstable/session/update",
             accumulatedInputTokens=usage.input_tokens,
             accumulatedOutputTokens=usage.output_tokens,
-            accumulatedCost=usage.cost,
+            accumulatedCost=usage.cost if usage.input_tokens else 0,
         )
 
     async def replay(self) -> None:

@@ -32,27 +32,37 @@ _INSTRUCTIONS = (
 )
 
 
-def is_full(session: ChatSession) -> bool:
-    limits = session.config.limits
-    is_too_large = history.size_of(session.history) > limits.max_history_bytes
-    return is_too_large or session.tokens >= limits.handoff_tokens
+def is_full(session: ChatSession, current: Sequence[UserMessage]) -> bool:
+    if history.size_of(session.history) > session.config.limits.max_history_bytes:
+        return True
+    window = session.window
+    # If a summary could not bring it under the usual mark, each round would make another.
+    can_get_under = least_tokens(session, current) < window.handoff_tokens
+    return session.tokens >= (window.handoff_tokens if can_get_under else window.tokens)
+
+
+def least_tokens(session: ChatSession, current: Sequence[UserMessage]) -> int:
+    """Estimate what no compaction can take out."""
+    return session.fixed_tokens + history.estimate_tokens(current)
 
 
 async def summarise(
     session: ChatSession,
     current: Sequence[UserMessage],
     ask: Callable[[LlmRequest], Awaitable[LlmResponse]],
+    wish: str = "",
 ) -> bool:
     """Keep only a summary and this turn's prompts. Return whether the model wrote one."""
-    limits = session.config.limits
+    window = session.window
+    instructions = f"{_INSTRUCTIONS}\nThe user adds: {wish}" if wish else _INSTRUCTIONS
     record = "\n\n".join(map(_as_text, session.history))
-    room = min(len(record.encode()), 3 * limits.handoff_tokens)
-    max_tokens = min(SUMMARY_TOKENS, limits.max_output_tokens)
+    room = min(len(record.encode()), 3 * window.handoff_tokens)
+    max_tokens = min(SUMMARY_TOKENS, window.output_tokens)
     for _ in range(_HALVINGS):
         ending = "[End of the record. Write the notes now.]"
         prompt = UserMessage(f"{truncate_middle(record, room)}\n\n{ending}")
         try:
-            response = await ask(LlmRequest(session.model, _INSTRUCTIONS, [prompt], [], max_tokens))
+            response = await ask(LlmRequest(session.model, instructions, [prompt], [], max_tokens))
         except ContextFull:
             room //= 2
             continue
@@ -93,8 +103,10 @@ def shorten_unseen(session: ChatSession) -> bool:
     long = [entry for entry in unseen if len(entry.text) > _LEAST_RESULT_BYTES]
     if 3 * history.size_of(long) < history.size_of(session.history):
         return False
+    session.tokens -= history.estimate_tokens(long)
     for entry in long:
         entry.text = truncate_middle(entry.text, len(entry.text) // 2) + _SHORTENED_NOTE
+    session.tokens += history.estimate_tokens(long)
     return bool(long)
 
 

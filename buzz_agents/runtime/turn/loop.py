@@ -4,12 +4,13 @@ import itertools
 
 from buzz_agents.runtime import history
 from buzz_agents.runtime.history import UserMessage
-from buzz_agents.runtime.llm.api import LlmRequest, LlmResponse, OnChunk
-from buzz_agents.runtime.llm.client import ContextFull, LlmClient, RequestRejected, ignore
-from buzz_agents.runtime.session import ChatSession, LlmUsage
-from buzz_agents.runtime.turn import compaction, hints
+from buzz_agents.runtime.llm.api import LlmRequest, LlmResponse
+from buzz_agents.runtime.llm.client import ContextFull, RequestRejected
+from buzz_agents.runtime.session import ChatSession
+from buzz_agents.runtime.turn import compaction, preparation
 from buzz_agents.runtime.turn.client import SessionClient
 from buzz_agents.runtime.turn.guards import EarlyStopGuard, RepetitionGuard
+from buzz_agents.runtime.turn.requester import Requester
 from buzz_agents.runtime.turn.tool_runner import ToolRunner
 from buzz_core.errors import BuzzError
 
@@ -19,13 +20,12 @@ _MAX_DROPS = 3
 
 class AgentLoop:
     def __init__(
-        self, session: ChatSession, llm: LlmClient, client: SessionClient, prompt: UserMessage
+        self, session: ChatSession, requester: Requester, client: SessionClient, prompt: UserMessage
     ) -> None:
-        self.usage = LlmUsage()
         self.steering_messages: list[UserMessage] = []
         """Sent by the client during the turn, and not yet in the history."""
         self._session = session
-        self._llm = llm
+        self._requester = requester
         self._client = client
         self._limits = session.config.limits
         self._prompts = [prompt]
@@ -52,7 +52,8 @@ class AgentLoop:
         return reason
 
     async def _run_rounds(self) -> str:
-        tools = await self._prepare()
+        self._system_prompt, skills = await preparation.prepare(self._session, self._client)
+        tools = ToolRunner(self._session, self._client, skills)
         repetition = RepetitionGuard()
         early_stop = EarlyStopGuard(self._session)
         for number in itertools.count(1):
@@ -74,51 +75,45 @@ class AgentLoop:
                 break
         return "max_turn_requests"
 
-    async def _prepare(self) -> ToolRunner:
-        """Start the tools and build the system prompt, afresh since a session may last weeks."""
-        session = self._session
-        await session.toolbox.open()
-        parts = [session.system_prompt]
-        skills = []
-        if not self._limits.no_hints:
-            skills = hints.skills_for(session.folder)
-            parts.append(hints.prompt_section(session.folder, skills))
-        for problem in session.toolbox.problems:
-            parts.append(f"[Missing tools]\n{problem} Say so if that hinders you.")
-            await self._client.send_chunk("thought", f"{problem}\n")
-        self._system_prompt = history.repair_surrogates("\n\n".join(filter(None, parts)))
-        return ToolRunner(session, self._client, [skill.path.parent for skill in skills])
-
     def _add_steering_messages(self) -> None:
         self._prompts += self.steering_messages
         self._session.add(*self.steering_messages)
         self.steering_messages = []
 
     async def _next_response(self) -> LlmResponse:
-        session = self._session
-        await session.toolbox.refresh()
-        tools = session.toolbox.definitions()
-        max_tokens = self._limits.max_output_tokens
-        if compaction.is_full(session):
-            await self._compact()
+        session, requester = self._session, self._requester
+        tools = await preparation.current_tools(session, self._system_prompt)
+        await requester.look_up_model()
+        requester.check_fits(compaction.least_tokens(session, self._prompts))
+        while compaction.is_full(session, self._prompts):
+            if not compaction.shorten_unseen(session):
+                await self._compact()
+                break
         while True:
+            await requester.look_up_model()  # It may have been switched during a summary.
             request = LlmRequest(
-                session.model, self._system_prompt, session.history, tools, max_tokens
+                session.model,
+                self._system_prompt,
+                session.history,
+                tools,
+                session.window.output_tokens,
+                session.effort,
             )
             self._client.begin_round()
             try:
-                response = await self._ask(request, self._client.send_chunk)
+                requester.check_fits(session.tokens)
+                response = await requester.ask(request, self._client.send_chunk)
                 break
             except ContextFull:
                 if compaction.shorten_unseen(session):
                     continue
                 if not await self._compact(must_shrink=True):
                     raise
-        if response.input_tokens:
-            session.tokens = response.input_tokens + response.output_tokens
-        else:
-            everything = (UserMessage(self._system_prompt), *session.history, response.reply)
-            session.tokens = history.estimate_tokens(everything)
+        reply, usage = response.reply, response.usage
+        written = history.estimate_tokens([reply])
+        if usage.input_tokens:  # Thoughts count only if they go back to the model.
+            written = usage.output_tokens if reply.reasoning else min(written, usage.output_tokens)
+        session.tokens = (usage.input_tokens or session.tokens) + written
         await self._client.send_usage()
         session.history.append(response.reply)  # Last, or a cancel leaves a call with no result.
         return response
@@ -131,20 +126,12 @@ class AgentLoop:
             return False
         self._compactions += 1
         if self._compactions > self._limits.max_handoffs + _MAX_DROPS:
-            raise BuzzError("The context filled again and again. Ask for less, or enlarge it.")
+            raise BuzzError(f"The context filled again and again. {session.facts.remedy}")
         notice = "My context is full, so I am making room in it.\n"
         await self._client.send_chunk("thought", notice)
         may_summarise = self._compactions <= self._limits.max_handoffs
-        summarised = may_summarise and await compaction.summarise(session, self._prompts, self._ask)
+        ask = self._requester.ask_aside
+        summarised = may_summarise and await compaction.summarise(session, self._prompts, ask)
         if not summarised or (must_shrink and history.size_of(session.history) >= size):
             compaction.drop_older_half(session, self._prompts)
         return True
-
-    async def _ask(self, request: LlmRequest, on_chunk: OnChunk = ignore) -> LlmResponse:
-        response = await self._llm.ask(request, on_chunk, self._client.send_retry_notice)
-        for usage in (self.usage, self._session.usage):
-            usage.input_tokens += response.input_tokens
-            usage.output_tokens += response.output_tokens
-            if response.cost is not None:
-                usage.cost = (usage.cost or 0) + response.cost
-        return response

@@ -340,7 +340,7 @@ async def test_a_session_is_resumed_from_disk_and_a_newer_format_is_left_alone(
         await again.call("session/load", loading)
         assert again.of("user_message_chunk")[0]["content"]["text"] == "The word is plum"
         sorts = [each["sessionUpdate"] for each in again.updates]
-        assert sorts[1:] == ["tool_call", "tool_call_update", "agent_message_chunk"]
+        assert sorts[1:4] == ["tool_call", "tool_call_update", "agent_message_chunk"]
         again.session = agent.session
         await again.prompt("Which word?")
         assert "plum" in provider.sent()

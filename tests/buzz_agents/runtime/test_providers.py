@@ -56,7 +56,8 @@ async def test_a_turn_with_thought_tools_a_picture_and_a_malformed_call(provider
         assert await agent.prompt("What is six times seven?") == "end_turn"
         assert agent.chunks() == ["Look", "ing.", "It i", "s 42."]
         assert "".join(agent.chunks("thought")) == "Let me see."
-        assert agent.answer["usage"] == {"inputTokens": 40, "outputTokens": 10, "totalTokens": 50}
+        cached = 8 if provider.api == "anthropic" else 0
+        assert list(agent.answer["usage"].values()) == [40 - cached, 10, cached, 0, 50]
         assert agent.totals[-1]["accumulatedInputTokens"] == 40
         ended = sorted(each["status"] for each in agent.of("tool_call_update") if "content" in each)
         assert ended == ["completed", "completed", "failed", "failed"]
