@@ -59,7 +59,8 @@ async def _compact(session: ChatSession, requester: Requester, wish: str) -> str
 
 def _context(session: ChatSession) -> str:
     window, used = session.window, session.tokens
-    fixed = min(session.fixed_tokens, used)
+    # A template may hide the tools, and then the provider counts less than was estimated.
+    fixed = max(min(session.fixed_tokens, used - history.estimate_tokens(session.history)), 0)
     return (
         f"The context holds about {used:,} of {window.tokens:,} tokens "
         f"({used / window.tokens:.0%}), and is compacted at {window.handoff_tokens:,}.\n\n"
