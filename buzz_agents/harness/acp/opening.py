@@ -49,7 +49,7 @@ async def open_session(
     text = "\n\n".join(system_prompt)
     if runtime.declares("sessionCapabilities", "systemPrompt"):
         params["systemPrompt"] = {"mode": "append", "content": [{"type": "text", "text": text}]}
-    elif runtime.is_built_in:
+    elif runtime.is_built_in:  # Block's own buzz-agent.
         params["systemPrompt"] = text
     session = await _resume(runtime, earlier, totals, params) if earlier else None
     session = session or await _new(runtime, params)

@@ -112,7 +112,9 @@ def _asking_warnings(workspace: Workspace, agent: Profile, hosted: AgentConfig |
     if asks:  # A session knows which runtime a wrapper script has started.
         return [] if all(does for _, does in asks) else [UNKNOWN_RUNTIME]
     is_known = (
-        not hosted or hosted.command == runtimes.DEMO.command or is_known_runtime(hosted.command[0])
+        not hosted
+        or tuple(hosted.command) == runtimes.DEMO.command
+        or is_known_runtime(hosted.command[0])
     )
     return [] if is_known else [UNKNOWN_RUNTIME]
 
