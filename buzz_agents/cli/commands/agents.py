@@ -46,6 +46,7 @@ group = CommandGroup(
     start Scout
     stop Scout
     logs Scout --lines 20
+    login Scout
     delete Scout --yes
     """,
 )
