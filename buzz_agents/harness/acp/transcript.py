@@ -1,4 +1,4 @@
-"""What a runtime has said and done in one turn, or in one stretch of work between turns."""
+"""What a runtime has said and done in one turn, or by itself between turns."""
 
 import time
 from dataclasses import dataclass, field, replace

@@ -32,12 +32,14 @@ _POLL_SECONDS = 0.05
 _MAX_ASKERS = 20
 _QUIET_SECONDS = 3
 """ACP does not say when such work ends, so this much silence does."""
+_LONG_QUIET_SECONDS = 30
+"""For a runtime that does say so, but not after all that it sends. Other threads wait this long."""
 _LATE_SECONDS = (0.15, 1, 5)
 """To wait for more of an answer, for one that has not begun, and at most."""
 
 
 @dataclass(eq=False)
-class _Stretch:
+class _BackgroundTurn:
     key: ConversationKey
     runtime: Runtime
     session: AcpSession
@@ -60,7 +62,7 @@ class BackgroundWork:
     tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
-        self._running: set[_Stretch] = set()
+        self._running: set[_BackgroundTurn] = set()
         self._latest: dict[ConversationKey, tuple[AcpSession, AgentRequest]] = {}
         self._answered_at: dict[ConversationKey, float] = {}
         """When a turn ended whose model had posted its own answer."""
@@ -119,16 +121,16 @@ class BackgroundWork:
 
     def cancel(self, matches: Callable[[ConversationKey], bool]) -> bool:
         """Return whether there was any such work."""
-        stretches = [x for x in self._running if matches(x.key) and not x.work.is_cancelled]
-        for stretch in stretches:
-            self._cancel(stretch)
-        return any(each.work.transcript.calls for each in stretches)
+        turns = [x for x in self._running if matches(x.key) and not x.work.is_cancelled]
+        for turn in turns:
+            self._cancel(turn)
+        return any(each.work.transcript.calls for each in turns)
 
     def withdraw(self, is_deleted: Callable[[AgentRequest], bool]) -> None:
         """Nothing more is asked or posted in the name of a request that is deleted."""
-        for stretch in list(self._running):
-            if stretch.request and is_deleted(stretch.request):
-                self._cancel(stretch)
+        for turn in list(self._running):
+            if turn.request and is_deleted(turn.request):
+                self._cancel(turn)
         for key, (session, request) in list(self._latest.items()):
             if any(map(is_deleted, (request, *session.background_askers))):
                 session.background_askers = [
@@ -138,12 +140,12 @@ class BackgroundWork:
             if is_deleted(request):
                 del self._latest[key]
 
-    def _cancel(self, stretch: _Stretch) -> None:
-        stretch.work.cancel()
-        stretch.session.wake = None
-        stretch.session.background_askers.clear()
-        if stretch.session.work is stretch.work:  # Else it would cancel a turn.
-            self.tasks.spawn(stretch.runtime.interrupt(stretch.session.id))
+    def _cancel(self, turn: _BackgroundTurn) -> None:
+        turn.work.cancel()
+        turn.session.wake = None
+        turn.session.background_askers.clear()
+        if turn.session.work is turn.work:  # Else it would cancel a prompt.
+            self.tasks.spawn(turn.runtime.interrupt(turn.session.id))
 
     def _begin(
         self,
@@ -164,76 +166,76 @@ class BackgroundWork:
             partial(self.approvals.ask, request),
             lambda is_incoming, message: tell(frames.READ, message),
         )
-        stretch = _Stretch(key, runtime, session, request, work, id_)
-        self._running.add(stretch)
+        turn = _BackgroundTurn(key, runtime, session, request, work, id_)
+        self._running.add(turn)
         tell(frames.TURN_STARTED, {"source": "background", "triggeringEventIds": []})
-        task = self.tasks.spawn(self._finish(stretch))
+        task = self.tasks.spawn(self._finish(turn))
         task.add_done_callback(lambda _: tell(frames.TURN_COMPLETED, {}))
         return work
 
-    async def _finish(self, stretch: _Stretch) -> None:
-        session, transcript = stretch.session, stretch.work.transcript
+    async def _finish(self, turn: _BackgroundTurn) -> None:
+        session, transcript = turn.session, turn.work.transcript
         try:
-            while not self._has_ended(stretch):
+            while not self._has_ended(turn):
                 await asyncio.sleep(_POLL_SECONDS)
-            is_cancelled = stretch.work.is_cancelled
-            if session.work is stretch.work:  # Else a turn has begun, and counts it with its own.
+            is_cancelled = turn.work.is_cancelled
+            if session.work is turn.work:  # Else a prompt has begun, and counts it with its own.
                 session.work = None
-                await self._book(stretch, "cancelled" if is_cancelled else "end_turn")
-            self.approvals.report_unasked(stretch.request, session, transcript)
+                await self._book(turn, "cancelled" if is_cancelled else "end_turn")
+            self.approvals.report_unasked(turn.request, session, transcript)
             is_report = bool(transcript.calls) or transcript.has_final_cost
-            delay = stretch.started - self._answered_at.get(stretch.key, -math.inf)
+            delay = turn.started - self._answered_at.get(turn.key, -math.inf)
             if not is_report and delay < _LATE_SECONDS[1]:  # The closing text of that turn.
                 return
             has_more = any(call.runs_in_background for call in transcript.calls.values())
             if (
-                stretch.request in session.background_askers
+                turn.request in session.background_askers
                 and (is_report or transcript.answer.text)
                 and not has_more
             ):
-                session.background_askers.remove(stretch.request)
-            if stretch.request and not (is_cancelled or self.config.settings.no_final_text):
-                await self._report(stretch, stretch.request)
+                session.background_askers.remove(turn.request)
+            if turn.request and not (is_cancelled or self.config.settings.no_final_text):
+                await self._report(turn, turn.request)
         finally:
-            self._running.discard(stretch)
-            self.attachments.remove(stretch.id)
+            self._running.discard(turn)
+            self.attachments.remove(turn.id)
 
-    def _has_ended(self, stretch: _Stretch) -> bool:
-        work, transcript, limits = stretch.work, stretch.work.transcript, self.config.limits
+    def _has_ended(self, turn: _BackgroundTurn) -> bool:
+        work, transcript, limits = turn.work, turn.work.transcript, self.config.limits
         now = time.monotonic()
-        if now - stretch.started > limits.max_turn_duration:
-            self._cancel(stretch)
-        if work.is_cancelled or not stretch.runtime.is_alive:
+        if now - turn.started > limits.max_turn_duration:
+            self._cancel(turn)
+        if work.is_cancelled or not turn.runtime.is_alive:
             work.cancel()
             return True
         if work.waiting:
             return False
-        if transcript.has_final_cost or stretch.session.work is not work:
+        if transcript.has_final_cost or turn.session.work is not work:
             return True
-        quiet = limits.idle_timeout if transcript.spec.ends_work_with_cost else _QUIET_SECONDS
+        quiet = _LONG_QUIET_SECONDS if transcript.spec.ends_work_with_cost else _QUIET_SECONDS
         return not transcript.is_running_a_tool and now - transcript.heard_at > quiet
 
-    async def _book(self, stretch: _Stretch, stop_reason: str) -> None:
-        session = stretch.session
-        measured = session.meter.measure(None, stretch.work.transcript.request_number + 1)
-        self.sessions.save_totals(stretch.key, session)
+    async def _book(self, turn: _BackgroundTurn, stop_reason: str) -> None:
+        session = turn.session
+        measured = session.meter.measure(None, turn.work.transcript.request_number + 1)
+        self.sessions.save_totals(turn.key, session)
         if measured.tokens.total_tokens or measured.cost:
             used = UsedInTurn(
                 session=session,
                 measured=measured,
-                channel=stretch.request.channel if stretch.request else None,
-                turn_id=stretch.id,
+                channel=turn.request.channel if turn.request else None,
+                turn_id=turn.id,
                 stop_reason=stop_reason,
-                request=stretch.request,
+                request=turn.request,
             )
             await self.spending.book(used)
 
-    async def _report(self, stretch: _Stretch, request: AgentRequest) -> None:
-        chunks = stretch.work.transcript.answer
+    async def _report(self, turn: _BackgroundTurn, request: AgentRequest) -> None:
+        chunks = turn.work.transcript.answer
         if not (chunks.text or chunks.pictures):
             return
-        if stretch.work.transcript.calls:  # One of them may have posted it.
-            posted = await self.publisher.posted_since(request.channel, stretch.began[0])
-            if any(x.order >= stretch.began and request.shares_thread_with(x) for x in posted):
+        if turn.work.transcript.calls:  # One of them may have posted it.
+            posted = await self.publisher.posted_since(request.channel, turn.began[0])
+            if any(x.order >= turn.began and request.shares_thread_with(x) for x in posted):
                 return
-        await self.publisher.answer(request, await self.attachments.answer_of(stretch.id, chunks))
+        await self.publisher.answer(request, await self.attachments.answer_of(turn.id, chunks))
