@@ -9,11 +9,10 @@ To add a screen, put it in the folder of `buzz_tui.screens` for its subject, as 
 the repository's root, is loaded. Then `make keys` updates the manual.
 """
 
-from dataclasses import dataclass
+import msgspec
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(msgspec.Struct, frozen=True):
     name: str
     """The slash command, its name in the settings, and the function that does it."""
     summary: str

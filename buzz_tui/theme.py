@@ -1,9 +1,9 @@
 """The themes, and their colours as Rich styles for the widgets that draw their own lines."""
 
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import msgspec
 from rich.style import Style
 from textual.color import Color
 from textual.theme import BUILTIN_THEMES, Theme
@@ -95,8 +95,7 @@ def stylesheets(*, at_start: bool) -> list[Path]:
     return [path for path in every if (path.stem in ("app", "room")) == at_start]
 
 
-@dataclass(frozen=True)
-class Palette:
+class Palette(msgspec.Struct, frozen=True):
     accent: Style
     quiet: Style
     line: Style

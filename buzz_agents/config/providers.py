@@ -1,7 +1,8 @@
 """The model providers that `buzz-agent` speaks to, and the variables that choose one."""
 
-from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+import msgspec
 
 from buzz_agents.config.runtimes import RUNTIMES
 from buzz_core.errors import InvalidInput
@@ -10,8 +11,7 @@ KEY_FILE_VARIABLE = "BUZZ_AGENT_API_KEY_FILE"
 STATE_VARIABLE = "BUZZ_AGENT_STATE_DIR"
 
 
-@dataclass(frozen=True)
-class ModelProvider:
+class ModelProvider(msgspec.Struct, frozen=True):
     id: str
     name: str
     key_variable: str

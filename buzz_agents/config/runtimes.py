@@ -4,9 +4,10 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import PurePath
+
+import msgspec
 
 POSTING_SERVER = "buzz"
 POSTING_TOOLS = {
@@ -28,8 +29,7 @@ class TokenReport(Enum):
     """All of the session's turns in this process."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class RuntimeSpec:
+class RuntimeSpec(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     """Its name in personas and snapshots, and for `--runtime`."""
     name: str
@@ -50,11 +50,11 @@ class RuntimeSpec:
     skill_folders: tuple[str, ...] = (".agents/skills",)
 
     # They are set before we know which runtime runs, so every runtime gets these from every row.
-    default_variables: Mapping[str, str] = field(default_factory=dict)
+    default_variables: Mapping[str, str] = {}
     """Set unless the user has set them."""
-    asking_variables: Mapping[str, str] = field(default_factory=dict)
+    asking_variables: Mapping[str, str] = {}
     """These make it ask before it runs a tool."""
-    bypass_variables: Mapping[str, str] = field(default_factory=dict)
+    bypass_variables: Mapping[str, str] = {}
     """These replace them under `bypass-permissions`."""
 
     asking_mode: str = ""
@@ -69,7 +69,7 @@ class RuntimeSpec:
     # Where it departs from ACP.
     tool_name_fields: tuple[str, ...] = ()
     """Where a call without a `name` has one: dotted paths, whose values `__` joins."""
-    tool_kinds: Mapping[str, str] = field(default_factory=dict)
+    tool_kinds: Mapping[str, str] = {}
     """By name, for the tools that it gives no kind."""
     command_is_title: bool = False
     """Whether it sends no arguments, and a shell's command as the call's title."""

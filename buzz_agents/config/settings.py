@@ -6,7 +6,6 @@ The field `idle_timeout` is the flag `--idle-timeout` and the variable `BUZZ_ACP
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -49,8 +48,7 @@ class Permissions(StrEnum):
         return next((mode for mode in cls if mode.replace("-", "") == letters), None)
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(msgspec.Struct, frozen=True):
     """How a setting's flag departs from the usual form."""
 
     variables: tuple[str, ...] = ()

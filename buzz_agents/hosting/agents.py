@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from buzz_agents.hosting import local_agents
@@ -46,8 +47,7 @@ CANNOT_BAN = (
 )
 
 
-@dataclass(frozen=True)
-class UnreadableAgent:
+class UnreadableAgent(msgspec.Struct, frozen=True):
     """An agent whose record is damaged, or was written by a newer version."""
 
     folder: AgentFolder

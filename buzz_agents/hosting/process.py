@@ -5,8 +5,9 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from buzz_agents.hosting import launcher
 
@@ -16,8 +17,7 @@ _MAX_STDERR_BYTES = 2**16
 _DRAIN_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class ProcessResult:
+class ProcessResult(msgspec.Struct, frozen=True):
     code: int | None
     """`None` if we ended it."""
     stdout: bytes

@@ -1,7 +1,8 @@
 """Compose a message: the one place that decides its kind and whom it notifies."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from buzz_core.nostr import Template
 from buzz_core.protocol.agents.directory import OwnerCommand
@@ -14,8 +15,7 @@ from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.profiles import Profile
 
 
-@dataclass(frozen=True, kw_only=True)
-class OutgoingMessage:
+class OutgoingMessage(msgspec.Struct, frozen=True, kw_only=True):
     """A message that is not yet dated or signed."""
 
     channel: str

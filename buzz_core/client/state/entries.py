@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
+
+import msgspec
 
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.protocol.chat.messages import Message
@@ -12,8 +13,7 @@ from buzz_core.protocol.chat.system import SystemLine
 BY_ORDER = attrgetter("order")
 
 
-@dataclass(frozen=True, slots=True)
-class Post:
+class Post(msgspec.Struct, frozen=True):
     """A message with its edits, reactions and replies applied."""
 
     message: Message
@@ -46,8 +46,7 @@ class Post:
 Entry = Post | SystemLine
 
 
-@dataclass(frozen=True)
-class EntryList:
+class EntryList(msgspec.Struct, frozen=True):
     """A timeline or thread that builds only the entries asked for, so its length costs nothing."""
 
     stored: Sequence[Message | SystemLine]

@@ -1,8 +1,9 @@
 """The inbox, across every channel: mentions, replies, and what my agents write."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from operator import attrgetter
+
+import msgspec
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
@@ -19,15 +20,13 @@ class InboxReason(Enum):
     AGENT = auto()
 
 
-@dataclass(frozen=True)
-class InboxItem:
+class InboxItem(msgspec.Struct, frozen=True):
     message: Message
     reasons: frozenset[InboxReason]
     is_unread: bool
 
 
-@dataclass(frozen=True)
-class UnreadCounts:
+class UnreadCounts(msgspec.Struct, frozen=True):
     """A channel's unread messages."""
 
     unread: int = 0

@@ -1,8 +1,9 @@
 """How far each agent has got with a message, or why it will not answer."""
 
 import time
-from dataclasses import dataclass
 from enum import Enum, auto
+
+import msgspec
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
@@ -39,8 +40,7 @@ _ENDINGS = {
 }
 
 
-@dataclass(frozen=True)
-class AgentProgress:
+class AgentProgress(msgspec.Struct, frozen=True):
     agent: str
     state: ProgressState
 

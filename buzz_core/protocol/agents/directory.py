@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
@@ -46,8 +45,7 @@ _COMMAND = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class OwnerCommand:
+class OwnerCommand(msgspec.Struct, frozen=True):
     verb: CommandVerb
     approval_id: str = ""
 

@@ -5,7 +5,6 @@ application data, until the owner saves or discards it.
 """
 
 import uuid
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
@@ -63,8 +62,7 @@ class _Payload(msgspec.Struct, rename="camel", tag_field="type", tag=_TYPE):
     request: Proposal
 
 
-@dataclass(frozen=True)
-class AgentDraft:
+class AgentDraft(msgspec.Struct, frozen=True):
     id: str
     author: str
     proposal: Proposal

@@ -1,7 +1,8 @@
 """A channel's canvas: one shared Markdown document, saved whole each time."""
 
-from dataclasses import dataclass
 from typing import Self
+
+import msgspec
 
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
@@ -9,8 +10,7 @@ from buzz_core.protocol.chat.messages import check_size
 from buzz_core.protocol.kinds import Kind
 
 
-@dataclass(frozen=True, slots=True)
-class Canvas:
+class Canvas(msgspec.Struct, frozen=True):
     revision: str
     author: str
     created_at: int

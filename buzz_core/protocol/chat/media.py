@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal, Self
 
 import msgspec
@@ -110,8 +109,7 @@ class Descriptor(msgspec.Struct, omit_defaults=True):
         return File(safe_name(name), self.url, *details)
 
 
-@dataclass(frozen=True)
-class Attachment:
+class Attachment(msgspec.Struct, frozen=True):
     """What an `imeta` tag claims."""
 
     origin: RelayAddress | None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
+import msgspec
+
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
@@ -31,8 +33,7 @@ class RequestStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
-@dataclass(frozen=True, slots=True)
-class Thread:
+class Thread(msgspec.Struct, frozen=True):
     """Where a reply goes."""
 
     root: str

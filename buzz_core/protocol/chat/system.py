@@ -1,6 +1,5 @@
 """The relay's lines in a channel's timeline: who joined, what changed."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
@@ -55,8 +54,7 @@ class SystemReport(msgspec.Struct, frozen=True, omit_defaults=True):
         return tags.in_channel(Kind.SYSTEM, channel, json_text.encode(self))
 
 
-@dataclass(frozen=True, slots=True)
-class SystemLine:
+class SystemLine(msgspec.Struct, frozen=True):
     id: str
     order: tags.Order
     report: SystemReport

@@ -1,8 +1,9 @@
 """Archived identities (NIP-IA): keys that a relay lists as no longer in use. It bars nobody."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Self
+
+import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
@@ -17,8 +18,7 @@ _PROTECTED = ("-",)
 _SUCCESSOR = "replaced-by"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ArchiveRequest:
+class ArchiveRequest(msgspec.Struct, frozen=True, kw_only=True):
     target: str
     archives: bool
     """False brings the key back."""

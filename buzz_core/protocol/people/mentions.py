@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product
+
+import msgspec
 
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import parse_public_key, to_npub
@@ -17,8 +18,7 @@ _NAME_GOES_ON = re.compile(r"_*[A-Za-z0-9]|[-/.][A-Za-z0-9]")
 _KEY_LINK = re.compile(r"nostr:(npub1[0-9a-z]{58})")
 
 
-@dataclass(frozen=True, slots=True)
-class MentionMatch:
+class MentionMatch(msgspec.Struct, frozen=True):
     start: int
     end: int
     candidates: tuple[Profile, ...]

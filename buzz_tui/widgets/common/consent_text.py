@@ -3,8 +3,8 @@
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+import msgspec
 from rich.style import Style
 from rich.text import Text
 from textual.geometry import Region, Size
@@ -20,8 +20,7 @@ REACTION_SECONDS = 0.5
 """A key pressed sooner than this after the text was shown was meant for something else."""
 
 
-@dataclass(frozen=True)
-class TextSection:
+class TextSection(msgspec.Struct, frozen=True):
     heading: str
     text: str = ""
     """Only this has numbered lines, so it cannot pass for a heading."""

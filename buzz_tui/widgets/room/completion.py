@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.agents.directory import OwnerCommand
@@ -20,8 +22,7 @@ _OUTSIDE = "not in this channel"
 _SLASH = re.compile(r"/[a-z]*")
 
 
-@dataclass(frozen=True)
-class Suggestion:
+class Suggestion(msgspec.Struct, frozen=True):
     typed: str
     """The end of the text, which this would replace."""
     text: str

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
+import msgspec
 from rich.style import Style
 from rich.text import Text
 from textual.timer import Timer
@@ -35,8 +35,7 @@ _MAX_LINES = 16
 _TICK_SECONDS = 0.5  # At one second, a late tick would skip a number.
 
 
-@dataclass(frozen=True)
-class JobNode:
+class JobNode(msgspec.Struct, frozen=True):
     job: Job
     above: tuple[str, ...]
     """The ids of its nearest ancestors, the furthest first."""

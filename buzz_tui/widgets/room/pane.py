@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import msgspec
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -47,8 +48,7 @@ _FIRST_STEPS = """\
 _FIRST_POST = "**No posts yet.** Write one below. Others answer it in its thread, and vote on it."
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(msgspec.Struct, frozen=True):
     """A channel, or a thread in it."""
 
     conversation: Conversation

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+import msgspec
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -28,8 +29,7 @@ _PLAIN = Style()
 Span = tuple[str, Style]
 
 
-@dataclass(frozen=True)
-class ActionRow:
+class ActionRow(msgspec.Struct, frozen=True):
     name: str
     label: str
 

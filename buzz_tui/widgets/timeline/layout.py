@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 from rich.segment import Segment
 from rich.text import Text
 from textual.cache import LRUCache
@@ -31,8 +32,7 @@ class RenderedEntry:
     strips: dict[tuple[int, bool], Strip] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class TimelineContent:
+class TimelineContent(msgspec.Struct, frozen=True):
     conversation: Conversation
     entries: EntryList
     intro: str = ""
@@ -106,8 +106,7 @@ class RenderCache:
         return " · ".join([*labels, "new"] if entry.id == self.first_new else labels)
 
 
-@dataclass(frozen=True)
-class ScrollAnchor:
+class ScrollAnchor(msgspec.Struct, frozen=True):
     """The top of the view, as a distance from the end of one entry.
 
     So older history, and changes to that entry or above it, never move the text.
@@ -117,8 +116,7 @@ class ScrollAnchor:
     lines_left: int
 
 
-@dataclass(frozen=True)
-class Viewport:
+class Viewport(msgspec.Struct, frozen=True):
     """Finds the lines in view, measuring only the entries near them."""
 
     entries: EntryList
