@@ -19,17 +19,17 @@ from buzz_core.text import one_line
 _LIST_SECONDS = 90
 
 
-class Method(msgspec.Struct):
+class SignInChoice(msgspec.Struct):
     id: str
     name: str
     description: str | None = None
 
 
 class _Listing(msgspec.Struct):
-    methods: list[Method]
+    methods: list[SignInChoice]
 
 
-async def methods(agent: AgentConfig) -> list[Method]:
+async def methods(agent: AgentConfig) -> list[SignInChoice]:
     result = await process.run([*_harness(agent), "auth-methods", "--json"], _LIST_SECONDS)
     try:
         return msgspec.json.decode(result.stdout, type=_Listing).methods

@@ -40,7 +40,6 @@ _CACHED_RECORDS = (
 )
 _KEYS_PER_QUERY = 1000
 _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
-_APPROVAL_HISTORY_SECONDS = 3600
 
 
 class ChannelListener(Protocol):
@@ -211,7 +210,7 @@ class StateSync:
         kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT, Kind.PRESENCE]
         if self.info.supports(LIVE_DIRECTORY):
             kinds += _CHANNEL_RECORDS
-        requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
+        requests = approvals.addressed_to(me, int(time.time()) - approvals.MAX_WAIT_SECONDS)
         mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
         if self.info.supports(WORKFLOW_RUNS):
             mine.append(workflows.approvals_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))

@@ -30,7 +30,7 @@ class Tokens(msgspec.Struct, frozen=True, rename="camel"):
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredUsage:
     tokens: Tokens
     are_estimated: bool
     cost: float | None
@@ -77,7 +77,7 @@ class SessionMeter:
         if self.is_resumed and (self._input is not None or self._cost is not None):
             self._book(0)
 
-    def measure(self, usage: object, requests: int, *, is_cut: bool = False) -> Measured:
+    def measure(self, usage: object, requests: int, *, is_cut: bool = False) -> MeasuredUsage:
         """`usage` is from the answer to the prompt, if there was one. A turn that `is_cut` short
         may report nothing, though the model has worked.
         """
@@ -87,7 +87,7 @@ class SessionMeter:
         tokens, are_estimated = self._tokens(reported, requests, is_cut)
         cost = self._cost_of(tokens)
         self._book(tokens.total_tokens)
-        return Measured(tokens, are_estimated, cost)
+        return MeasuredUsage(tokens, are_estimated, cost)
 
     def _tokens(self, reported: Tokens | None, requests: int, is_cut: bool) -> tuple[Tokens, bool]:
         if self.report is TokenReport.SINCE_START:  # A turn without a report counts in the next.

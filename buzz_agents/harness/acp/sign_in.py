@@ -47,7 +47,7 @@ class _Meta(msgspec.Struct, rename="kebab"):
     gateway: Any = None
 
 
-class Method(msgspec.Struct):
+class AuthMethod(msgspec.Struct):
     """One of ACP's `authMethods`."""
 
     id: str
@@ -70,7 +70,7 @@ class SignIn:
     command: Sequence[str]
     folder: Path
     spec: runtimes.RuntimeSpec
-    offered: list[Method]
+    offered: list[AuthMethod]
 
     @classmethod
     def of(cls, command: Sequence[str], folder: Path) -> "SignIn":
@@ -79,7 +79,7 @@ class SignIn:
         return cls(command, folder, spec, offered)
 
     @property
-    def methods(self) -> list[Method]:
+    def methods(self) -> list[AuthMethod]:
         """With no browser, those that are sure to need none come first."""
         if _has_browser():
             return self.offered
@@ -88,7 +88,7 @@ class SignIn:
             key=lambda x: not (self._terminal_command(x) or x.takes_key or "device" in x.id),
         )
 
-    def choose(self, id_: str | None) -> Method:
+    def choose(self, id_: str | None) -> AuthMethod:
         methods = self.methods
         if not methods:
             raise NotFound("This runtime offers no way to sign in. Set its API key instead.")
@@ -105,7 +105,7 @@ class SignIn:
         ids = one_line(", ".join(each.id for each in methods), 400)
         raise InvalidInput(f"Give --method-id with one that this runtime offers: {ids}.")
 
-    def follow(self, method: Method) -> None:
+    def follow(self, method: AuthMethod) -> None:
         if terminal := self._terminal_command(method):
             if self.spec.sign_in_hint:
                 click.echo(self.spec.sign_in_hint.format(one_line(method.name)), err=True)
@@ -114,7 +114,7 @@ class SignIn:
             key = _read_key() if method.takes_key else ""
             asyncio.run(_authenticate(self.command, self.folder, method, key))
 
-    def _terminal_command(self, method: Method) -> _TerminalCommand | None:
+    def _terminal_command(self, method: AuthMethod) -> _TerminalCommand | None:
         program, *arguments = self.command
         if method.type == "terminal":
             return _TerminalCommand(program, [*arguments, *method.args], method.env)
@@ -164,7 +164,7 @@ async def _started(command: Sequence[str], folder: Path) -> AsyncIterator[_Signi
 
 async def _ask_for_methods(
     command: Sequence[str], folder: Path
-) -> tuple[runtimes.RuntimeSpec, list[Method]]:
+) -> tuple[runtimes.RuntimeSpec, list[AuthMethod]]:
     async with _started(command, folder) as runtime:
         try:
             await runtime.initialize(_CAPABILITIES)
@@ -176,13 +176,13 @@ async def _ask_for_methods(
     methods = []
     for each in listed if isinstance(listed, list) else ():
         with suppress(msgspec.ValidationError):
-            methods.append(replace(msgspec.convert(each, Method), as_listed=each))
+            methods.append(replace(msgspec.convert(each, AuthMethod), as_listed=each))
     usable = (x for x in methods if x.type in ("agent", "terminal"))
     # A gateway lasts only as long as the process that is told of it.
     return runtime.spec, [x for x in usable if not (x.meta and x.meta.gateway)]
 
 
-async def _authenticate(command: Sequence[str], folder: Path, method: Method, key: str) -> None:
+async def _authenticate(command: Sequence[str], folder: Path, method: AuthMethod, key: str) -> None:
     meta = {"_meta": {"api-key": {"apiKey": key}}} if key else {}
     async with _started(command, folder) as runtime:
         runtime.key = key

@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 
 from buzz_agents.harness import prices
-from buzz_agents.harness.acp.metering import Measured, Tokens
+from buzz_agents.harness.acp.metering import MeasuredUsage, Tokens
 from buzz_agents.harness.acp.session import AcpSession
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.observer import iso_now
@@ -26,7 +26,7 @@ _STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
 @dataclass(frozen=True, kw_only=True)
 class UsedInTurn:
     session: AcpSession
-    measured: Measured
+    measured: MeasuredUsage
     channel: str | None
     turn_id: str
     stop_reason: str

@@ -14,7 +14,7 @@ from buzz_core.client.storage.outbox import LATE_SECONDS, OutboxEntry
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import keep_newest
 from buzz_core.protocol.agents import approvals
-from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus
+from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.chat import channels, dms, presence
 from buzz_core.protocol.chat.channels import Channel
@@ -100,9 +100,7 @@ class RelayState:
         waiting = (
             approval
             for _, approval in self._approvals.values()
-            if approval.outcome is ApprovalStatus.PENDING
-            and approval.expires_at > time.time()
-            and self.people[approval.agent].owner == self.me
+            if approval.is_pending and self.people[approval.agent].owner == self.me
         )
         return sorted(waiting, key=lambda approval: approval.expires_at)
 
