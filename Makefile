@@ -1,9 +1,9 @@
-# Every target sets up what it needs. Only Python 3.11 to 3.13 must be there (and micromamba, for interop).
-PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
+# Every target sets up what it needs. Only some Python 3 must be there (and micromamba, for interop).
+# `make PYTHON=...` names the one for .venv. Otherwise a Python 3.11 to 3.13 is found or fetched.
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sync benchmark-workflows keys screenshots
+.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -42,8 +42,17 @@ benchmark-postgres: .venv/installed-dev .peers/installed
 benchmark-routing: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.routing
 
+benchmark-sandbox: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.sandbox
+
 benchmark-sync: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.sync $(ARGS)
+
+benchmark-tasks: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.tasks $(ARGS)
+
+benchmark-watcher: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.watcher
 
 benchmark-workflows: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.workflows
@@ -55,9 +64,8 @@ screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots
 
 .venv/installed: pyproject.toml constraints.txt
-	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed. Name one: make PYTHON=..."; exit 1; }
 	@echo "Setting up .venv; this happens once."
-	@$(PYTHON) -m venv .venv
+	@sh scripts/make-venv.sh .venv 3.11 "$(PYTHON)"
 	@$(PIP) --editable .
 	@touch $@
 

@@ -1,11 +1,11 @@
-"""The git settings that make `buzz repos credential` sign in to one relay, and to no other."""
+"""The git settings that sign in to one relay, by `buzz repos credential` or by a signer."""
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from buzz_agents import shims
+from buzz_core.client.signer_link import SignerLink
 from buzz_core.local import git
 from buzz_core.nostr.address import RelayAddress
 
@@ -30,13 +30,8 @@ def settings(relay: RelayAddress, flags: Sequence[str], home: Path | None = None
     ]
 
 
-def for_agent(relay: RelayAddress, key_file: Path, inherited: str) -> dict[str, str]:
-    """These outrank a clone's own settings, by whichever name the clone knows this machine."""
-    flags = (f"--relay={relay.link}", f"--private-key-file={key_file}")
-    names = [replace(relay, host=host) for host in ("127.0.0.1", "localhost")]
-    same = dict.fromkeys([relay, *(x for x in names if x.canonical == relay.canonical)])
-    ours = _quoted(setting for address in same for setting in settings(address, flags))
-    return {VARIABLE: f"{inherited} {ours}".strip()}
+def through_signer(relay: RelayAddress, signer: SignerLink) -> dict[str, str]:
+    return {VARIABLE: _quoted(signer.git_settings(relay))}
 
 
 def _quoted(given: Iterable[Setting]) -> str:

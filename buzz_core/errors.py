@@ -23,8 +23,16 @@ class StorageError(BuzzError):
     """A local file cannot be read or written."""
 
 
+class NewerFormat(StorageError):
+    """A later version wrote the store, so it is left untouched."""
+
+
 class Unreachable(BuzzError):
     """The relay did not answer."""
+
+
+class AgentSilent(Unreachable):
+    """The relay answers, but an agent does not."""
 
 
 class Refused(BuzzError):
@@ -35,8 +43,20 @@ class NotAdmitted(Refused):
     """The relay does not accept this identity."""
 
 
-class Banned(NotAdmitted):
+class ShutOut(NotAdmitted):
+    """The relay lets this key neither read nor write, until one of its admins says otherwise."""
+
+
+class Banned(ShutOut):
     """The relay has banned this key, so trying again is useless."""
+
+
+class TimedOut(NotAdmitted):
+    """A moderator has stopped this key from writing for a while. It can still read."""
+
+
+class TermsNotAccepted(NotAdmitted):
+    """The relay admits only those who have accepted its present terms."""
 
 
 class Unsupported(Refused):

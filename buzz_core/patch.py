@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass, field
 
 from buzz_core.errors import InvalidInput
-from buzz_core.merge import MAX_COMPARED_LINES
+from buzz_core.merge import MAX_COMPARED_LINES, common_length
 
+_CONTEXT_LINES = 3
 _HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _REMEDY = "Read the text again, and make the patch with `diff -u`."
@@ -47,6 +48,25 @@ def changes(old: str, new: str) -> str:
     if max(len(before), len(after)) > MAX_COMPARED_LINES:
         return "\n".join([*(f"-{line}" for line in before), *(f"+{line}" for line in after)])
     return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:])
+
+
+def numbered_hunks(old: list[str], new: list[str]) -> list[str] | None:
+    """Compare only the changed stretch, which takes quadratic time. `None` if it is too long."""
+    same = common_length(old, new)
+    same_at_end = common_length(old[same:][::-1], new[same:][::-1])
+    skipped = max(same - _CONTEXT_LINES, 0)
+    skipped_at_end = max(same_at_end - _CONTEXT_LINES, 0)
+    old = old[skipped : len(old) - skipped_at_end]
+    new = new[skipped : len(new) - skipped_at_end]
+    if old and max(len(old), len(new)) > MAX_COMPARED_LINES:
+        return None
+
+    def renumbered(line: str) -> str:
+        if not line.startswith("@@"):
+            return line
+        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
+
+    return list(map(renumbered, difflib.unified_diff(old, new, lineterm="")))[2:]
 
 
 def apply(patch: str, text: str) -> str:

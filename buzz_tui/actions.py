@@ -29,12 +29,17 @@ class Action(msgspec.Struct, frozen=True):
 # By the module of `buzz_tui.commands` that holds their functions.
 GROUPS = {
     "navigation": (
-        Action("jump", "Jump to a channel or a person", "ctrl+k"),
+        Action("jump", "Jump to a channel, a person or a task", "ctrl+k"),
         Action("unread", "Go to the next unread channel", "ctrl+l"),
-        Action("inbox", "Open the inbox", "ctrl+y"),
         Action("thread", "Open the latest or selected thread", "ctrl+t"),
-        Action("search", "Search messages", "ctrl+f", "WORDS"),
+        Action("search", "Search messages and tasks", "ctrl+f", "WORDS"),
         Action("browse", "Browse all channels"),
+        Action("goto", "Follow a link to a message", argument="LINK"),
+    ),
+    "inbox": (
+        Action("inbox", "List what needs you, in every workspace", "ctrl+y"),
+        Action("remind", "Set a reminder", argument="WHEN TEXT"),
+        Action("notify", "Choose how you are told while away"),
     ),
     "channels": (
         Action("canvas", "Open the channel's canvas", "ctrl+o"),
@@ -42,6 +47,8 @@ GROUPS = {
         Action("configure", "Change the channel's settings"),
         Action("topic", "Set the channel's topic", argument="TEXT"),
         Action("mute", "Mute or unmute the channel"),
+        Action("star", "Star or unstar the channel"),
+        Action("section", "Move the channel to a section", argument="NAME"),
         Action("join", "Join the channel"),
         Action("leave", "Leave the channel, or hide a DM"),
         Action("archive", "Archive or unarchive the channel"),
@@ -61,12 +68,37 @@ GROUPS = {
         Action("profile", "Edit your name, profile and status"),
         Action("status", "Set your status", argument="TEXT"),
     ),
+    "moderation": (
+        Action("report", "Report a person to the workspace's admins", argument="NAME"),
+        Action("moderation", "Act on reports; time out or ban someone"),
+        Action("icon", "Set or clear the workspace's icon", argument="PATH"),
+    ),
     "agents": (
         Action("agents", "Watch and manage your agents", "f2"),
         Action("agent", "Create an agent in this channel", "ctrl+g", "NAME"),
         Action("review", "Review a request, or unblock an agent", "ctrl+r"),
+        Action("rules", "List and revoke what agents may do unasked", argument="NAME"),
         Action("start", "Start one of your agents", argument="NAME"),
         Action("stop", "Stop one of your agents", argument="NAME"),
+    ),
+    "tasks": (
+        Action("tasks", "List your tasks, by what needs you first", "f5"),
+        Action("new", "Begin another task, in a DM with your agent"),
+    ),
+    "task": (
+        Action("diff", "Review the task's diff", "d"),
+        Action("land", "Land it on a branch, or as a pull request", "L"),
+        Action("checks", "Read the task's checks, or run them", "C"),
+        Action("fix", "Send failed checks and comments to the agent", "F"),
+        Action("revert", "Take back the task's landing", "R"),
+        Action("undo", "Take back the task's last turn", "u"),
+        Action("redo", "Restore the turn that was taken back", "r"),
+        Action("discard", "Discard the task and its changes", "x"),
+        Action("shell", "Open a shell in the task's sandbox", "$"),
+        Action("open", "Open the task's files in your editor", "E"),
+        Action("forward", "Forward a port of the task's", "f", "PORT"),
+        Action("readers", "Share the task, or stop sharing it", "S"),
+        Action("compare", "Compare two agents or models on a task", "=", "REQUEST"),
     ),
     "sessions": (
         Action("model", "Switch your agent's model here", argument="NAME"),
@@ -88,7 +120,9 @@ GROUPS = {
     "workspace": (
         Action("invite", "Invite someone to the workspace"),
         Action("share", "Let other machines reach your workspace"),
-        Action("relays", "Switch to another relay, or join one", argument="URL"),
+        Action("relays", "Switch to another workspace, or join one", "f6", "URL"),
+    ),
+    "key": (
         Action("backup", "Back up your secret key"),
         Action("restore", "Import a secret key"),
     ),
@@ -101,6 +135,9 @@ GROUPS = {
 }
 ACTIONS = tuple(action for group in GROUPS.values() for action in group)
 BY_NAME = {action.name: action for action in ACTIONS}
+ON_TASK = GROUPS["task"]
+"""Their keys are letters, which work in a task's timeline and in the list of tasks."""
+ANYWHERE = tuple(action for action in ACTIONS if action not in ON_TASK)
 IN_ANY_TEXT_BOX = ("editor", "newline")
 """The text box handles these keys itself, so that they stay in order with what is typed."""
 
@@ -111,14 +148,48 @@ ON_MESSAGE = (
     Action("edit", "Edit it", "e"),
     Action("delete", "Delete it", "d"),
     Action("copy", "Copy its text", "c"),
+    Action("link", "Copy a link to it", "y"),
+    Action("mark", "Mark it and all after it unread", "m"),
     Action("links", "Open its issue or pull request, or its links", "o"),
     Action("save", "Save its files", "s"),
+    Action("later", "Be reminded of it later", "z"),
     Action("author", "Open its author", "a"),
     Action("trail", "List all that its author has signed", "t"),
     Action("whole", "Show its whole text, as it was typed", "w"),
     Action("inspect", "Inspect its signed event", "v"),
+    Action("flag", "Report it to the workspace's admins", "!"),
     Action("upvote", "Vote it up, in a forum", "u"),
     Action("downvote", "Vote it down, in a forum", "-"),
+)
+
+REVIEW_KEYS = (
+    ("r", "comment", "Comment on the lines, or reply"),
+    ("v", "select", "Select several lines"),
+    ("x", "resolve", "Resolve, reopen or drop a comment"),
+    ("S", "send", "Send your comments, or a verdict"),
+    ("a", "approve", "Approve"),
+    ("C", "checks", "Read a task's checks"),
+    ("L", "finish", "Land a task, or merge a pull request"),
+    ("space", "tick", "Tick the file off, and go to the next"),
+    ("n", "step(1)", "Next file"),
+    ("p", "step(-1)", "Previous file"),
+    ("f", "files", "Find a file"),
+    ("N", "jump(1)", "Next comment"),
+    ("P", "jump(-1)", "Previous comment"),
+    ("e", "expand(False)", "Show more lines around this change"),
+    ("E", "expand(True)", "Show the whole file"),
+    ("w", "since", "Show all, or only what is new to you"),
+    ("s", "split", "Side by side, or in one column"),
+    ("u", "update", "Load the latest version"),
+    ("m", "more", "Show more of a large diff"),
+    ("c", "copy", "Copy a command that fetches the change"),
+)
+"""Each with the action of `screens.review.screen.ReviewScreen` that it runs."""
+
+STEP_KEYS = (
+    ("enter", "Open its output or diff, or close it"),
+    ("w", "Show the whole of a failure's output"),
+    ("c", "Copy it, with its output or diff"),
 )
 
 WRITING_KEYS = (
@@ -126,8 +197,18 @@ WRITING_KEYS = (
     ("@  #  :  /", "Complete a member, channel, emoji or command"),
     ("up", "Select a message"),
     ("pgup  pgdn", "Scroll the messages"),
-    ("tab", "Complete a path for your agent, or move between panes"),
+    ("tab", "Complete a path, or move between panes"),
     ("esc", "Go back, or close the thread"),
+)
+
+APPROVAL_KEYS = (
+    ("space", "Show the next page"),
+    ("y", "Allow it once, after all of it was shown"),
+    ("t", "Allow the like in this thread"),
+    ("a", "Always allow this agent the like; /rules revokes"),
+    ("n", "Deny it"),
+    ("tab", "Deny it with a reason, or add a note for a workflow"),
+    ("esc", "Decide later"),
 )
 
 MOVING_KEYS = (
@@ -141,8 +222,8 @@ MOVING_KEYS = (
 FIXED_LETTERS = frozenset("jkgGhli/:?")
 
 AGENT_COMMANDS = (
-    ("!cancel", "End its turn in this channel"),
-    ("!rotate", "Start a fresh session in this channel"),
+    ("!cancel", "End its turn in this thread, or in all of the channel"),
+    ("!rotate", "Start a fresh session there"),
     ("!resume", "Go on after a pause or a limit"),
     ("!shutdown", "Stop it until you start it again"),
 )

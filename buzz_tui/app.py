@@ -1,15 +1,21 @@
-"""The Textual app: themes, key map, the first screen, and saving drafts."""
+"""The Textual app: themes, key map, which workspace is on show, and saving drafts."""
 
+import itertools
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
+from textual import events
 from textual.binding import BindingType
 from textual.screen import Screen
 
+from buzz_agents.hosting.workspaces import JoinedWorkspace
 from buzz_core.errors import BuzzError
 from buzz_core.text import printable
 from buzz_tui import settings, theme
+from buzz_tui.commands import Room
 from buzz_tui.context import Context, Options
 from buzz_tui.key_order import OrderedKeysApp
 from buzz_tui.room_screen import RoomScreen, binding_for
@@ -18,9 +24,10 @@ _SAVE_SECONDS = 1
 
 
 class BuzzApp(OrderedKeysApp[Options]):
-    """It exits with the options of another workspace when the user switches to one."""
+    """It exits with options if it is to start afresh, as under another key."""
 
     TITLE = "buzz-tui"
+    DEFAULT_MODE = "room"  # Each switch of workspace makes a mode, and removes the last.
     ENABLE_COMMAND_PALETTE = False  # The room has a picker of its own.
     BINDINGS: ClassVar[list[BindingType]] = [binding_for("quit", "quit")]
 
@@ -29,7 +36,8 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.context = context
         self._startup_error = startup_error
         self._save_error = ""
-        self._is_asking_to_leave = False
+        self._switches = itertools.count()
+        self._leave_question: Screen[None] | None = None
         settings.ACTIVE.set(context.settings)
         for each in theme.THEMES.values():
             self.register_theme(each)
@@ -46,8 +54,12 @@ class BuzzApp(OrderedKeysApp[Options]):
             super().refresh_css(animate)
 
     def on_mount(self) -> None:
+        # Only so that it can be removed. Added earlier, it is drawn before the app has its colours.
+        self.add_mode(self.DEFAULT_MODE, Screen)
         self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
+        self.context.use.note_input()
+        self.run_worker(self._open_other_workspaces())
         if not isinstance(self.screen, RoomScreen):
             # Late: only a first run needs it.
             from buzz_tui.screens.window.welcome import WelcomeScreen
@@ -57,6 +69,34 @@ class BuzzApp(OrderedKeysApp[Options]):
 
     def on_unmount(self) -> None:
         self._save()
+        self.context.use.note_leaving()
+
+    def on_app_blur(self) -> None:
+        self.context.use.note_leaving()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste | events.MouseEvent | events.AppFocus):
+            is_return = not self.context.use.is_recent
+            if self.app_focus or not isinstance(event, events.MouseMove):
+                self.context.use.note_input()
+            for screen in self.screen_stack if is_return else ():
+                if isinstance(screen, RoomScreen):
+                    screen.panes.redraw_soon()  # What is on show now counts as read.
+        await super().on_event(event)
+
+    def switch(self, joined: JoinedWorkspace, then: Callable[[Room], object] | None) -> None:
+        """The workspace that is left stays connected."""
+        self._save()
+        try:
+            self.context, left = self.context.switched_to(joined), self.current_mode
+        except BuzzError as error:
+            self.notify(str(error), severity="error", markup=False)
+            return
+        joined.workspace.client.sync.reconnect_now()
+        self._startup_error = ""
+        self.add_mode(mode := f"room {next(self._switches)}", partial(self._room_screen, then))
+        self.switch_mode(mode)
+        self.remove_mode(left)
 
     async def run_async(self, **options: Any) -> Options | None:
         try:
@@ -68,9 +108,9 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.leave()
 
     def leave(self, following: Options | None = None) -> None:
-        """Quit or switch workspace, asking first if that would lose a draft."""
+        """Quit or start afresh, asking first if that would lose a draft."""
         self._save()
-        if self._is_asking_to_leave or not self.context.window_state.unsaved():
+        if self._leave_question in self.screen_stack or not self.context.window_state.unsaved():
             self.exit(following)
             return
         from buzz_tui.screens.common.form import Confirm  # Late: the first frame needs no form.
@@ -78,24 +118,27 @@ class BuzzApp(OrderedKeysApp[Options]):
         async def exit_anyway() -> None:
             self.exit(following)
 
-        def stayed(_: None) -> None:
-            self._is_asking_to_leave = False
-
         words = (
             f"{self._save_error}\n\nStay and make room, and it is saved by itself. "
             "If you leave, it is printed in the terminal for you to copy."
         )
-        self._is_asking_to_leave = True
         title = "Your draft is not saved"
-        self.push_screen(Confirm(title, words, "Leave", exit_anyway, cancel_label="stay"), stayed)
+        self._leave_question = Confirm(title, words, "Leave", exit_anyway, cancel_label="stay")
+        self.push_screen(self._leave_question)
 
     def apply_settings(self) -> None:
         values = self.context.settings.values
         self.theme = values.theme
         self.set_keymap({name: key or f"no-key-{name}" for name, key in values.keys.items()})
 
-    def _room_screen(self) -> RoomScreen:
-        return RoomScreen(self.context, self.leave, self.apply_settings, self._startup_error)
+    def _room_screen(self, then: Callable[[Room], object] | None = None) -> RoomScreen:
+        controls = (self.leave, self.switch, self.apply_settings)
+        return RoomScreen(self.context, *controls, self._startup_error, then)
+
+    async def _open_other_workspaces(self) -> None:
+        """Each takes a moment to read its cache, so the one on show goes first."""
+        await self.context.drawn.wait()
+        await self.context.workspaces.keep_open(lambda joined: joined is self.context.joined)
 
     def _save(self) -> None:
         try:

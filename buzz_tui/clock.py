@@ -15,8 +15,8 @@ def time_label(seconds: int) -> str:
 def day_label(seconds: int) -> str:
     day = _local(seconds).date()
     today = date.today()
-    if (today - day).days in (0, 1):
-        return "Today" if day == today else "Yesterday"
+    if name := {0: "Today", 1: "Yesterday", -1: "Tomorrow"}.get((today - day).days):
+        return name
     return f"{day:%a} {day.day} {day:%b}" + ("" if day.year == today.year else f" {day.year}")
 
 
@@ -36,6 +36,11 @@ def duration_label(seconds: int) -> str:
     if hours >= 24:
         return f"{hours // 24}d{hours % 24:02}h"
     return f"{hours}h{minutes % 60:02}m" if hours else f"{minutes}:{seconds % 60:02}"
+
+
+def since_label(start: int) -> str:
+    """The clock of the machine that gave `start` may be ahead."""
+    return duration_label(max(int(now()) - start, 0))
 
 
 def _local(seconds: int) -> datetime:

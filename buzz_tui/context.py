@@ -1,18 +1,19 @@
 """Turn the command line's options into an open workspace, before any screen is drawn."""
 
 import asyncio
-import importlib
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys
+from buzz_agents.hosting.workspaces import JoinedWorkspace, Workspaces, folder_of
+from buzz_agents.watcher.window_use import WindowUse
+from buzz_core.client import joining
 from buzz_core.client.identity import Identity
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.transport.http import join_relay
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import given_keys
@@ -20,18 +21,13 @@ from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import channels
 from buzz_core.protocol.people import profiles
-from buzz_core.protocol.relay_info import STOCK_NAME
-from buzz_core.text import one_line
 from buzz_tui.settings import SettingsFile
 from buzz_tui.storage import relay_folder
 from buzz_tui.storage.window_state import WindowState
 
 FIRST_CHANNEL = "general"
-OWN_TITLE = "My workspace"
 
 _FIRST_FRAME_SECONDS = 0.5
-# Not used as titles: every unnamed relay has the first, and none may pose as the user's own.
-_RESERVED_NAMES = (STOCK_NAME.casefold(), OWN_TITLE.casefold(), "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,24 +43,39 @@ class Options:
 class Context:
     """What every screen works with."""
 
-    workspace: Workspace
-    agents: AgentHost
-    own: OwnRelay | None
-    """Set when this is the user's own workspace."""
+    joined: JoinedWorkspace
+    """The workspace on show."""
+    workspaces: Workspaces
     window_state: WindowState
     settings: SettingsFile
-    home: Path
+    use: WindowUse
     wanted_channel: str | None
     drawn: asyncio.Event
     """Set once the cache is on screen. Connecting waits for it."""
     is_demo: bool = False
+    announced: set[str] = field(default_factory=set)
+    """The needs for which this window has rung."""
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.joined.workspace
+
+    @property
+    def agents(self) -> AgentHost:
+        return self.joined.agents
+
+    @property
+    def own(self) -> OwnRelay | None:
+        """Set when this is the user's own workspace."""
+        return self.joined.own
+
+    @property
+    def home(self) -> Path:
+        return self.joined.home
 
     @property
     def title(self) -> str:
-        if self.own:
-            return "Demo" if self.is_demo else OWN_TITLE
-        name = one_line(self.workspace.client.relay_info.name or "", 40)
-        return self.workspace.relay.authority if name.casefold() in _RESERVED_NAMES else name
+        return "Demo" if self.is_demo else self.joined.title
 
     @property
     def public_address(self) -> RelayAddress:
@@ -76,12 +87,15 @@ class Context:
     @property
     def folder(self) -> Path:
         """The folder with the cache and outbox of this relay and key."""
-        relay = None if self.own else self.workspace.relay
-        return relay_folder.folder_of(relay, self.workspace.me, self.home)
+        return self.joined.folder
 
     @property
     def needs_name(self) -> bool:
         return self.workspace.me not in self.workspace.state.people.records
+
+    def switched_to(self, joined: JoinedWorkspace) -> "Context":
+        self.window_state.switch_to(joined.remote)
+        return replace(self, joined=joined, wanted_channel=None)
 
     async def set_name(self, name: str, about: str | None = None) -> None:
         await self.workspace.client.set_name(name, about)
@@ -119,27 +133,33 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
     if options.relay and named and not own.is_at(named):
         if options.port:
             raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
-        remote = await join_relay(options.relay, identity, options.home)
+        remote = await joining.join(options.relay, identity, options.home)
     window_state = WindowState(options.home, remote)
     drawn = asyncio.Event()
     relay_folder.merge_aliases(remote, identity.key, options.home, window_state)
-    address = remote or (None if options.port else own.address)
-    address = address or await asyncio.to_thread(own.start, options.port)
-    folder = relay_folder.folder_of(remote, identity.key, options.home)
-    if name or not folder.exists():
+    if options.port:
+        await asyncio.to_thread(own.start, options.port)
+    if name or not folder_of(remote, identity.key, options.home).exists():
         drawn.set()  # The relay is needed before anything can be drawn.
-    prepare = _before_connecting(None if remote else own, drawn)
-    async with Workspace.open(address, identity, prepare, folder) as workspace:
+
+    async def before_connecting() -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_FRAME_SECONDS):
+                await drawn.wait()
+        if remote is None:
+            await asyncio.to_thread(own.start)
+
+    async with Workspaces.of(options.home, identity, shows_presence=True) as workspaces:
         context = Context(
-            workspace=workspace,
-            agents=AgentHost(workspace.client, options.home, is_own_workspace=remote is None),
-            own=None if remote else own,
+            joined=await workspaces.open(remote, before_connecting),
+            workspaces=workspaces,
             window_state=window_state,
             settings=settings,
-            home=options.home,
+            use=WindowUse(options.home),
             wanted_channel=channel,
             drawn=drawn,
         )
+        workspace = context.workspace
         name = name or (window_state.name if context.needs_name else None)
         if name and name != workspace.state.people[workspace.me].given_name:
             await context.set_name(name)
@@ -154,22 +174,3 @@ def identity_in(home: Path) -> Identity:
     if keys := keys_from_environment():
         return Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
     return Identity(own_keys(home))
-
-
-def _before_connecting(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[], Awaitable[None]]:
-    is_first = True
-
-    async def prepare() -> None:
-        nonlocal is_first
-        was_first, is_first = is_first, False
-        if was_first:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_FIRST_FRAME_SECONDS):
-                    await drawn.wait()
-        if own:
-            await asyncio.to_thread(own.start if was_first else own.restart)
-        # In a thread, so that these slow imports do not hold up the first key presses.
-        for module in ("aiohttp", "buzz_core.client.transport.connection"):
-            await asyncio.to_thread(importlib.import_module, module)
-
-    return prepare

@@ -9,26 +9,50 @@ import asyncio
 from collections import deque
 from typing import TypeVar
 
+from rich.console import RenderableType
 from textual import events
 from textual.app import App
+from textual.driver import Driver
 from textual.message_pump import MessagePump
 from textual.widgets import Input, TextArea
+
+from buzz_tui.terminal_driver import TerminalClosed, TerminalDriver
 
 Result = TypeVar("Result")
 
 _TIMEOUT_SECONDS = 1
+_LAST_KEYS_SECONDS = 5
+"""How long the keys that came before a terminal closed may keep the app."""
 
 
 class OrderedKeysApp(App[Result]):
     _settling: asyncio.Task[None] | None = None
     _pending_keys: deque[events.Event] | None = None
+    _has_crashed = False
+
+    def get_driver_class(self) -> type[Driver]:
+        return TerminalDriver
+
+    def on_terminal_closed(self) -> None:
+        self.exit()
+
+    def panic(self, *renderables: RenderableType) -> None:
+        self._has_crashed = True
+        super().panic(*renderables)
+
+    @property
+    def return_code(self) -> int | None:
+        """Textual's is 0 after a crash in its reader, or one that an `exit` follows."""
+        return 1 if self._has_crashed or self._exception else super().return_code
 
     @property
     def has_pending_keys(self) -> bool:
         return self._pending_keys is not None
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
+        if isinstance(event, TerminalClosed):
+            self.set_timer(_LAST_KEYS_SECONDS, self.exit)
+        if not isinstance(event, events.Key | events.Paste | TerminalClosed) or event.is_forwarded:
             await super().on_event(event)
         elif self._pending_keys is not None:
             self._pending_keys.append(event)

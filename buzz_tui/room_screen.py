@@ -13,7 +13,9 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widget import Widget
 
+from buzz_agents.hosting.workspaces import JoinedWorkspace
 from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.notifications import Notification
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
 from buzz_core.protocol.people.profiles import Profile
@@ -24,15 +26,17 @@ from buzz_tui.screens.room.alerts import Alerts
 from buzz_tui.screens.room.panes import Panes
 from buzz_tui.settings import key_of
 from buzz_tui.storage.window_state import split_attached
-from buzz_tui.updates import Notifier, listen
+from buzz_tui.updates import Notifier, ThrottledCall, listen
 from buzz_tui.widgets.common.consent_text import ConsentText
 from buzz_tui.widgets.room.approval_card import ApprovalCard
+from buzz_tui.widgets.room.composer import Composer
 from buzz_tui.widgets.room.pane import Pane
-from buzz_tui.widgets.room.sidebar import ActionRow, Sidebar
+from buzz_tui.widgets.room.sidebar import ActionRow, Sidebar, TaskRow
 from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/(\S+)(?:\s+(.*))?", re.DOTALL)
 _PRUNE_SECONDS = 20
+_OTHERS_SECONDS = 0.5
 _NO_CHANNEL = "No channel is open yet, so nothing was sent. Your text is kept."
 _EXPOSED = (
     "This relay has no TLS, so others on the network can read and change what you send. "
@@ -50,9 +54,9 @@ class RoomScreen(Screen[None]):
     AUTO_FOCUS = "#channel Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
-            binding_for(name, f"perform({name!r})")
-            for name in actions.BY_NAME
-            if name not in (*actions.IN_ANY_TEXT_BOX, "quit")
+            binding_for(each.name, f"perform({each.name!r})")
+            for each in actions.ANYWHERE
+            if each.name not in (*actions.IN_ANY_TEXT_BOX, "quit")
         ),
         Binding("escape", "back"),
         Binding("i", "write"),
@@ -67,9 +71,12 @@ class RoomScreen(Screen[None]):
         self,
         context: Context,
         leave: Callable[[Options | None], None],
+        switch: commands.Switch,
         apply_settings: Callable[[], None],
         startup_error: str = "",
+        then: Callable[[Room], object] | None = None,
     ) -> None:
+        """`then` is called once it is drawn."""
         super().__init__()
         # Before the first layout, which would otherwise be done twice.
         width = self.app.size.width
@@ -79,8 +86,11 @@ class RoomScreen(Screen[None]):
         self.workspace = context.workspace
         self.notifier = Notifier(self)
         self.panes = Panes(self, context, self.notifier)
-        self.room = Room(self.app, context, self.panes, self.notifier, leave, apply_settings)
-        self._startup_error = startup_error
+        self._sidebar_redraws = ThrottledCall(self, self.panes.sidebar.redraw, _OTHERS_SECONDS)
+        self.room = Room(
+            self.app, context, self.panes, self.notifier, leave, switch, apply_settings
+        )
+        self._startup_error, self._then = startup_error, then
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self.panes.sidebar, self.panes.channel, self.panes.thread)
@@ -88,8 +98,11 @@ class RoomScreen(Screen[None]):
 
     def on_mount(self) -> None:
         alerts = Alerts(self.app, self.context, self.panes.is_visible)
-        handlers = (self.panes.on_notification, alerts.on_notification)
-        self._unsubscribes = [listen(self.workspace.state, handler) for handler in handlers]
+        self._unsubscribes = [
+            listen(self.workspace.state, self.panes.on_notification),
+            listen(self.context.workspaces, alerts.on_notification),
+            listen(self.context.workspaces, self._on_notification_anywhere),
+        ]
         self.app.app_resume_signal.subscribe(self, lambda _: self.panes.restyle())
         self.watch(self.app, "app_focus", self._redraw_soon, init=False)
         self.panes.open(self.context.remembered_channel())
@@ -99,22 +112,20 @@ class RoomScreen(Screen[None]):
         for unsubscribe in self._unsubscribes:
             unsubscribe()
 
+    def _on_notification_anywhere(self, joined: JoinedWorkspace, _: Notification) -> None:
+        if joined is not self.context.joined:
+            self._sidebar_redraws.request()
+
     def on_screen_suspend(self) -> None:
+        self.panes.reviews.stop_following()
         self.app.clear_notifications()
 
     async def action_perform(self, name: str) -> None:
         """Run it synchronously if possible, so the next keys reach the screen that it opens."""
-        try:
-            result = commands.function_for(name)(self.room, "")
-        except BuzzError as error:
-            self.notifier.show(str(error), "error")
-            return
-        if isinstance(result, str):
-            self.notifier.show(result)
-        elif result is not None:
-            self.notifier.run(result)
+        self.notifier.call(lambda: commands.function_for(name)(self.room, ""))
 
     def action_back(self) -> None:
+        self.panes.reviews.stop_following()
         self.app.clear_notifications()
         if self.focused in (self.panes.thread.composer, self.panes.channel.composer):
             if self.panes.thread.place is None:
@@ -139,6 +150,8 @@ class RoomScreen(Screen[None]):
         if self.workspace.relay.is_exposed and not self.context.window_state.last_channel:
             self.notifier.show(_EXPOSED, "warning")
         self.notifier.run(self._finish_startup())
+        if self._then:
+            self._then(self.room)
         self.set_interval(_PRUNE_SECONDS, lambda: self.notifier.run(self._prune_reviews()))
 
     async def _finish_startup(self) -> None:
@@ -146,6 +159,8 @@ class RoomScreen(Screen[None]):
         workspace, context = self.workspace, self.context
         await workspace.count_unread()
         await workspace.wait_for_first_sync()
+        former = workspace.state.conversations.keys() & context.window_state.former_mutes
+        workspace.preferences.import_mutes(former)
         if workspace.state.offline_reason:
             self._set_ready()
             await workspace.state.online()
@@ -153,13 +168,28 @@ class RoomScreen(Screen[None]):
             await context.set_name(context.window_state.name)
         await self.notifier.report(self._open_first_channel())
         self._set_ready()
+        self.notifier.run(self._watch_reports())
         starts = map(context.agents.start, context.agents.to_resume())
         results = await asyncio.gather(*starts, return_exceptions=True)
         failures = [str(result) for result in results if result is not None]
         failures += map(str, context.agents.unreadable())
+        await self.notifier.report(self._resume_watcher())
         await self._publish_masked_workflows()
         if failures:
             raise BuzzError("\n".join(failures))
+
+    async def _watch_reports(self) -> None:
+        from buzz_tui.screens.moderation.reminder import watch_reports  # Late, like the commands.
+
+        await watch_reports(self.workspace, self.notify)
+
+    async def _resume_watcher(self) -> None:
+        from buzz_agents.watcher import control  # Late: the first frame does not need it.
+
+        try:
+            await asyncio.to_thread(control.resume, self.context.home)
+        except BuzzError as error:
+            raise BuzzError(f"You will not be notified while away. {error}") from None
 
     async def _publish_masked_workflows(self) -> None:
         client = self.workspace.client
@@ -188,8 +218,10 @@ class RoomScreen(Screen[None]):
     async def _prune_reviews(self) -> None:
         """Nothing tells a client that a repository was closed to it, so it asks now and then."""
         from buzz_core.client.storage import review_copies  # Late: the start needs no git.
+        from buzz_tui.storage import review_progress
 
         context = self.context
+        review_progress.prune(context.folder)
         if not self.workspace.state.offline_reason:
             with suppress(BuzzError):
                 await review_copies.prune(self.workspace.client.http, context.folder, context.home)
@@ -251,14 +283,22 @@ class RoomScreen(Screen[None]):
         if self.is_active:  # A double click opens it once.
             follow(self.room, event.link)
 
-    @on(Timeline.TextDragged)
-    def _copy(self, event: Timeline.TextDragged) -> None:
+    @on(Timeline.TaskKeyPressed)
+    async def _task_key_pressed(self, event: Timeline.TaskKeyPressed) -> None:
+        await self.action_perform(event.action)
+
+    @on(Timeline.TextChosen)
+    def _copy(self, event: Timeline.TextChosen) -> None:
         self.room.copy(event.text)
 
     @on(Sidebar.Chosen)
     async def _row_chosen(self, event: Sidebar.Chosen) -> None:
         if isinstance(event.row, Conversation):
             self.panes.open(event.row)
+        elif isinstance(event.row, JoinedWorkspace):
+            self.room.switch(event.row, None)
+        elif isinstance(event.row, TaskRow):
+            self.panes.go_to_task(event.row.task)
         elif isinstance(event.row, ActionRow):
             await self.action_perform(event.row.name)
         elif isinstance(event.row, Profile) and event.row.owner == self.workspace.me:
@@ -267,12 +307,23 @@ class RoomScreen(Screen[None]):
             self.panes.active.composer.insert(f"@{event.row.name} ")
             self.action_write()
 
-    @on(ApprovalCard.Clicked)
-    def _card_clicked(self, event: ApprovalCard.Clicked) -> None:
+    @on(ApprovalCard.Opened)
+    def _card_opened(self, event: ApprovalCard.Opened) -> None:
         if self.is_active:  # A double click opens a form once.
-            self.panes.review(event.approval)
+            self.panes.reviews.begin(event.request)
 
-    @on(ApprovalCard.Decided)
-    def _decided(self, event: ApprovalCard.Decided) -> None:
-        self.action_write()
-        self.notifier.run(self.workspace.decide(event.approval, allow=event.allow))
+    @on(ApprovalCard.Answered)
+    def _card_answered(self, event: ApprovalCard.Answered) -> None:
+        self.panes.reviews.answer(event.request, event.answer)
+
+    @on(ApprovalCard.NoteWanted)
+    def _card_wants_note(self, event: ApprovalCard.NoteWanted) -> None:
+        self.panes.reviews.ask_for_note(event.request)
+
+    @on(ApprovalCard.Left)
+    def _card_left(self, event: ApprovalCard.Left) -> None:
+        self.panes.reviews.leave(event.typed)
+
+    @on(Composer.Changed)
+    def _stop_following(self) -> None:
+        self.panes.reviews.stop_following()

@@ -40,6 +40,7 @@ CHOICES = {
 }
 DEFAULT_KEYS = {action.name: action.key for action in (*actions.ACTIONS, *actions.ON_MESSAGE)}
 
+_ON_TASK = frozenset(action.name for action in actions.ON_TASK)
 _MAX_BYTES = 65_536
 _CHORD = re.compile(r"((ctrl|alt|shift)\+)*f([1-9]|1[0-2])|((ctrl|alt)\+)+(shift\+)?([a-z]|space)")
 # Most terminals send the first three as backspace, tab and enter.
@@ -152,15 +153,21 @@ def _keys(table: Mapping[str, Any]) -> dict[str, str]:
     keys = {name: _key(name, _text(table, name)) for name in table}
     _refuse_shared(keys)
     # A chosen key unbinds a default, or a new default would make a saved file unreadable.
-    return {name: "" for name, key in DEFAULT_KEYS.items() if key and key in keys.values()} | keys
+    taken = {_in_scope(name, key) for name, key in keys.items() if key}
+    return {name: "" for name, key in DEFAULT_KEYS.items() if _in_scope(name, key) in taken} | keys
+
+
+def _in_scope(action: str, key: str) -> tuple[bool, str]:
+    """A letter can have one meaning on a message, and another in a task."""
+    return action in _ON_TASK, key
 
 
 def _refuse_shared(keys: Mapping[str, str]) -> None:
-    owners: dict[str, str] = {}
+    owners: dict[tuple[bool, str], str] = {}
     for name, key in keys.items():
-        if key and owners.setdefault(key, name) != name:
+        if key and (owner := owners.setdefault(_in_scope(name, key), name)) != name:
             raise InvalidInput(
-                f"{key} is the key of both {owners[key]} and {name}. Give one another key, or none."
+                f"{key} is the key of both {owner} and {name}. Give one another key, or none."
             )
 
 
@@ -168,11 +175,12 @@ def _key(action: str, written: str) -> str:
     key = written if len(written) == 1 else re.sub(r"^\^|^c-|^ctrl-", "ctrl+", written.lower())
     if key in ("", NO_KEY):
         return ""
-    if action not in actions.BY_NAME:
-        if key == "enter" or (len(key) == 1 and key not in actions.FIXED_LETTERS):
+    if action not in actions.BY_NAME or action in _ON_TASK:
+        enter = "" if action in _ON_TASK else "enter or "
+        if (enter and key == "enter") or (len(key) == 1 and key not in actions.FIXED_LETTERS):
             return key
         fixed = " ".join(sorted(actions.FIXED_LETTERS))
-        raise InvalidInput(f"The key of {action} is enter or one character, other than {fixed}")
+        raise InvalidInput(f"The key of {action} is {enter}one character, other than {fixed}")
     if key in _NEEDED_CHORDS or not _CHORD.fullmatch(key):
         raise InvalidInput(
             f"“{one_line(written, 30)}” cannot be the key of {action}. Use one like ctrl+b, alt+k "

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ _COPIERS = {
     "DISPLAY": ("xclip", "-selection", "clipboard"),
     "TERM_SESSION_ID": ("pbcopy",),
 }
+_WAIT_AFTER_FAILURE = 'trap : INT; "$@" || { printf "Press enter to go back. "; read -r _; false; }'
 _suspended: WeakSet[App[Any]] = WeakSet()
 """Apps that have handed their terminal to an editor, and so must not write to it."""
 
@@ -100,6 +102,11 @@ def _editor() -> list[str]:
         if shutil.which((words := shlex.split(line))[0]):
             return words
     raise InvalidInput(f"There is no editor “{one_line(line, 60)}”. Set VISUAL or EDITOR to yours.")
+
+
+def pausing_on_failure(command: Sequence[str]) -> list[str]:
+    """Or the app would draw over the reason for a failure before it could be read."""
+    return ["/bin/sh", "-c", _WAIT_AFTER_FAILURE, "sh", *command]
 
 
 async def run_in_terminal(

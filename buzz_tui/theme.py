@@ -107,6 +107,8 @@ class Palette(msgspec.Struct, frozen=True):
     raised: Style
     added: Style
     removed: Style
+    added_word: Style
+    removed_word: Style
     authors: tuple[Style, ...]
 
     def of_variable(self, name: str) -> Style:
@@ -130,11 +132,13 @@ def _palette(name: str) -> Palette:
     def style_of(color: str | None) -> Style:
         return Style(color=Color.parse(color or "").rich_color)
 
-    def tint(color: str | None) -> Style:
+    def tint(color: str | None, *, is_strong: bool = False) -> Style:
         if theme.ansi:  # The terminal's own colours cannot be mixed.
-            return style_of(color)
+            return style_of(color) + Style(reverse=is_strong or None)
         ground = Color.parse(theme.background or "")
-        return Style(bgcolor=ground.blend(Color.parse(color or ""), 0.14).rich_color)
+        mixed = ground.blend(Color.parse(color or ""), 0.36 if is_strong else 0.14)
+        # The colours of code are hard to read on the stronger tint.
+        return Style(bgcolor=mixed.rich_color) + (style_of(theme.foreground) if is_strong else None)
 
     return Palette(
         accent=style_of(theme.accent),
@@ -148,5 +152,7 @@ def _palette(name: str) -> Palette:
         raised=Style(bgcolor=style_of(theme.surface).color),
         added=tint(theme.success),
         removed=tint(theme.error),
+        added_word=tint(theme.success, is_strong=True),
+        removed_word=tint(theme.error, is_strong=True),
         authors=tuple(map(style_of, theme.variables["author-colors"].split())),
     )

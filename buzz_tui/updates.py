@@ -4,26 +4,28 @@ import asyncio
 import contextvars
 import time
 from collections.abc import Awaitable, Callable
-from typing import ParamSpec
+from typing import ParamSpec, Protocol
 
 from textual.message_pump import MessagePump
 from textual.notifications import SeverityLevel
 from textual.widget import Widget
 
-from buzz_core.client.state.notifications import Notification
-from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError
 
 P = ParamSpec("P")
 
 
-def listen(state: RelayState, handler: Callable[[Notification], object]) -> Callable[[], None]:
+class Source(Protocol[P]):
+    def listen(self, listener: Callable[P, object]) -> Callable[[], None]: ...
+
+
+def listen(source: Source[P], handler: Callable[P, object]) -> Callable[[], None]:
     """Call `handler` with each notification, and return a function that stops that.
 
     It runs in the caller's context, since the workspace's tasks lack the app and its settings.
     """
     context = contextvars.copy_context()
-    return state.listen(lambda notification: context.copy().run(handler, notification))
+    return source.listen(lambda *told, **named: context.copy().run(handler, *told, **named))
 
 
 class ThrottledCall:
@@ -62,6 +64,18 @@ class Notifier:
     def run(self, work: Awaitable[str | None]) -> None:
         """Run `work` in the background, and show the text that it returns or its error."""
         self._screen.run_worker(self.report(work))
+
+    def call(self, action: Callable[[], Awaitable[str | None] | str | None]) -> None:
+        """Call it at once, and show its text or error. If it is async, it goes on with `run`."""
+        try:
+            result = action()
+        except BuzzError as error:
+            self.show(str(error), "error")
+            return
+        if isinstance(result, str):
+            self.show(result)
+        elif result is not None:
+            self.run(result)
 
     def in_background(self, work: Callable[P, Awaitable[str | None]]) -> Callable[P, None]:
         """Turn an async function into a callback that starts it with `run`."""

@@ -25,6 +25,9 @@ class AuditAction(StrEnum):
     OWNER_RECORDED = "owner_recorded"
     BANNED = "banned"
     UNBANNED = "unbanned"
+    TIMED_OUT = "timed_out"
+    TIMEOUT_ENDED = "timeout_ended"
+    ICON_SET = "icon_set"
 
 
 class AuditLink(NamedTuple):

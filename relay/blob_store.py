@@ -12,8 +12,8 @@ from pathlib import Path
 import filetype
 
 from buzz_core.local.files import private_folder, sync
-from buzz_core.protocol.chat.media import PICTURES, THUMBNAIL
-from relay import limits
+from buzz_core.protocol.chat.media import MP4, PICTURES, THUMBNAIL
+from relay import limits, mp4
 from relay.state import Blob
 
 HEAD_BYTES = 8192
@@ -22,6 +22,7 @@ _UNKNOWN = ("application/octet-stream", "bin")
 # What a browser would run as a page if a header were ever ignored.
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*(?=<).*?<(!doctype html|html|svg|script)\b", re.I | re.S)
 _THUMBNAIL_SIZE = (320, 320)
+_BLUR_PIXELS = 24
 
 
 class UploadRejected(Exception):
@@ -70,7 +71,8 @@ class BlobStore:
     def keep(self, upload: Path, sha256: str, type_: str, extension: str) -> Blob:
         """Check a finished upload, and move it into place durably."""
         thumbnail, size = upload.with_name(THUMBNAIL), upload.stat().st_size
-        dim = _examine_picture(upload, thumbnail) if type_ in PICTURES else None
+        dim, blurhash = _examine_picture(upload, thumbnail) if type_ in PICTURES else (None, None)
+        duration = mp4.duration_of(upload) if type_ == MP4 else None
         has_thumbnail = thumbnail.exists()
         folder = private_folder(self.path(sha256).parent)
         for source in [upload, thumbnail] if has_thumbnail else [upload]:
@@ -79,11 +81,15 @@ class BlobStore:
             source.replace(self.path(sha256, thumbnail=source is thumbnail))
         sync(folder)
         sync(self.folder)
-        return Blob(sha256, size, type_, extension, int(time.time()), dim, has_thumbnail)
+        details = (sha256, size, type_, extension, int(time.time()), dim, has_thumbnail)
+        return Blob(*details, blurhash=blurhash, duration=duration)
 
 
-def _examine_picture(upload: Path, thumbnail: Path) -> str:
-    from PIL import Image  # Late: a relay that gets no pictures need not hold it in memory.
+def _examine_picture(upload: Path, thumbnail: Path) -> tuple[str, str | None]:
+    """Write its thumbnail, and return its size and its blurhash."""
+    # Late: a relay that gets no pictures need not hold these in memory.
+    import blurhash
+    from PIL import Image
 
     try:
         with Image.open(upload, formats=("GIF", "JPEG", "PNG", "WEBP")) as picture:
@@ -98,6 +104,8 @@ def _examine_picture(upload: Path, thumbnail: Path) -> str:
                 raise UploadRejected(422, "the picture carries metadata (EXIF); strip it first")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise UploadRejected(400, "the picture is damaged or has too many pixels") from None
-    if small:
-        small.save(thumbnail, "JPEG")
-    return dim
+    if not small:
+        return dim, None
+    small.save(thumbnail, "JPEG")
+    tiny, side = small.resize((_BLUR_PIXELS, _BLUR_PIXELS)), range(_BLUR_PIXELS)
+    return dim, blurhash.encode([[tiny.getpixel((x, y)) for x in side] for y in side], 4, 3)

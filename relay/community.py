@@ -8,20 +8,21 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat import presence
+from buzz_core.protocol.chat import huddles, presence
 from buzz_core.protocol.kinds import (
-    BAN_COMMAND_KINDS,
     DELETE_KINDS,
     DM_COMMAND_KINDS,
-    ROSTER_COMMAND_KINDS,
     WORKFLOW_COMMAND_KINDS,
     Kind,
 )
 from relay import effects, policy, refusal
-from relay.effects import bans, roster
-from relay.policy import envelope
+from relay.due_reminders import DueReminders
+from relay.effects import roster
+from relay.huddle_state import Huddle
+from relay.policy import envelope, moderation
 from relay.read import visibility
 from relay.read.hub import SubscriptionHub
+from relay.read.live_summaries import LiveSummaries
 from relay.read.presence import GONE, Presence
 from relay.read.query_service import QueryService
 from relay.refusal import BANNED, Refusal
@@ -61,6 +62,9 @@ class CommunityObserver:
     def on_workflow_updates(self, updates: WorkflowUpdates) -> None:
         """Workflows or their runs changed. `WorkflowEngine` schedules what comes next."""
 
+    def on_access_change(self, outcome: WriteOutcome) -> None:
+        """A huddle changed, or who may be in one. `Rooms` tells its peers, or closes sockets."""
+
     def on_resync(self) -> None:
         """This process reloaded its state, and any of the calls above may have been missed."""
 
@@ -79,6 +83,8 @@ class Community:
         self.hub = SubscriptionHub(self.directory)
         self.queries = QueryService(store, keys, self.directory, self.why_not_admitted)
         self._timers = ExpiryTimers(self.directory, partial(self._enqueue, keys.public))
+        self._reminders = DueReminders(self.queries, self.hub)
+        self._summaries = LiveSummaries(self.queries, self.hub)
         self.writer = self._writer_for(store)
 
     async def start(self, owner: str | None) -> None:
@@ -90,6 +96,8 @@ class Community:
         self._timers.stop()
         await self.writer.close()
         self._timers.stop()  # The last writes may have set more.
+        self._reminders.stop()
+        await self._summaries.stop()
         self.queries.close()
 
     @property
@@ -128,6 +136,9 @@ class Community:
             if self.directory.is_banned(sender):  # Its request may have begun before the ban.
                 raise refusal.blocked(BANNED)
             envelope.check(event, sender, time.time())
+            timeout = self.directory.restrictions and moderation.timeout_of(sender, self.directory)
+            if timeout and moderation.is_stopped_by_a_timeout(event):
+                raise timeout
             if envelope.is_unstored_ephemeral(event):
                 self._answer_and_apply(answer, self._broadcast_ephemeral(event, size))
             else:
@@ -153,6 +164,19 @@ class Community:
         entries = (presence.snapshot_entry(key, status) for key, status in present.items())
         return [entry.sign(self.keys).to_json() for entry in entries]
 
+    def live_huddles(self, reader: Principal, filters: Sequence[Filter]) -> list[bytes]:
+        def is_wanted(huddle: Huddle, wanted: Filter) -> bool:
+            is_named = huddle.room in wanted.tags.get("d", [huddle.room])
+            return is_named and huddle.parent in (tags.channels_wanted(wanted) or ())
+
+        return [
+            huddles.liveness(each.parent, each.room, each.generation).sign(self.keys).to_json()
+            for each in self.directory.huddles.values()
+            if each.peers
+            and any(is_wanted(each, wanted) for wanted in filters)
+            and visibility.can_read(reader, each.parent, self.directory)
+        ]
+
     def _writer_for(self, store: Store) -> StoreWriter:
         if store.feed:
             return ClusterWriter(
@@ -167,6 +191,7 @@ class Community:
         with store.snapshot() as snapshot:
             everywhere = list(self.directory.channels)
             self._timers.reload_state(open_requests(everywhere, self.keys.public, snapshot))
+            self._reminders.reload_state(snapshot.outside_channels(Kind.PRIVATE_REMINDER))
         return StoreWriter(store, self.triggers.learn)
 
     def _broadcast_ephemeral(self, event: Event, size: int) -> WriteOutcome:
@@ -186,11 +211,15 @@ class Community:
         self.triggers.reload_state(store.workflows())
         directory = store.directory()
         open_jobs = open_requests(list(directory.channels), self.keys.public, store)
-        return partial(self._install_state, directory, open_jobs)
+        reminders = store.outside_channels(Kind.PRIVATE_REMINDER)
+        return partial(self._install_state, directory, open_jobs, reminders)
 
-    def _install_state(self, directory: Directory, open_jobs: list[Event]) -> None:
+    def _install_state(
+        self, directory: Directory, open_jobs: list[Event], reminders: list[Event]
+    ) -> None:
         vars(self.directory).update(vars(directory))
         self._timers.reload_state(open_jobs)
+        self._reminders.reload_state(reminders)
         for observer in self.observers:
             observer.on_resync()
 
@@ -224,6 +253,15 @@ class Community:
             self.directory.roster = outcome.roster
         if outcome.bans is not None:
             self.directory.bans = outcome.bans
+        if outcome.restriction:
+            self.directory.restrictions[outcome.restriction.pubkey] = outcome.restriction
+            self._timers.watch_ban(outcome.restriction.pubkey)
+        if outcome.huddle:
+            self.directory.huddles[outcome.huddle.room] = outcome.huddle
+            if outcome.huddle.ended:
+                del self.directory.huddles[outcome.huddle.room]
+        if outcome.icon is not None:
+            self.directory.icon = outcome.icon
         if outcome.repo:
             self.directory.repos[repo_place(outcome.repo.info.id)] = outcome.repo
         if outcome.erased_repo:
@@ -251,23 +289,34 @@ class Community:
         for stored_event in outcome.deliveries:
             self.hub.deliver(stored_event)
             self._timers.on_event(stored_event.event)
+            self._summaries.on_event(stored_event)
+            if stored_event.event.kind == Kind.PRIVATE_REMINDER:
+                self._reminders.watch(stored_event.event)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, outcome.departed)
             self._timers.watch(changed)
+        for room in outcome.rooms:
+            before = self.directory.channel(room.info.id)
+            self.directory.channels[room.info.id] = room
+            self.hub.revoke_lost_access(before, room, None)
+            self._timers.watch(room)
+        if outcome.huddle or outcome.restriction or outcome.changes_directory:
+            for observer in self.observers:
+                observer.on_access_change(outcome)
 
 
 def _write_event(event: Event, triggers: TriggerIndex, write: WriteContext) -> None:
     """The write path of every stored event: gather its context, check policy, apply effects."""
-    if event.kind in ROSTER_COMMAND_KINDS:
-        roster.handle_command(event, write)
-    elif event.kind in BAN_COMMAND_KINDS:
-        bans.handle_command(event, write)
+    if command := effects.COMMANDS.get(event.kind):
+        command(event, write)
     elif write.store.has(event.id):
         is_command = event.kind in DM_COMMAND_KINDS
         write.outcome.message = "duplicate: already processed" if is_command else "duplicate:"
     else:
         context = event_context.gather(event, write.store)
+        if event_context.deletes_nothing(context, write.store):  # NIP-09 allows it.
+            return
         policy.check(context)
         if event.kind in WORKFLOW_COMMAND_KINDS:
             workflows.handle_command(context, write)

@@ -19,11 +19,15 @@ SUBSCRIPTION_ID_BYTES = 256
 SUBSCRIPTION_BYTES = 1 * MIB
 """The requests that one socket holds open, together."""
 FILTERS = 10
+HTTP_FILTERS = 128
+"""Buzz's desktop app asks for each channel's last message with a filter of its own."""
+THREAD_WINDOWS = 4
 FILTER_VALUES = 2000
 CHANNELS_PER_REQUEST = 128
 SEARCH_CHARACTERS = 500
 SEARCH_CANDIDATES = 1000
 ROWS = 1000
+AMENDMENTS = 10_000
 RESULT_BYTES = 4 * MIB
 QUERY_SECONDS = 10
 
@@ -52,6 +56,30 @@ REQUESTS_PER_SECOND = 100
 REQUEST_BURST = 2000
 CLAIMS_PER_MINUTE = 10
 CLAIM_BYTES = 4 * KIB
+OPEN_REPORTS = 100
+"""For each person, with their agents."""
+
+PAIRING_SOCKETS = 128
+PAIRING_SECONDS = 120
+PAIRING_FRAME_BYTES = 4 * KIB
+PAIRING_FRAMES = 20
+PAIRING_EVENTS = 6
+"""For each socket, as are the three limits before it."""
+
+HUDDLE_SOCKETS = 1024
+HUDDLE_PEERS = 25
+AUDIO_FRAME_BYTES = 4 * KIB
+HUDDLE_FRAME_BYTES = 8 * KIB
+AUDIO_FRAMES_PER_SECOND = 100
+AUDIO_FRAME_BURST = 500
+AUDIO_BACKLOG_BYTES = 4 * KIB
+"""A listener with more than this unsent loses audio, since it would come too late."""
+HUDDLE_BACKLOG_BYTES = 256 * KIB
+HUDDLE_START_SECONDS = 300
+"""How long a new huddle waits for its first peer."""
+HUDDLE_GRACE_SECONDS = 30
+"""How long it waits after the last peer's connection, or a relay process, is lost."""
+HUDDLE_CHECK_SECONDS = 10
 
 WORKFLOWS = 200
 """For each channel, and for each author."""

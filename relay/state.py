@@ -12,6 +12,8 @@ from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.git.repos import Repo
 from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.moderation import Restriction
+from relay.huddle_state import Huddle
 from relay.workflow_state import WorkflowUpdates
 
 GLOBAL = ""
@@ -78,6 +80,17 @@ class AccessLookup(Protocol):
 
     def owner_of(self, agent: str, /) -> str | None: ...
 
+    def restriction(self, key: str, /) -> Restriction | None: ...
+
+
+def owners_of(agent: str, lookup: AccessLookup) -> list[str]:
+    """Return an agent's owner, that key's owner, and so on."""
+    owners: list[str] = []
+    while (owner := lookup.owner_of(agent)) and owner not in owners:
+        owners.append(owner)
+        agent = owner
+    return owners
+
 
 class StoredEvent(msgspec.Struct, frozen=True, gc=False):
     """An event, and where the relay keeps it."""
@@ -114,6 +127,8 @@ class Blob(msgspec.Struct, frozen=True):
     dim: str | None = None
     has_thumbnail: bool = False
     uploaders: tuple[str, ...] = ()
+    blurhash: str | None = None
+    duration: float | None = None
 
 
 @dataclass
@@ -128,6 +143,11 @@ class Directory:
     """Counts changes to all but the owners. A snapshot that is ahead of this has a greater one."""
     repos: dict[str, RepoState] = field(default_factory=dict)
     bans: frozenset[str] = frozenset()
+    restrictions: dict[str, Restriction] = field(default_factory=dict)
+    """The terms of each key's ban or timeout."""
+    icon: str = ""
+    huddles: dict[str, Huddle] = field(default_factory=dict)
+    """Those that have not ended, by room."""
 
     def channel(self, channel_id: str) -> ChannelState | None:
         return self.channels.get(channel_id)
@@ -137,6 +157,9 @@ class Directory:
 
     def owner_of(self, agent: str) -> str | None:
         return self.owners.get(agent)
+
+    def restriction(self, key: str) -> Restriction | None:
+        return self.restrictions.get(key)
 
     def awaiting_erasure(self) -> dict[str, ChannelState | RepoState]:
         """Return by place the channels and repositories that are deleted but still on disk."""
@@ -166,12 +189,17 @@ class WriteOutcome(msgspec.Struct):
     deliveries: list[StoredEvent] = []
     channel: ChannelState | None = None
     """The channel's new state, if it changed."""
+    rooms: list[ChannelState] = []
+    """The rooms of its huddles that changed with it."""
     departed: str | None = None
     """The key that left the channel, if one did."""
     roster: Roster | None = None
     """The new roster, if it changed."""
     bans: frozenset[str] | None = None
     """All banned keys, if they changed."""
+    restriction: Restriction | None = None
+    icon: str | None = None
+    huddle: Huddle | None = None
     repo: RepoState | None = None
     erased_repo: str | None = None
     """The place of the repository that it erased."""

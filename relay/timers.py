@@ -1,4 +1,4 @@
-"""Timers that archive idle channels and fail jobs that have gone silent.
+"""Timers that archive idle channels, lift bans and fail jobs that have gone silent.
 
 Each effect checks the store again, so it is harmless if several processes ask for the same one.
 """
@@ -12,7 +12,7 @@ from buzz_core.nostr import Event
 from buzz_core.protocol.agents import jobs as protocol
 from buzz_core.protocol.agents.jobs import ENDINGS, JobRequest
 from buzz_core.protocol.kinds import JOB_KINDS, Kind
-from relay.effects import channels, jobs
+from relay.effects import channels, jobs, restrictions
 from relay.refusal import Refusal
 from relay.state import ChannelState, Directory
 from relay.write.write_context import WriteContext
@@ -40,28 +40,43 @@ class ExpiryTimers:
             self._jobs.on_event(request)
         for channel in self._directory.channels.values():
             self.watch(channel)
+        for key in self._directory.restrictions:
+            self.watch_ban(key)
 
-    def watch(self, channel: ChannelState, least_delay: float = 0.05) -> None:
+    def watch(self, channel: ChannelState) -> None:
         id_ = channel.info.id
+        effect = partial(channels.archive_if_idle, id_)
+        self._schedule(id_, lambda: self._directory.channels[id_].deadline, effect)
 
-        def reschedule(result: WriteResult) -> None:
-            delay = _RETRY_SECONDS if isinstance(result, Refusal) else least_delay
-            self.watch(self._directory.channels[id_], delay)
+    def watch_ban(self, key: str) -> None:
+        def deadline() -> float | None:
+            end = self._directory.restrictions[key].ban_expires_at
+            return end.timestamp() if end else None
 
-        if timer := self._expiries.pop(id_, None):
-            timer.cancel()
-        if channel.deadline:
-            self._expiries[id_] = asyncio.get_running_loop().call_later(
-                max(channel.deadline - time.time(), least_delay),
-                self._enqueue,
-                partial(channels.archive_if_idle, id_),
-                reschedule,
-            )
+        self._schedule(key, deadline, partial(restrictions.lift_ban_if_over, key))
 
     def stop(self) -> None:
         self._jobs.close()
         while self._expiries:
             self._expiries.popitem()[1].cancel()
+
+    def _schedule(
+        self,
+        id_: str,
+        deadline: Callable[[], float | None],
+        effect: Callable[[WriteContext], None],
+        least_delay: float = 0.05,
+    ) -> None:
+        def reschedule(result: WriteResult) -> None:
+            delay = _RETRY_SECONDS if isinstance(result, Refusal) else least_delay
+            self._schedule(id_, deadline, effect, delay)
+
+        if timer := self._expiries.pop(id_, None):
+            timer.cancel()
+        if at := deadline():
+            self._expiries[id_] = asyncio.get_running_loop().call_later(
+                max(at - time.time(), least_delay), self._enqueue, effect, reschedule
+            )
 
     def _on_job_timeout(self, id_: str) -> None:
         """Fail a job, after an empty write has fetched any updates from other processes."""

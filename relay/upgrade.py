@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from buzz_core.nostr import Keys
 from buzz_core.protocol.kinds import UNERASED_KINDS, Kind
 from relay.audit import AuditAction
-from relay.effects import bans
+from relay.effects import restrictions
 from relay.read import visibility
 from relay.store import Store, StoreFailure
 from relay.store.tombstones import is_tombstone
@@ -45,4 +45,4 @@ def apply(write: WriteContext) -> None:
         for link in [x for x in store.links() if x.action == AuditAction.INVITE_CLAIMED]:
             store.put_claim(link.actor.hex(), link.subject.hex())
     for stored_event in store.of_kinds([Kind.MANAGED_AGENT], hidden=False):
-        bans.ban_if_deleted(stored_event.event, write)
+        restrictions.ban_if_deleted(stored_event.event, write)

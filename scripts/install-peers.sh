@@ -4,12 +4,7 @@ set -eu
 mkdir -p .peers
 
 # buzzkit needs Python 3.12 or later.
-python=$(sh scripts/find-python.sh 3.12)
-if [ -z "$python" ] && command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge python=3.12
-    python=.peers/conda/bin/python
-fi
-"${python:?The interop tests need Python 3.12 or 3.13}" -m venv .peers/python
+sh scripts/make-venv.sh .peers/python 3.12
 .peers/python/bin/pip install --quiet --disable-pip-version-check \
     buzzkit==0.3.1 nostr-sdk==0.44.8 nostr-relay==1.14
 
@@ -19,5 +14,6 @@ micromamba create --yes --quiet --prefix "$PWD/.peers/kubernetes" --channel cond
     kubernetes-server=1.34 etcd
 
 micromamba create --yes --quiet --prefix "$PWD/.peers/node" --channel conda-forge nodejs=22
+micromamba create --yes --quiet --prefix "$PWD/.peers/gh" --channel conda-forge gh=2.102.0
 
 sh scripts/install-runtimes.sh .peers

@@ -12,13 +12,19 @@ def tables() -> dict[str, list[tuple[str, ...]]]:
     """Return each table's rows, by its heading line."""
     return {
         "| Key | Command | Does |": [
-            (_keys(each.key), f"`{each.usage}`", each.summary) for each in actions.ACTIONS
+            (_keys(each.key), f"`{each.usage}`", each.summary) for each in actions.ANYWHERE
         ],
+        "| Key | Command | Does to the task |": [
+            (_keys(each.key), f"`{each.usage}`", each.summary) for each in actions.ON_TASK
+        ],
+        "| In a review | Does |": [(_keys(key), does) for key, _, does in actions.REVIEW_KEYS],
+        "| On a step | Does |": [(_keys(keys), does) for keys, does in actions.STEP_KEYS],
         "| Key | Name | Does |": [
             (_keys(each.key), f"`{each.name}`", each.summary) for each in actions.ON_MESSAGE
         ],
         "| Writing | Does |": [(_keys(keys), does) for keys, does in actions.WRITING_KEYS],
         "| In a list | Does |": [(_keys(keys), does) for keys, does in actions.MOVING_KEYS],
+        "| On an approval | Does |": [(_keys(keys), does) for keys, does in actions.APPROVAL_KEYS],
     }
 
 

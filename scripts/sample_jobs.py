@@ -21,7 +21,7 @@ _JOIN = "Join these results into one answer. Say what conflicts, and what is mis
 _ANSWER = """\
 @you The form is at `/refunds`, and its webhook checks each signature.
 
-Conflict: routes.py was changed by Api and Ui."""
+Conflict: git could not merge the changes to routes.py by Api and Ui."""
 
 
 @asynccontextmanager

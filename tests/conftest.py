@@ -4,11 +4,14 @@ import os
 import signal
 import sys
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from buzz_agents.hosting.local_agents import stop_all_agents
 from buzz_agents.hosting.own_relay import stop_own_relay
+from buzz_agents.watcher import control
+from tests.support import other_relay
 from tests.support.relay import running_relay
 from tests.support.warm import warm_python
 
@@ -76,6 +79,7 @@ def homes(tmp_path):
 
     yield home_of
     for home in made:
+        control.stop(home)
         stop_all_agents(home)
         stop_own_relay(home)
 
@@ -86,8 +90,15 @@ def home(homes):
 
 
 @pytest.fixture
-async def relay(tmp_path, homes):
-    async with running_relay(tmp_path / "relay") as running:
+def start_relay(tmp_path):
+    """What `relay` is, unless BUZZ_TEST_RELAY_URL names another."""
+    return partial(running_relay, tmp_path / "relay")
+
+
+@pytest.fixture
+async def relay(request, start_relay, tmp_path, homes):
+    needed = [name for mark in request.node.iter_markers("needs") for name in mark.args]
+    async with other_relay.next_one(needed) if other_relay.IS_NAMED else start_relay() as running:
         yield running
         # Before `homes` does, and off the loop: an agent waits for its relay as it stops.
         for agents in tmp_path.glob("*/agents"):

@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, and its commands exist."""
 
 import importlib
+import itertools
 import re
 import shlex
 from pathlib import Path
@@ -49,7 +50,7 @@ def command_lines(page):
 def unknown_word(program, *words):
     module, name = PROGRAMS[program].split(":")
     command, words = getattr(importlib.import_module(module), name), iter(words)
-    for word in words:
+    for word in itertools.takewhile(lambda word: word != "--", words):
         context = click.Context(command, **command.context_settings)
         if word.startswith("--"):
             params = command.get_params(context)

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
+from msgspec.structs import replace
+
 from buzz_agents.config import runtimes
 from buzz_agents.config.deploy_payload import DeployPayload
-from buzz_agents.config.settings import AgentSettings, variable_of
+from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings, SandboxMode, variable_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import Keys, parse_public_key
@@ -57,7 +59,11 @@ class Launch:
             agent_command=runtime, agent_args="", agent_arg=tuple(payload.resolved.args or ())
         ).as_flags()
         settings = _settings(payload, relay, runtime)
-        variables = settings.as_variables(always=["relay_url", *_GATE]) | _requested(payload)
+        requested = _requested(payload)
+        # Whoever sent a variable meant it for the runtime.
+        passed = sorted(name for name in requested if not name.startswith(VARIABLE_PREFIX))
+        settings = replace(settings, allow_variable=tuple(passed))
+        variables = settings.as_variables(always=["relay_url", *_GATE]) | requested
         for argument in arguments:
             _check("An argument of the runtime", argument, keys)
         for name, value in variables.items():
@@ -72,9 +78,13 @@ class Launch:
     def key_file_text(self) -> str:
         return f"{self.identity.keys.nsec}\n"
 
-    def variables(self, inactivity_seconds: int) -> dict[str, str]:
+    def variables(self, inactivity_seconds: int, *, is_contained: bool = False) -> dict[str, str]:
+        """With `is_contained`, the place where it runs counts as its sandbox."""
         idle_limit = AgentSettings(exit_after_inactivity=inactivity_seconds)
-        return self._variables | idle_limit.as_variables(always=["exit_after_inactivity"])
+        variables = self._variables | idle_limit.as_variables(always=["exit_after_inactivity"])
+        if is_contained and variables.get(variable_of("sandbox")) != SandboxMode.OFF:
+            variables[variable_of("sandbox")] = SandboxMode.CONTAINER.value
+        return variables
 
 
 def secrets_in(payload: DeployPayload) -> list[str]:

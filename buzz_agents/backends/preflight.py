@@ -34,7 +34,8 @@ def check_relay(relay: RelayAddress, identity: Identity) -> None:
         asyncio.run(query())
     except Untrusted as error:
         raise Untrusted(f"From there, the relay cannot be trusted. {error}") from None
-    except (Unreachable, TimeoutError):
+    except (Unreachable, TimeoutError) as error:
+        remedy = str(error) if "proxy" in str(error) else remedy
         raise Unreachable(f"The relay {relay} cannot be reached from there. {remedy}") from None
     except NotAdmitted as error:
         raise NotAdmitted(f"From there, {relay} does not admit the agent. {error}") from None

@@ -1,3 +1,3 @@
-from buzz_agents.cli.main import main
+from buzz_agents.cli.entry import main
 
 main()

@@ -24,8 +24,9 @@ from buzz_core.text import printable
 
 _GROUPS = (
     *("messages", "channels", "canvas", "reactions", "dms", "users", "feed", "upload", "media"),
-    *("mem", "agents", "emoji", "notes", "pack", "personas", "teams", "jobs"),
-    *("workflows", "repos", "issues", "patches", "pr", "completion"),
+    *("mem", "agents", "tasks", "emoji", "notes", "pack", "personas", "teams", "jobs"),
+    *("workflows", "repos", "projects", "issues", "patches", "pr", "social", "moderation"),
+    *("inbox", "notify", "sandbox", "completion"),
 )
 """The modules in `commands/`, in the order of `buzz --help`."""
 _EXAMPLES = """\b
@@ -51,9 +52,10 @@ class _ErrorReporter:
     is_person = False
     """A person gets the bare message, and a program gets JSON."""
 
-    def fail(self, category: str, message: str, code: int) -> NoReturn:
-        fields = {"error": category, "message": printable(message)}
-        click.echo(fields["message"] if self.is_person else msgspec.json.encode(fields), err=True)
+    def fail(self, category: str, message: str, code: int, retryable: bool = False) -> NoReturn:
+        message = printable(message)
+        fields = {"error": category, "message": message, "retryable": retryable}
+        click.echo(message if self.is_person else msgspec.json.encode(fields), err=True)
         sys.exit(code)
 
 
@@ -99,6 +101,14 @@ def buzz(context: click.Context, /, as_me: bool, output: str | None, **_: object
     context.params["output"] = output or ("table" if is_person else "json")
 
 
+def _is_retryable(error: errors.BuzzError) -> bool:
+    """Whether the same command may work later, and is known not to have taken effect."""
+    from buzz_core.client.transport import failures  # Late: `--help` needs no transport.
+
+    excepted = (failures.ResponseLost, failures.Untrusted, errors.AgentSilent)
+    return isinstance(error, (errors.Unreachable, errors.Busy)) and not isinstance(error, excepted)
+
+
 def main() -> None:
     reporter = _ErrorReporter()
     try:
@@ -118,4 +128,4 @@ def main() -> None:
         sys.exit(130)
     except errors.BuzzError as error:
         category, code = next((c, n) for kind, c, n in _FAILURES if isinstance(error, kind))
-        reporter.fail(category, str(error), code)
+        reporter.fail(category, str(error), code, _is_retryable(error))

@@ -40,12 +40,11 @@ def _option(name: str, default: Any) -> Callable[[Any], Any]:
         "metavar": flag.metavar,
     }
     if kind is bool:
-        details["is_flag"] = True
+        details |= {"is_flag": True, "flag_value": True}
     elif flag.repeats:
         details["multiple"] = True
     elif get_origin(kind) is tuple:
-        details["default"] = ",".join(default)
-        details["callback"] = _split_at_commas
+        details |= {"multiple": True, "type": _CommaList(), "callback": _split_at_commas}
     else:
         details["type"] = _click_type(kind, notes)
     return click.option(*spellings, name, **details)
@@ -76,8 +75,15 @@ def _click_type(kind: Any, notes: list[Any]) -> Any:
     return click.Path(path_type=Path) if kind is Path else kind
 
 
-def _split_at_commas(_context: click.Context, _option: object, text: str) -> tuple[str, ...]:
-    return tuple(item.strip() for item in text.split(",") if item.strip())
+def _split_at_commas(
+    _context: click.Context, _option: object, texts: tuple[str, ...]
+) -> tuple[str, ...]:
+    """A list's flag adds to it each time that it is given."""
+    return tuple(item.strip() for item in ",".join(texts).split(",") if item.strip())
+
+
+class _CommaList(click.types.StringParamType):
+    envvar_list_splitter = ","  # click would split a variable at spaces.
 
 
 class _EnumChoice(click.Choice[StrEnum]):

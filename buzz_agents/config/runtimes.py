@@ -1,21 +1,27 @@
 """The ACP runtimes that we know. To add one, add a row to `RUNTIMES`."""
 
 import json
+import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from pathlib import PurePath
 
 import msgspec
+
+from buzz_agents.config import runtime_needs
+from buzz_agents.config.runtime_needs import RuntimeNeeds
 
 POSTING_SERVER = "buzz"
 POSTING_TOOLS = {
     "send_message": {"channel", "content", "reply_to"},
     "dispatch_task": {"agent", "description", "within", "channel"},
     "complete_subtask": {"job", "summary", "files"},
+    "request_access": {"kind", "target", "why"},
 }
 """The harness's own MCP server, and its tools with their arguments. They pass unasked."""
+BUILT_IN_MODULE = "buzz_agents.runtime"
 SIGNED_IN_FILE = "signed-in"
 """In an agent's folder. It is written anew when its owner has signed in to its runtime."""
 
@@ -48,18 +54,23 @@ class RuntimeSpec(msgspec.Struct, frozen=True, kw_only=True):
     secret_variables: tuple[str, ...] = ()
     """What signs it in."""
     skill_folders: tuple[str, ...] = (".agents/skills",)
+    needs: RuntimeNeeds = runtime_needs.ANY_PROVIDER
 
     # They are set before we know which runtime runs, so every runtime gets these from every row.
     default_variables: Mapping[str, str] = {}
     """Set unless the user has set them."""
     asking_variables: Mapping[str, str] = {}
     """These make it ask before it runs a tool."""
+    sandbox_variables: Mapping[str, str] = {}
+    """In a sandbox these go on top, so that it leaves other folders to that."""
     bypass_variables: Mapping[str, str] = {}
-    """These replace them under `bypass-permissions`."""
+    """These replace both under `bypass-permissions`."""
 
     asking_mode: str = ""
     """Its ACP session mode in which it asks before it runs a tool. With none, it asks in all."""
     bypass_mode: str = ""
+    has_own_sandbox: bool = False
+    """In its asking mode. It would block a task's commands, so there `bypass_mode` is used."""
     plan_mode: str = ""
     plan_option: str = ""
     """The config option that takes `plan_mode`, if that is not the mode."""
@@ -113,6 +124,11 @@ _OPENCODE_PERMISSIONS = {
     # It does not pass on a subagent's requests for permission, which would wait for ever.
     "task": "deny",
 }
+_CODEX_SETTINGS = {
+    # It waits a second for MCP servers, and then starts the turn without our tools.
+    "mcp_optional_startup_grace_ms": 10000,
+    "tools.update_plan.enabled": True,
+}
 _ACP_MODES = "https://agentclientprotocol.com/protocol/session-modes"
 
 BUILT_IN = RuntimeSpec(
@@ -120,6 +136,7 @@ BUILT_IN = RuntimeSpec(
     name="Built-in",
     command=("buzz-agent",),
     agent_name="buzz-agent",
+    needs=runtime_needs.BUILT_IN,
     mcp_command="buzz-dev-mcp",
     model_variable="BUZZ_AGENT_MODEL",
     context_variable="BUZZ_AGENT_MAX_CONTEXT_TOKENS",
@@ -132,9 +149,11 @@ RUNTIMES = (
         command=("claude-agent-acp",),
         agent_name="@agentclientprotocol/claude-agent-acp",
         how_to_get="npm i -g @agentclientprotocol/claude-agent-acp",
+        needs=runtime_needs.CLAUDE,
         provider="anthropic",
         secret_variables=("CLAUDE_CODE_OAUTH_TOKEN",),
         skill_folders=(".agents/skills", ".claude/skills"),
+        default_variables={"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"},  # Or the thread shows no plan.
         asking_mode="default",
         bypass_mode="bypassPermissions",
         plan_mode="plan",
@@ -148,10 +167,11 @@ RUNTIMES = (
         command=("codex-acp",),
         agent_name="@agentclientprotocol/codex-acp",
         how_to_get="npm i -g @agentclientprotocol/codex-acp",
+        needs=runtime_needs.CODEX,
         provider="openai",
         secret_variables=("CODEX_API_KEY",),
-        # It waits a second for MCP servers, and then starts the turn without our tools.
-        default_variables={"CODEX_CONFIG": '{"mcp_optional_startup_grace_ms": 10000}'},
+        default_variables={"CODEX_CONFIG": json.dumps(_CODEX_SETTINGS)},
+        has_own_sandbox=True,
         asking_mode="read-only",
         bypass_mode="agent-full-access",
         plan_mode="plan",
@@ -166,6 +186,7 @@ RUNTIMES = (
         command=("goose", "acp"),
         agent_name="goose",
         how_to_get="see github.com/block/goose",
+        needs=runtime_needs.GOOSE,
         model_variable="GOOSE_MODEL",
         asking_variables={"GOOSE_MODE": "approve"},
         bypass_variables={"GOOSE_MODE": "auto"},
@@ -184,6 +205,7 @@ RUNTIMES = (
         command=("gemini", "--acp"),
         agent_name="gemini-cli",
         how_to_get="npm i -g @google/gemini-cli",
+        needs=runtime_needs.GEMINI,
         provider="google",
         secret_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         # In a folder that it does not trust, it starts no MCP server and changes no mode.
@@ -207,9 +229,15 @@ RUNTIMES = (
         command=("opencode", "acp"),
         agent_name="OpenCode",
         how_to_get="npm i -g opencode-ai",
+        needs=runtime_needs.OPENCODE,
         provider="opencode",
         secret_variables=("OPENCODE_API_KEY",),
         asking_variables={"OPENCODE_PERMISSION": json.dumps(_OPENCODE_PERMISSIONS)},
+        sandbox_variables={
+            "OPENCODE_PERMISSION": json.dumps(
+                _OPENCODE_PERMISSIONS | {"external_directory": "allow"}
+            )
+        },
         bypass_variables={"OPENCODE_PERMISSION": '{"*": "allow"}'},
         plan_mode="plan",
         asks_early=True,
@@ -222,6 +250,7 @@ RUNTIMES = (
         command=("copilot", "--acp"),
         agent_name="Copilot",
         how_to_get="npm i -g @github/copilot",
+        needs=runtime_needs.COPILOT,
         model_variable="COPILOT_MODEL",
         secret_variables=(
             "COPILOT_GITHUB_TOKEN",
@@ -258,6 +287,14 @@ def with_program(program: str) -> RuntimeSpec | None:
     """Return the runtime whose own program this is, in whichever folder."""
     name = PurePath(program).name
     return next((runtime for runtime in RUNTIMES if runtime.command[0] == name), None)
+
+
+def in_command(command: Sequence[str]) -> RuntimeSpec:
+    """Return the runtime that a command seems to start, as `npx` or `env` would."""
+    if BUILT_IN_MODULE in command:
+        return BUILT_IN
+    named = (with_program(re.sub(r"(?<=\w)@[^/]*$", "", word)) for word in command)
+    return next(filter(None, named), UNKNOWN)
 
 
 def with_agent_name(name: str) -> RuntimeSpec:

@@ -21,6 +21,7 @@ from buzz_core.protocol.agents.gates import RespondTo
 VARIABLE_PREFIX = "BUZZ_ACP"
 MAX_SECONDS = 7 * 86400
 MAX_PROCESSES = 32
+DEFAULT_TASKS = 3
 _MAX_HEARTBEAT_SECONDS = 86400
 _MIN_SECONDS = {"heartbeat_interval": 10, "turn_liveness_secs": 5}
 
@@ -46,6 +47,19 @@ class Permissions(StrEnum):
         """Accept ACP's spellings too, such as `acceptEdits`."""
         letters = str(value).strip().lower().replace("-", "")
         return next((mode for mode in cls if mode.replace("-", "") == letters), None)
+
+
+class SandboxMode(StrEnum):
+    ON = "on"
+    CONTAINER = "container"
+    """As `ON`. But where none can start, the container that the harness is in counts as one."""
+    OFF = "off"
+
+
+class WorkIn(StrEnum):
+    TASKS = "tasks"
+    """Each thread has a checkout of its own, if the agent's folder is in a git repository."""
+    PLACE = "place"
 
 
 class Flag(msgspec.Struct, frozen=True):
@@ -77,9 +91,16 @@ class AgentLimits(msgspec.Struct, frozen=True):
     """The settings that `agent.json` stores as `limits`, with the defaults of a hosted agent."""
 
     permission_mode: Annotated[Permissions, "When it asks its owner."] = Permissions.ASK
+    sandbox: Annotated[SandboxMode, "Whether its runtime and hooks run in one."] = SandboxMode.ON
+    work_in: Annotated[
+        WorkIn | None,
+        "A checkout for each thread, or its folder itself. [default: tasks with --session-policy "
+        "thread]",
+    ] = WorkIn.TASKS
     agents: Annotated[
-        int, Meta(ge=1, le=MAX_PROCESSES), "The most runtime processes, and so channels at once."
-    ] = 3
+        Annotated[int, Meta(ge=1, le=MAX_PROCESSES)] | None,
+        "The most tasks, or channels, at once. [default: 3 tasks, or 1 channel]",
+    ] = DEFAULT_TASKS
     max_agent_turns: Annotated[int, Meta(ge=1), "Turns with no person, then it pauses."] = 20
     daily_turns: Annotated[Count, "0 is no limit."] = 0
     daily_tokens: Annotated[Count, "0 is no limit."] = 0
@@ -97,9 +118,8 @@ class AgentLimits(msgspec.Struct, frozen=True):
 
     def buzz_fields(self) -> dict[str, int]:
         """Return the limits that a persona or a deploy request holds, under their names there."""
-        return {
-            theirs: math.ceil(getattr(self, ours)) for ours, (theirs, _) in _BUZZ_FIELDS.items()
-        }
+        values = {theirs: getattr(self, ours) for ours, (theirs, _) in _BUZZ_FIELDS.items()}
+        return {name: math.ceil(value or 1) for name, value in values.items()}
 
     def with_buzz_fields(self, source: object) -> Self:
         """Take over the limits that a persona or a deploy request sets, cut to our maximums."""
@@ -135,11 +155,25 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...], "One more argument, which may hold commas.", Flag(repeats=True)
     ] = ()
     mcp_command: Annotated[str, "One more MCP server for each session."] = ""
-    workdir: Annotated[Path, "Where it works."] = Path()
+    workdir: Annotated[Path, "Where it works. Not the home folder, unless that is named."] = Path()
+    allow_host: Annotated[tuple[str, ...], "HOST or HOST:PORT, separated by commas."] = ()
+    allow_read: Annotated[
+        tuple[str, ...], "One more path in its sandbox.", Flag(metavar="PATH", repeats=True)
+    ] = ()
+    allow_write: Annotated[
+        tuple[str, ...], "One that it may change.", Flag(metavar="PATH", repeats=True)
+    ] = ()
+    allow_variable: Annotated[tuple[str, ...], "Names to pass in, separated by commas."] = ()
+    allow_push: Annotated[bool, "Let it push to the relay unasked."] = False
+    memory_limit: Annotated[Count, "Megabytes for one sandbox; 0 is half of the machine's."] = 0
+    process_limit: Annotated[int, Meta(ge=8, le=10**6), "Processes in one sandbox."] = 1024
     lazy_pool: Annotated[bool, "Always so: runtimes start on demand."] = False
 
     respond_to: Annotated[RespondTo, "Whom it answers."] = RespondTo.OWNER_ONLY
     respond_to_allowlist: Annotated[tuple[str, ...], "Their keys, separated by commas."] = ()
+    allowed_respond_to: Annotated[
+        tuple[str, ...], "It starts only with one of these for --respond-to, separated by commas."
+    ] = ()
     subscribe: Annotated[Literal["mentions", "all", "config"], "What wakes it."] = "mentions"
     keywords: Annotated[tuple[str, ...], "Words that also wake it, separated by commas."] = ()
     kinds: Annotated[tuple[str, ...], "Only these event kinds, separated by commas."] = ()
@@ -149,6 +183,10 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     multiple_event_handling: Annotated[
         Handling | None, "What a message does to a running turn. [default: steer]"
     ] = None
+
+    session_policy: Annotated[
+        Literal["channel", "thread"], "What has a session and a queue of its own."
+    ] = "channel"
 
     system_prompt: Annotated[str | None, "The agent's job."] = None
     system_prompt_file: Annotated[Path | None, "A file that holds it."] = None
@@ -182,7 +220,12 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     silence_notice: Annotated[
         SecondsOrZero, "Seconds until it says that a runtime has not begun; 0 is never."
     ] = 60
-    approval_timeout: Annotated[int, Meta(ge=1, le=3600), "Seconds until silence denies."] = 600
+    approval_timeout: Annotated[
+        int, Meta(ge=0, le=MAX_SECONDS), "Seconds until an unanswered approval lapses; 0 is never."
+    ] = 0
+    approval_hold: Annotated[
+        Seconds, "Seconds that a turn waits for an approval before it is put aside."
+    ] = 600
     retry_delay: Annotated[Seconds, "Seconds after a provider's limit; doubles to 300."] = 5
     poll_interval: Annotated[Seconds, "Seconds between checks for missed events."] = 30
     job_timeout: Annotated[Count, "Seconds of silence that fail a router's job."] = 180
@@ -199,9 +242,10 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     no_final_text: Annotated[bool, "Never post a turn's closing text for it."] = False
     no_presence: Annotated[bool, "Do not show it as online."] = False
     no_typing: Annotated[bool, "Do not show it as typing."] = False
+    memory: Annotated[bool, "The default. BUZZ_ACP_MEMORY=false is --no-memory."] = True
     no_memory: Annotated[bool, "Leave the core memory out of prompts."] = False
 
-    limits: AgentLimits = AgentLimits(agents=1)  # One process, as in Buzz's harness.
+    limits: AgentLimits = AgentLimits(work_in=None, agents=None)  # As Buzz's harness.
 
     @classmethod
     def from_flat(cls, values: Mapping[str, Any]) -> Self:
@@ -221,7 +265,8 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
             if 0 < getattr(self, name) < minimum:
                 raise InvalidInput(f"{flag_of(name)} is 0, or at least {minimum} seconds.")
         interval = min(self.heartbeat_interval, _MAX_HEARTBEAT_SECONDS)
-        return replace(self, heartbeat_interval=interval)
+        no_memory = self.no_memory or not self.memory
+        return replace(self, heartbeat_interval=interval, memory=True, no_memory=no_memory)
 
     def as_flags(self) -> list[str]:
         """Return the arguments that give `buzz-acp` these settings. Other accounts can see them."""

@@ -20,7 +20,9 @@ from buzz_agents.config.settings import Handling
 from buzz_agents.harness import processes
 from buzz_agents.harness.acp.failures import CutShort
 from buzz_agents.harness.acp.pool import RuntimePool
+from buzz_agents.harness.activity.log import ActivityLog
 from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.classifier import (
     Classified,
@@ -39,14 +41,24 @@ from buzz_agents.harness.events.owner_commands import OwnerCommands
 from buzz_agents.harness.events.owner_controls import OwnerControls
 from buzz_agents.harness.events.reader import ChannelReader
 from buzz_agents.harness.idle import IdleMonitor
+from buzz_agents.harness.jobs.cancels import JobCancels
 from buzz_agents.harness.jobs.delegation import Delegation
+from buzz_agents.harness.output.moderation_wait import ModerationWait
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.outcomes import Outcomes, describe_failure
 from buzz_agents.harness.output.publisher import Answer, Publisher
+from buzz_agents.harness.output.replaceable import ReplaceablePublisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
+from buzz_agents.harness.review.service import ReviewService
+from buzz_agents.harness.sandboxing.sandbox import Surroundings
 from buzz_agents.harness.scheduling import commands
-from buzz_agents.harness.scheduling.commands import ScheduledTurn
-from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, RequestState
+from buzz_agents.harness.scheduling.commands import ScheduledTurn, TurnState
+from buzz_agents.harness.scheduling.request import (
+    HEARTBEAT,
+    AgentRequest,
+    ConversationKey,
+    RequestState,
+)
 from buzz_agents.harness.scheduling.scheduler import (
     Scheduler,
     SchedulerInputs,
@@ -56,7 +68,10 @@ from buzz_agents.harness.scheduling.scheduler import (
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
-from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.tasks import erasing
+from buzz_agents.harness.tasks.job_tasks import JobTasks
+from buzz_agents.harness.tasks.registry import TaskRegistry
+from buzz_agents.harness.tasks.service import TaskService
 from buzz_agents.harness.turn.active_turn import ActiveTurn
 from buzz_agents.harness.turn.attachments import Attachments
 from buzz_agents.harness.turn.background import BackgroundWork
@@ -71,7 +86,8 @@ from buzz_core.errors import StorageError
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import jobs
-from buzz_core.protocol.agents.observer import HarnessReport
+from buzz_core.protocol.agents.observer import HARNESS_STARTED, HarnessReport
+from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.agents.usage import Spend
 
 if TYPE_CHECKING:
@@ -106,8 +122,17 @@ class Harness:
         self._timer: asyncio.TimerHandle | None = None
         self._tasks = BackgroundTasks()
 
-        self._publisher = Publisher(client=client, term=term, inherited=checkpoint_sync.dated_ahead)
-        self._reactions = StatusReactions(client=client, ledger=ledger, term=term)
+        self._moderation = ModerationWait(config.settings.poll_interval, self._on_moderation)
+        self._publisher = Publisher(
+            client=client,
+            term=term,
+            inherited=checkpoint_sync.dated_ahead,
+            moderation=self._moderation,
+        )
+        self._replaceable = ReplaceablePublisher(client=client, publisher=self._publisher)
+        self._reactions = StatusReactions(
+            client=client, ledger=ledger, term=term, moderation=self._moderation
+        )
         self._observer = Observer(
             config=config, client=client, publisher=self._publisher, term=term
         )
@@ -119,7 +144,34 @@ class Harness:
             tasks=self._tasks,
         )
 
-        self._pool = RuntimePool(config=config, ledger=ledger)
+        chains = {id_: ledger.channel(id_).agent_turns for id_ in ledger.channels()}
+        self._scheduler = Scheduler(_policy(config), chains=chains, random=Random())
+
+        registry = TaskRegistry(config=config, state=client.state, ledger=ledger)
+        self._approvals = ApprovalBroker(
+            config=config,
+            client=client,
+            ledger=ledger,
+            scheduler=self._scheduler,
+            publisher=self._publisher,
+            term=term,
+            tasks=self._tasks,
+            schedule=self._schedule,
+            steer=self._tell,
+            keep_session=lambda scheduled: self._runner.keep_session(self._turns[scheduled]),
+            is_planning=self._is_held_to_planning,
+            checkout_of=registry.checkout_of,
+        )
+        surroundings = Surroundings(
+            config=config, client=client, term=term, approvals=self._approvals
+        )
+        self._pool = RuntimePool(
+            surroundings=surroundings,
+            ledger=ledger,
+            request_in=self.request_in,
+            checkout_of=registry.checkout_of,
+            on_excess=self._outcomes.tell_excess,
+        )
         self._sessions = SessionManager(
             config=config,
             client=client,
@@ -128,15 +180,25 @@ class Harness:
             publisher=self._publisher,
             observer=self._observer,
         )
-        self._approvals = ApprovalBroker(
-            config=config, client=client, publisher=self._publisher, term=term, tasks=self._tasks
-        )
         spending = Spending(
-            config=config, ledger=ledger, publisher=self._publisher, tasks=self._tasks
+            config=config,
+            ledger=ledger,
+            publisher=self._publisher,
+            tasks=self._tasks,
+            on_booked=lambda key, spend: self._task_service.turns.book(key, spend),
         )
-        attachments = Attachments(client.http, config.state / "attachments")
+        attachments = Attachments(client.http, config.attachments)
+        self._activity = ActivityLog(
+            config=config,
+            client=client,
+            publisher=self._publisher,
+            replaceable=self._replaceable,
+            tasks=self._tasks,
+            granted=self._approvals.granted,
+        )
         self._background = BackgroundWork(
             config=config,
+            activity=self._activity,
             sessions=self._sessions,
             approvals=self._approvals,
             spending=spending,
@@ -146,10 +208,15 @@ class Harness:
             tasks=self._tasks,
         )
         self._progress = TurnProgress(
-            config=config, client=client, publisher=self._publisher, observer=self._observer
+            config=config,
+            client=client,
+            publisher=self._publisher,
+            observer=self._observer,
+            activity=self._activity,
         )
         self._runner = TurnRunner(
             config=config,
+            surroundings=surroundings,
             client=client,
             ledger=ledger,
             sessions=self._sessions,
@@ -161,13 +228,42 @@ class Harness:
             progress=self._progress,
             term=term,
         )
-        self._delegation = Delegation(client=client, ledger=ledger, publisher=self._publisher)
+        self._task_service: TaskService = TaskService(
+            registry=registry,
+            pool=self._pool,
+            scheduler=self._scheduler,
+            cards=self._approvals.waiting,
+            activity=self._activity,
+            publisher=self._publisher,
+            replaceable=self._replaceable,
+            tasks=self._tasks,
+            cancel=self._cancel_for_discard,
+            on_use=lambda: self._idle.note_activity(),
+        )
+        self._review = ReviewService(
+            self._task_service, self._publisher, self._tasks, lambda: self._idle.note_activity()
+        )
+        turns = self._task_service.turns
+        self._job_tasks = JobTasks(
+            pool=self._pool,
+            registry=registry,
+            reporter=self._task_service.reporter,
+            turns=turns,
+            cancel=self._cancel,
+        )
+        self._task_service.idle.on_released = self._background.forget
+        self._delegation = Delegation(
+            client=client,
+            ledger=ledger,
+            publisher=self._publisher,
+            checkouts=turns.jobs,
+            cancels=JobCancels(turns.jobs.lookups),
+        )
         self._router = self._load_router()
 
-        chains = {id_: ledger.channel(id_).agent_turns for id_ in ledger.channels()}
-        self._scheduler = Scheduler(_policy(config), chains=chains, random=Random())
-
-        self._classifier = EventClassifier(config=config, client=client, ledger=ledger)
+        self._classifier = EventClassifier(
+            config=config, client=client, ledger=ledger, registry=registry
+        )
         self._verifier = Verifier(client=client, ledger=ledger)
         self._lookups = Lookups(
             client=client,
@@ -187,11 +283,13 @@ class Harness:
         )
         self._owner_commands = OwnerCommands(
             ledger=ledger,
+            registry=registry,
             scheduler=self._scheduler,
             sessions=self._sessions,
             approvals=self._approvals,
             publisher=self._publisher,
             background=self._background,
+            job_cancels=self._delegation.cancels,
             term=term,
             tasks=self._tasks,
         )
@@ -200,8 +298,9 @@ class Harness:
             state=client.state,
             ledger=ledger,
             commands=self._owner_commands,
+            registry=registry,
+            task_controls=self._review,
             sessions=self._sessions,
-            approvals=self._approvals,
             observer=self._observer,
             tasks=self._tasks,
         )
@@ -219,20 +318,33 @@ class Harness:
     async def run(self) -> None:
         """Pass each event to `_receive` until it is stopped, or a task fails."""
         start = self._tasks.start_service
+        self._job_tasks.restore()
         inputs = [
             start(self._reader.subscription.run()),  # First, since it holds back unread channels.
             start(self._watch_client()),
+            start(self._approvals.answers.run()),
+            start(self._approvals.waiting.run()),
             start(self._start_heartbeats()),
             start(self._idle.run()),
+            start(self._task_service.idle.run()),
+            start(self._task_service.recovery.run()),
+            start(self._job_tasks.run()),
+            start(self._task_service.ports.run()),
+            start(self._task_service.shells.run()),
+            start(self._review.pull_requests.run()),
             start(self._delegation.keep_alive(self._scheduler.open_requests)),
             start(self._checkpoint_sync.run(self._reader.subscription.caught_up)),
             start(processes.reap_orphans()),
         ]
-        outputs = [start(self._reactions.run()), start(self._observer.run())]
+        outputs = [start(x.run()) for x in (self._reactions, self._observer, self._replaceable)]
         self._term.on_standbys.append(self._report)
-        self._observer.tell("harness_started", {})
-        self._tasks.spawn(self._approvals.withdraw_leftovers())
-        self._scheduler.restore(self._ledger.open_requests())
+        self._observer.tell(HARNESS_STARTED, {})
+        self._activity.mend()
+        left_open = self._ledger.open_requests()
+        for request in left_open:
+            self._classifier.assign_conversation(request)
+        self._scheduler.restore(left_open)
+        self._approvals.waiting.restore(self._scheduler.waiting)
         try:
             await self._tasks.stopped
         except StorageError:
@@ -252,8 +364,10 @@ class Harness:
 
     def _receive(self, channel: str, event: Event, is_stale: bool) -> None:
         self._delegation.note_request(event)
+        self._job_tasks.note(event)
         if classified := self._classifier.classify(channel, event):
             self._handle(classified, is_stale)
+        self._task_service.turns.other_work.note(event)  # Last, since it may have begun the task.
 
     def _handle(self, classified: Classified, is_stale: bool = True) -> None:
         """`is_stale` is for an event from before this start, or that had to be looked up."""
@@ -264,16 +378,21 @@ class Harness:
                 if self._classifier.resets_agent_turns(request.channel, request.event):
                     self._scheduler.resume(request.channel)
             case ReceivedCommand() as order if not is_stale or is_unhandled(order.request):
+                self._classifier.assign_conversation(order.request, is_command=True)
                 self._owner_commands.obey(order, is_stale=is_stale)
             case RefusedRequest(request, why) if is_unhandled(request):
                 self._outcomes.refuse(request, why)
             case HumanMessage(channel):
                 self._scheduler.resume(channel)
-            case MessageEdit(message_id, author, text):
-                self._scheduler.edit(message_id, author, text)
+            case MessageEdit() as edit:
+                self._scheduler.edit(edit.edits, edit.text)
             case MessageDeletion() as deletion:
                 self._scheduler.withdraw(deletion.deletes)
                 self._background.withdraw(deletion.deletes)
+                self._approvals.waiting.withdraw(deletion.deletes)
+                self._activity.erase(deletion.event)
+                reporter = self._task_service.reporter
+                self._tasks.spawn(erasing.erase(reporter, deletion.event, deletion.owner_of))
             case JobEnding(event):
                 self._end_job(event)
             case UnverifiedPost() | EditedMention():
@@ -286,6 +405,7 @@ class Harness:
         if not self._is_in(request.channel) or self._classifier.was_deleted(request):
             self._ledger.mark_handled([request.id])
         elif self._checkpoint_sync.is_unhandled(request):
+            self._classifier.assign_conversation(request)
             self._scheduler.submit(request, self._inputs())
             self._schedule()
 
@@ -301,15 +421,27 @@ class Harness:
             delay = due - inputs.now
             self._timer = asyncio.get_running_loop().call_later(delay, self._schedule)
         self._delegation.wake()
+        self._task_service.reporter.follow_scheduler()
         self._report()
+
+    def _cancel(self, place: ConversationKey) -> None:
+        self._owner_commands.cancel(place)
+        self._schedule()
+
+    def _cancel_for_discard(self, key: ConversationKey) -> None:
+        if key.thread:
+            self._tasks.spawn(self._delegation.cancels.cancel(key.channel, key.thread))
+        self._tasks.spawn(self._job_tasks.keep_apart_from(key))
+        self._cancel(key)
 
     def _inputs(self) -> SchedulerInputs:
         waiting = {request.channel for request in self._scheduler.waiting}
         closed = {x for x in waiting if not self._is_in(x) or self._is_archived(x)}
+        is_cut_off = self._client.state.offline_reason or self._moderation.reason
         return SchedulerInputs(
             now=time.time(),
             spent_today=self._ledger.spent_on(date.today()),
-            is_online=not self._client.state.offline_reason,
+            is_online=self._approvals.answers.has_read and not is_cut_off,
             held_channels=self._reader.behind | closed,
         )
 
@@ -344,10 +476,12 @@ class Harness:
             case commands.CancelTurn(scheduled):
                 self._turns[scheduled].cancel()
             case commands.EndRequests(requests, notice):
+                self._approvals.forget(requests)
                 self._outcomes.end(requests, notice)
+                self._task_service.reporter.note_end(requests, notice)
             case commands.WithdrawRequest(request):
+                self._approvals.forget([request])
                 self._outcomes.end([request], None)
-                self._approvals.withdraw(request)
                 self._sessions.erase(request)
 
     # Run the turn.
@@ -390,11 +524,12 @@ class Harness:
             self._scheduler.turn_returned(turn.scheduled)
 
     async def _prompt_model(self, turn: ActiveTurn) -> None:
-        async with self._progress.showing(turn):
+        async with self._progress.showing(turn), self._task_service.turns.working(turn):
             prompt = await self._runner.prepare(turn)
             self._ledger.spend(prompt.day, Spend(turns=1))  # First, so a crash is not free.
             for request in turn.requests:
-                request.prompted_at = request.prompted_at or tags.next_timestamp()
+                if request.asking.is_put_aside or not request.prompted_at:
+                    request.prompted_at = tags.next_timestamp()
             self._scheduler.turn_prompted(turn.scheduled)
             self._schedule()
             await self._runner.send(turn, prompt)
@@ -407,6 +542,23 @@ class Harness:
             self._scheduler.steering_answered(turn.scheduled, request, was_accepted=was_accepted)
             self._schedule()
 
+    async def _tell(self, scheduled: ScheduledTurn, text: str, with_rejection: bool) -> bool:
+        is_prompting = scheduled.state is TurnState.PROMPTING and scheduled in self._turns
+        return is_prompting and await self._runner.tell(
+            self._turns[scheduled], text, with_rejection
+        )
+
+    def request_in(self, key: ConversationKey) -> AgentRequest | None:
+        """Return the request that a conversation's turn, or else its background work, is for."""
+        if scheduled := self._scheduler.turns.get(key):
+            return self._turns[scheduled].asker
+        return self._background.request_in(key)
+
+    def _is_held_to_planning(self, key: ConversationKey) -> bool:
+        if session := self._pool.session_of(key):
+            return self._sessions.is_held_to_planning(key, session)
+        return OptionKind.MODE in self._ledger.choices_in(key)
+
     # Publish the outcome.
 
     async def _publish_outcome(
@@ -416,7 +568,8 @@ class Harness:
         if work is None or work.cancelled():
             return TurnResult.POSTPONED, ""
         failure = work.exception()
-        if not turn.requests or self._is_archived(turn.key.channel):  # Nothing can be posted there.
+        cannot_post = self._is_archived(turn.key.channel) or self._moderation.reason
+        if not turn.requests or cannot_post:
             return TurnResult.POSTPONED, ""
         if failure:
             if isinstance(failure, CutShort):
@@ -480,21 +633,29 @@ class Harness:
                 case notifications.FrameArrived(frame):
                     if self._owner_controls.obey(frame):
                         self._idle.note_activity()
+                case notifications.DecisionArrived(event):
+                    self._approvals.answers.receive(event)
                 case notifications.ChannelsChanged():
                     self._forget_lost_channels()
                     self._reactions.retry_deferred()
                 case notifications.ConnectionChanged():
                     log.info("%s", self._client.state.offline_reason or "Connected again")
+                    self._approvals.answers.note_gap()
                 case _:
                     continue
             self._schedule()
 
+    def _on_moderation(self) -> None:
+        if not self._tasks.stopped.done():
+            self._schedule()
+
     def _forget_lost_channels(self) -> None:
+        self._approvals.waiting.withdraw(lambda request: not self._is_in(request.channel))
         with_requests = (request.channel for request in self._scheduler.open_requests())
         for channel in {*self._ledger.channels(), *with_requests} - {HEARTBEAT.channel}:
             if not self._is_in(channel):
                 self._scheduler.forget_channel(channel)
-                self._pool.drop_sessions_in(channel)
+                self._pool.drop_sessions(ConversationKey(channel).includes)
                 self._ledger.forget_channel(channel)
 
     def _is_in(self, channel: str) -> bool:
@@ -512,11 +673,12 @@ class Harness:
             self._schedule()
 
     def _report(self) -> None:
-        waiting = self._scheduler.waiting
+        waiting = [x for x in self._scheduler.waiting if x.state is not RequestState.ASKING]
         report = HarnessReport(
             working_since={turn.key.channel: turn.began[0] for turn in self._turns.values()},
             waiting=dict(Counter(request.channel for request in waiting)),
             paused=sorted({x.channel for x in waiting if x.state is RequestState.PAUSED}),
+            timed_out=self._moderation.reason,
         )
         self._observer.report(report)
 
@@ -530,6 +692,10 @@ class Harness:
     async def _wind_down(self) -> None:
         """A turn that is cut short stays open in the ledger, so the next start takes it up."""
         try:
+            self._scheduler.stop_starting()
+            self._task_service.stop()
+            self._review.checks.stop_all()
+            self._approvals.waiting.put_all_aside()
             self._scheduler.close()
             self._background.cancel(lambda key: True)
             self._carry_out_commands()
@@ -539,6 +705,8 @@ class Harness:
                 async with asyncio.timeout(_WIND_DOWN_SECONDS):
                     await self._tasks.finish()
                     await self._reactions.is_done.wait()
+                    self._task_service.reporter.follow_scheduler()
+                    await self._replaceable.sent()
             await self._idle.say_goodbye()
             await self._checkpoint_sync.flush()
         finally:
@@ -547,7 +715,7 @@ class Harness:
 
 def _policy(config: HarnessConfig) -> SchedulerPolicy:
     return SchedulerPolicy(
-        pool_size=config.limits.agents,
+        pool_size=config.turns_at_once,
         daily_budget=config.budget,
         max_chain=config.limits.max_agent_turns,
         retry_delay=config.settings.retry_delay,

@@ -6,12 +6,12 @@ import time
 from dataclasses import dataclass, replace
 
 from buzz_agents.harness.acp.pool import RuntimePool
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.reader import ChannelReader
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.scheduling.scheduler import Scheduler
 from buzz_agents.harness.state.recovery import GOODBYE_TAG
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.progress import CATCH_UP_SECONDS

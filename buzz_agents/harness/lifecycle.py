@@ -2,27 +2,34 @@
 
 import asyncio
 import logging
+import shutil
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Any, TypeVar
 
-from buzz_agents.config.settings import Permissions
-from buzz_agents.harness import processes
+from buzz_agents.harness.approvals.rules import RuleBook
+from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.harness import Harness
+from buzz_agents.harness.output import moderation_wait
+from buzz_agents.harness.sandboxing.sandbox import Surroundings
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.lease import Lease
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
+from buzz_agents.harness.tasks import adoption
 from buzz_agents.harness.turn import hooks
+from buzz_agents.sandbox.support import ASKS_MEANWHILE
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.transport import failures
-from buzz_core.errors import Banned, BuzzError
+from buzz_core.errors import Banned, BuzzError, TimedOut
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol import tags
+from buzz_core.protocol.agents import permits
 from buzz_core.protocol.agents.jobs import ENDINGS
 from buzz_core.protocol.chat import channels, presence
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
@@ -32,9 +39,11 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_GUEST_SECONDS = 90 * 86400
+_RULES_SECONDS = 3
 _BANNED = (
-    "The relay has banned this agent's key, so it stops. Its owner deleted it, or an admin banned "
-    "it. Create a new agent, or ask an admin to lift the ban."
+    "The relay has banned this agent's key or its owner's, so it stops. If its owner deleted it, "
+    "create a new agent. Otherwise start it again once the ban has ended or been lifted."
 )
 
 
@@ -45,11 +54,16 @@ def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) 
         lock.claim("This agent is already running on this machine. Stop that one first."),
         closing(Ledger(config.state / "ledger.db")) as ledger,
     ):
-        ensure_keys(config.key_file, config.identity.keys)
+        if environment.key_variables(config):
+            ensure_keys(config.key_file, config.identity.keys)
         # Left by a harness that was killed, they could still answer what is about to be retried.
         for process_tree in ledger.process_trees():
-            processes.end(process_tree.members())
+            process_tree.end()
             ledger.forget_process_tree(process_tree)
+        shutil.rmtree(config.run_folder, ignore_errors=True)
+        for home in config.state.glob("guests/*/home"):
+            if time.time() - home.stat().st_mtime > _GUEST_SECONDS:
+                shutil.rmtree(home.parent, ignore_errors=True)
         if prepare:
             prepare()
         try:
@@ -58,6 +72,8 @@ def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) 
             # It exits with 0, since a supervisor would start it again for ever after a failure.
             lock.keep_stopped()
             print(f"buzz-acp: {_BANNED}", file=sys.stderr)
+        except TimedOut as refusal:  # Its lease is a write too.
+            raise TimedOut(f"{moderation_wait.describe(refusal)} Start it again then.") from None
 
 
 async def _run(config: HarnessConfig, lock: ProcessLock, ledger: Ledger, timeout: float) -> None:
@@ -90,7 +106,19 @@ async def _serve(
             LiveClient.connect(config.relay, config.identity, kinds)
         )
 
-    async def start() -> Harness:
+    async def run_hook(client: LiveClient, hook: str) -> None:
+        if hook in config.hooks:
+            rules = RuleBook(config, ledger)
+            with suppress(BuzzError, TimeoutError):  # It may need none.
+                async with asyncio.timeout(_RULES_SECONDS):
+                    wanted = permits.rules_of(config.owner or "", client.me)
+                    rules.take(await client.http.query_all(wanted))
+            alone = hooks.RulesAlone(rules)
+            await hooks.run(
+                Surroundings(config=config, client=client, term=term, approvals=alone), hook
+            )
+
+    async def start() -> tuple[LiveClient, Harness]:
         client = await (connect() if term.is_at_launch else failures.retry_until_online(connect))
         if not config.settings.no_presence:
             await stack.enter_async_context(_showing_presence(client, term))
@@ -100,9 +128,10 @@ async def _serve(
         )
         _warn(config)
         await checkpoint_sync.restore()
+        await adoption.adopt(config, client, ledger)
         await _join(client, config.joins)
-        await hooks.run(config, "on_start")
-        return Harness(
+        await run_hook(client, "on_start")
+        return client, Harness(
             config=config,
             client=client,
             ledger=ledger,
@@ -113,8 +142,9 @@ async def _serve(
 
     async with AsyncExitStack() as stack:
         # A start is cancelled, or a slow hook would outlive a harness that is then killed.
-        if (harness := await _until_any(start(), stopping, term.lost)) is None:
+        if (running := await _until_any(start(), stopping, term.lost)) is None:
             return
+        client, harness = running
         lock.announce_ready()
         log.info("Online at %s as %s", config.relay, config.identity.keys.npub)
         for event in (stopping, term.lost):
@@ -125,7 +155,7 @@ async def _serve(
             await harness.run()
         finally:
             try:
-                await hooks.run(config, "on_stop")
+                await run_hook(client, "on_stop")
             except BuzzError as error:
                 log.warning("%s", error)
         if harness.was_shut_down_by_owner:
@@ -167,7 +197,14 @@ async def _join(client: LiveClient, names: tuple[str, ...]) -> None:
 def _warn(config: HarnessConfig) -> None:
     if not config.owner:
         log.warning("It has no owner, so it answers nothing. Set BUZZ_AUTH_TAG or --agent-owner.")
-    if config.permissions is Permissions.BYPASS:
+    if config.lacks_sandbox:
+        log.warning("%s", config.support)
+        log.warning(ASKS_MEANWHILE)
+    elif not config.is_sandboxed:
+        log.warning(
+            "Its sandbox is off: what it runs can read and change all that this account can."
+        )
+    if config.never_asks and not config.is_sandboxed:
         log.warning("It asks no permission: whoever it answers can run anything as this account.")
     if config.gate.is_shared:
         log.warning("Others can give it work, on this machine and at its owner's cost.")

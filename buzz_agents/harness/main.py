@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -15,7 +16,8 @@ from click.core import ParameterSource
 from msgspec.structs import replace
 
 from buzz_agents.config.flags import options_for
-from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings
+from buzz_agents.config.runtimes import RUNTIMES
+from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings, SandboxMode
 from buzz_agents.harness.acp.opening import list_models
 from buzz_agents.harness.acp.sign_in import SignIn
 from buzz_agents.harness.config import environment, resolve
@@ -105,6 +107,9 @@ def auth_methods(settings: AgentSettings, /, as_json: bool, **runtime: str | Non
 @click.option("--method-id", help="One from auth-methods. Default: it asks.")
 def authenticate(settings: AgentSettings, /, method_id: str | None, **runtime: str | None) -> None:
     """Sign in to a runtime. It stores the sign-in itself."""
+    if settings.limits.sandbox is not SandboxMode.OFF:  # A sandbox reaches no keyring.
+        for spec in RUNTIMES:
+            os.environ.update(spec.needs.file_login_variables)
     sign_in = SignIn.of(_command_of(settings, runtime), settings.workdir)
     sign_in.follow(sign_in.choose(method_id))
 

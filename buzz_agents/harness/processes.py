@@ -13,8 +13,11 @@ from typing import Self
 import msgspec
 import psutil
 
+MARKER = "BUZZ_RUNTIME_ID"
+
 _SLACK_SECONDS = 2
 _REAP_SECONDS = 5
+_SWEEPS = 20
 
 
 class ProcessTree(msgspec.Struct, frozen=True):
@@ -24,13 +27,15 @@ class ProcessTree(msgspec.Struct, frozen=True):
     started_at: float
     booted_at: float
     boot_id: str = ""
+    marker: str = ""
+    """In their variables. It finds those that have detached, where no namespace holds them."""
 
     @classmethod
-    def of(cls, pid: int) -> Self:
+    def of(cls, pid: int, marker: str = "") -> Self:
         started_at = 0.0
         with suppress(psutil.Error):
             started_at = psutil.Process(pid).create_time()
-        return cls(pid, started_at, psutil.boot_time(), _boot_id())
+        return cls(pid, started_at, psutil.boot_time(), _boot_id(), marker)
 
     def members(self, excluding: Collection[int] = ()) -> list[psutil.Process]:
         if not self._is_still_ours():
@@ -38,10 +43,21 @@ class ProcessTree(msgspec.Struct, frozen=True):
         found: dict[int, psutil.Process] = {}
         for pid in psutil.pids():
             with suppress(OSError, psutil.Error):
-                if pid not in found and os.getsid(pid) == self.pid:
+                if pid not in found and (os.getsid(pid) == self.pid or self._has_marker(pid)):
                     member = psutil.Process(pid)
                     found |= {each.pid: each for each in (member, *member.children(recursive=True))}
         return [member for pid, member in found.items() if pid not in excluding]
+
+    def end(self, excluding: Collection[int] = ()) -> None:
+        ended: set[psutil.Process] = set()
+        for _ in range(_SWEEPS):  # One may have forked meanwhile.
+            if not (found := set(self.members(excluding)) - ended):
+                return
+            end(found)
+            ended |= found
+
+    def _has_marker(self, pid: int) -> bool:
+        return bool(self.marker) and psutil.Process(pid).environ().get(MARKER) == self.marker
 
     def _is_still_ours(self) -> bool:
         """The number may have gone to another program since."""

@@ -11,11 +11,12 @@ import msgspec
 
 from buzz_agents.config import runtimes
 from buzz_agents.config.providers import PROVIDERS
-from buzz_agents.config.settings import AgentLimits, AgentSettings
+from buzz_agents.config.settings import AgentLimits, AgentSettings, SandboxMode, WorkIn
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.deployments import DEPLOYMENT_FILE, Deployment, RemoteTarget
 from buzz_agents.hosting.sharing import is_loopback
 from buzz_core.client.identity import Identity
+from buzz_core.errors import BuzzError
 from buzz_core.local import files
 from buzz_core.local.keyfile import read_keys
 from buzz_core.local.process_lock import ProcessLock
@@ -25,7 +26,9 @@ from buzz_core.protocol.agents.gates import Gate
 from buzz_core.text import printable
 
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
-BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
+_BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
+_SANDBOXED_BYPASS_WARNING = "It does not ask before it changes or deletes anything in its folder."
+_NO_SANDBOX_WARNING = "Its sandbox is off: what it runs can read your keys and all your files."
 _LOCAL_MODEL_WARNING = "Its model's address is loopback, which there means that machine."
 _PERSONA_WARNING = "Of its persona, only the job and the team's instructions are sent."
 
@@ -69,17 +72,36 @@ class AgentConfig(Document):
             relay_observer=True,
         )
 
+    def has_tasks(self) -> bool:
+        """Whether each thread gets a checkout. Of a remote agent's folder we know nothing."""
+        wants_tasks = self.limits.work_in is WorkIn.TASKS
+        return wants_tasks and (bool(self.place) or is_in_git(Path(self.folder)))
+
     def warnings(self) -> list[str]:
         warnings = []
         if self.gate.is_shared:
             warnings.append(SHARED_WARNING)
-        if self.limits.never_asks:
-            warnings.append(BYPASS_WARNING)
+        if warning := warning_for(self.limits):
+            warnings.append(warning)
         if self.place and is_loopback(urlsplit(self.address).hostname or ""):
             warnings.append(_LOCAL_MODEL_WARNING)
         if self.place and self.persona:
             warnings.append(_PERSONA_WARNING)
         return warnings
+
+
+def is_in_git(folder: Path) -> bool:
+    from buzz_agents.checkouts.project import find_project  # Late: few callers ask.
+
+    with suppress(BuzzError, OSError):  # Such as that git is not installed.
+        return find_project(folder) is not None
+    return False
+
+
+def warning_for(limits: AgentLimits) -> str:
+    if limits.sandbox is SandboxMode.OFF:
+        return _BYPASS_WARNING if limits.never_asks else _NO_SANDBOX_WARNING
+    return _SANDBOXED_BYPASS_WARNING if limits.never_asks else ""
 
 
 @dataclass(frozen=True)

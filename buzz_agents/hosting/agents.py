@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from buzz_agents.config.settings import SandboxMode
 from buzz_agents.hosting import local_agents
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.built_in import ProviderAccess
@@ -20,6 +21,8 @@ from buzz_agents.hosting.deployments import NEXT_LAUNCH
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.remote import relay_address
 from buzz_agents.redaction import redacted
+from buzz_agents.sandbox import work_folders
+from buzz_agents.sandbox.support import ASKS_MEANWHILE, probe
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
@@ -34,7 +37,7 @@ from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.chat import channels
 from buzz_core.protocol.chat.messages import check_size
-from buzz_core.protocol.people import members, profiles, roster
+from buzz_core.protocol.people import members, moderation, profiles
 from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 
@@ -127,6 +130,8 @@ class AgentHost:
     def warnings(self, agent: AgentConfig) -> list[str]:
         warnings, remote = agent.warnings(), self.remote(agent)
         if remote is None:
+            if agent.limits.sandbox is SandboxMode.ON and (support := probe()).problem:
+                warnings.append(f"{support} {ASKS_MEANWHILE}")
             return warnings
         if self.is_running(agent):
             if remote.has_new_settings:
@@ -223,7 +228,10 @@ class AgentHost:
             await self._publish_profile(replace(agent, gate=deployed.gate) if deployed else agent)
             self._save(agent, access)
         finally:
-            if was_running and (stored := self.get(agent.key)) and not stored.place:
+            # The watcher may have started it meanwhile, with its old settings.
+            was_restarted = not remote and await asyncio.to_thread(local_agents.stop, folder)
+            stored = self.get(agent.key) if was_running or was_restarted else None
+            if stored and not stored.place:
                 await self.start(stored)
 
     async def delete(self, agent: AgentConfig) -> bool:
@@ -247,14 +255,14 @@ class AgentHost:
     def access_of(self, agent: AgentConfig) -> ProviderAccess | None:
         return self.folder_of(agent.key).provider_access(agent)
 
-    async def start(self, agent: AgentConfig) -> None:
+    async def start(self, agent: AgentConfig, *, unless_changed: bool = False) -> None:
         try:
             if remote := self.remote(agent):
                 await remote.start(partial(self._publish_record, agent))
             else:
                 own = self._own_relay.folder if self._own_relay else None
                 await asyncio.to_thread(
-                    local_agents.start, agent, self.client.relay, self.home, own
+                    local_agents.start, agent, self.client.relay, self.home, own, unless_changed
                 )
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
@@ -313,6 +321,8 @@ class AgentHost:
             agent = replace(agent, folder="")
         else:
             check_folder(Path(agent.folder))
+            if agent.limits.sandbox is not SandboxMode.OFF:
+                work_folders.check_for_sandbox(Path(agent.folder))
         if agent.gate.mode is RespondTo.ALLOWLIST and not agent.gate.allowlist:
             raise InvalidInput("Name at least one person who may talk to it.")
         return replace(agent, name=self.check_name(agent.name, agent.key), job=agent.job.strip())
@@ -326,7 +336,7 @@ class AgentHost:
     async def _ban(self, agent: AgentConfig) -> bool:
         """Block's relay takes a ban only from its admins."""
         with suppress(Refused):
-            await self.client.http.publish(roster.ban(agent.key))
+            await self.client.http.publish(moderation.ban(agent.key))
         return await self._is_banned(agent)
 
     async def _is_banned(self, agent: AgentConfig) -> bool:
@@ -352,7 +362,7 @@ class AgentHost:
             agent.gate,
             previous,
             deleted=deleted,
-            parallelism=agent.limits.agents,
+            parallelism=agent.limits.agents or 1,
             persona=agent.persona,
         )
         try:
@@ -368,5 +378,7 @@ def check_job(job: str) -> None:
 
 
 def check_folder(folder: Path) -> None:
+    if folder == work_folders.default(Path.home()):
+        files.private_folder(folder)
     if not os.path.isdir(folder):  # noqa: PTH112 - `Path.is_dir` raises for a name that is too long
         raise InvalidInput(f"There is no folder {one_line(str(folder))}. Fix the path.")

@@ -44,10 +44,9 @@ def start(
     lock: ProcessLock, module: str, arguments: Sequence[str], variables: Mapping[str, str]
 ) -> None:
     """Return once the program is ready. One of an older version is restarted."""
-    if running := lock.running():
-        if _version_numbers(running.version) >= _version_numbers(__version__):
-            return
-        stop(lock)
+    stop_if_outdated(lock)
+    if lock.is_running():
+        return
     log = lock.folder / "log.txt"
     process = _spawn(module, arguments, variables, log)
     wait_until(lambda: process.poll() is not None or is_ready(lock), _START_SECONDS)
@@ -69,6 +68,12 @@ def stop(lock: ProcessLock) -> bool:
         if wait_until(lambda: not lock.is_running(), _STOP_SECONDS):
             break
     return True
+
+
+def stop_if_outdated(lock: ProcessLock) -> None:
+    running = lock.running()
+    if running and _version_numbers(running.version) < _version_numbers(__version__):
+        stop(lock)
 
 
 def inherited_variables() -> dict[str, str]:

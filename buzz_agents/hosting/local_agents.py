@@ -18,8 +18,17 @@ from buzz_core.nostr.address import RelayAddress
 _JOB_FILE = "job.md"
 
 
-def start(agent: AgentConfig, relay: RelayAddress, home: Path, own_relay: Path | None) -> None:
-    """`own_relay` is the relay's folder, if that is your own workspace."""
+def start(
+    agent: AgentConfig,
+    relay: RelayAddress,
+    home: Path,
+    own_relay: Path | None,
+    unless_changed: bool = False,
+) -> None:
+    """`own_relay` is the relay's folder, if that is your own workspace.
+
+    With `unless_changed`, one that its owner has just stopped, edited or deleted is left alone.
+    """
     folder = AgentFolder.of(agent.key, home)
     flags = _settings(agent, relay, folder).as_flags()
     variables = {
@@ -33,6 +42,8 @@ def start(agent: AgentConfig, relay: RelayAddress, home: Path, own_relay: Path |
         variables |= built_in.variables(provider, agent.address, override or agent.model)
         variables[KEY_FILE_VARIABLE] = str(folder.provider_key_file)
     with launcher.launch_lock(folder.path):
+        if unless_changed and (folder.process.is_kept_stopped() or folder.load() != agent):
+            return
         if not _is_local(folder):  # Another window has moved it.
             raise BuzzError("It runs on another machine now. Try again.")
         files.write_private(folder.path / _JOB_FILE, agent.job.encode())

@@ -218,9 +218,13 @@ def default_relay(home: Path) -> str | None:
     """
     if has_own_workspace(home):
         return None
+    return next(reversed(visited_relays(home)), None)
+
+
+def visited_relays(home: Path) -> list[str]:
+    """Return the URLs of the relays that you have joined. The one used last comes last."""
     visited = VisitedRelays.load(home / WINDOW_FILE) or VisitedRelays()
-    joined = [url for url in visited.last_channels if url != OWN_WORKSPACE]
-    return joined[-1] if joined else None
+    return [url for url in visited.last_channels if url != OWN_WORKSPACE]
 
 
 def has_own_workspace(home: Path) -> bool:

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from buzz_agents import shims
 from buzz_agents.config.runtimes import BUILT_IN, SIGNED_IN_FILE
@@ -85,7 +86,9 @@ def _runtime_flags(agent: AgentConfig) -> list[str]:
             "To change the key, edit it under /agents."
         )
     settings = AgentSettings(agent_command=program, agent_args="", agent_arg=tuple(arguments))
-    return settings.as_flags()
+    return replace(
+        settings, limits=replace(settings.limits, sandbox=agent.limits.sandbox)
+    ).as_flags()
 
 
 def _authenticate(method_id: str | None) -> list[str]:

@@ -1,15 +1,18 @@
-"""An MCP server for posts and jobs, since some runtimes' shells cannot reach the relay."""
+"""An MCP server for posts, jobs and access, since some runtimes' shells cannot reach the relay."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from buzz_agents.tools.identity import http_client_from_environment
 from buzz_core import __version__
+from buzz_core.client.api import sandbox
 from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.queries import Queries
+from buzz_core.client.signer_link import AccessKind
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.kinds import Kind
 
@@ -54,6 +57,16 @@ async def complete_subtask(job: str, summary: str, files: list[str] | None = Non
     async with _queries() as queries:
         await JobApi(queries).update(job, Kind.JOB_RESULT, summary, files or ())
     return "The job is done."
+
+
+@server.tool(meta=_ALWAYS_LOAD)
+async def request_access(
+    kind: Literal["host", "read", "write", "variable"], target: str, why: str
+) -> str:
+    """Ask your owner for something that your sandbox blocks, and wait for the answer. `target` is
+    a HOST or HOST:PORT, a whole path to read or write, or a variable's name."""
+    async with _queries() as queries:
+        return await sandbox.request_access(queries.http, AccessKind(kind), target, why)
 
 
 if __name__ == "__main__":

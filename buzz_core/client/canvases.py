@@ -28,8 +28,16 @@ class CanvasSaveResult:
 
 async def revisions(workspace: Workspace, conversation: Conversation) -> list[Canvas]:
     """Return the newest revisions, newest first."""
-    found = await workspace.client.http.query(canvas.revisions(conversation.id, MAX_REVISIONS))
-    return [Canvas.parse(event) for event in found]
+    wanted = canvas.revisions(conversation.id, MAX_REVISIONS)
+    found: dict[str, Canvas] = {}
+    while len(found) < MAX_REVISIONS:  # A relay cuts an answer short if its events are large.
+        if not (
+            page := [x for x in await workspace.client.http.query(wanted) if x.id not in found]
+        ):
+            break
+        found |= {event.id: Canvas.parse(event) for event in page}
+        wanted = wanted.older_than(page[-1])
+    return [*found.values()][:MAX_REVISIONS]
 
 
 async def save(

@@ -16,7 +16,7 @@ from buzz_core.client.storage.cache import Cache
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.transport.publishing import publish_once
-from buzz_core.errors import BuzzError, InvalidInput, Refused
+from buzz_core.errors import BuzzError, InvalidInput, Refused, Unsupported
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.agents.drafts import AgentDraft
@@ -27,6 +27,8 @@ from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
 
 CLOSE_SECONDS = 1
+_LISTING_PAUSES = (0, 0.25, 0.75, 1.5)
+"""Buzz's relay holds a new channel's id for a moment before it lists the channel."""
 
 T = TypeVar("T")
 Guard = Callable[[], Awaitable[object]]
@@ -107,7 +109,7 @@ class LiveClient:
                 await guard()
             return await attempt()
 
-        return await failures.retry_until_online(guarded, self.state.online)
+        return await failures.retry_until_online(guarded, self.sync.online_or_shut_out)
 
     async def send_ephemeral(self, template: Template) -> None:
         """Send an ephemeral event, such as typing, with no retry and no error."""
@@ -150,7 +152,11 @@ class LiveClient:
             id_ = channels.well_known_id(relay_key, channels.clean_name(name))
             with suppress(Refused):  # Someone was quicker, or the id is of a channel long gone.
                 await self.publish(Channel(id_, name).create())
-            await self.sync.read_channels()
+            for pause in _LISTING_PAUSES:
+                await asyncio.sleep(pause)
+                await self.sync.read_channels()
+                if self.state.named(name):
+                    break
             conversation = self.state.named(name) or await self.create_channel(name, private=False)
         await self.join(conversation)
         return conversation
@@ -188,6 +194,11 @@ class LiveClient:
     async def update_channel(self, conversation: Conversation, changes: ChannelChanges) -> None:
         if changes.name and self.state.named(changes.name) not in (None, conversation):
             raise channels.name_taken(changes.name)
+        if changes.join_role is Role.GUEST and self.relay_key and not self.relay_info.is_ours:
+            raise Unsupported(  # It would take the other changes, and pass over this one.
+                "This relay lets everyone who joins write. Make the channel private instead, "
+                "and add readers as guests."
+            )
         await self._command(conversation.id, changes.command(conversation.id))
 
     async def delete_channel(self, conversation: Conversation) -> None:

@@ -7,23 +7,38 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+from buzz_core.client.api.approvals import ApprovalApi
+from buzz_core.client.api.tasks import TaskApi
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import BuzzError, StorageError, Unreachable
+from buzz_core.errors import (
+    Banned,
+    Busy,
+    BuzzError,
+    Refused,
+    ShutOut,
+    StorageError,
+    TimedOut,
+    Unreachable,
+)
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags, workflows
-from buzz_core.protocol.agents import approvals, directory, drafts, observer
+from buzz_core.protocol.agents import approvals, decisions, directory, drafts, observer
 from buzz_core.protocol.chat import channels, dms, presence, read_state
 from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members, profiles
 from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, WORKFLOW_RUNS, RelayInfo
+from buzz_core.protocol.tasks import activity, reviews
+from buzz_core.protocol.tasks import records as task_records
 
 if TYPE_CHECKING:
     from buzz_core.client.transport.connection import Connection
@@ -37,8 +52,11 @@ _CACHED_RECORDS = (
     Kind.STATUS,
     Kind.MANAGED_AGENT,
     Kind.HIDDEN_DMS,
+    Kind.PRIVATE_REMINDER,
 )
 _KEYS_PER_QUERY = 1000
+_BANNED_PAUSE_SECONDS = 60
+"""A ban can end or be lifted, and only another login shows that."""
 _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
 
 
@@ -63,8 +81,12 @@ class StateSync:
         self.live_kinds = live_kinds
         self.shows_presence = shows_presence
         self.listeners: list[ChannelListener] = []
+        self.also_wanted: list[Filter] = []
+        """Further records to fetch and follow."""
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
+        self.shut_out: ShutOut | None = None
+        """Set while the last attempt to connect ended in that."""
         self.first_sync_done = asyncio.Event()
         """Set once the first attempt to connect has wholly succeeded, or failed."""
         self._state = state
@@ -72,6 +94,7 @@ class StateSync:
         self._cache = cache
         self._connection: Connection | None = None
         self._tried = asyncio.Event()
+        self._skips_pause = asyncio.Event()
         self._following: dict[str, asyncio.Task[None]] = {}
         self._channels_lock = asyncio.Lock()
         self._is_refilling = False
@@ -79,11 +102,24 @@ class StateSync:
 
     async def connection(self) -> Connection:
         await self._tried.wait()
+        if self.shut_out:
+            raise copy(self.shut_out)
         if self._connection is None:
             raise Unreachable(
                 "You are offline, and this needs the relay. Try again once it is back."
             )
         return self._connection
+
+    async def online_or_shut_out(self) -> None:
+        """Wait out an outage. If we are shut out, the next attempt reports that."""
+        changed = asyncio.Event()
+        stop_listening = self._state.listen(lambda _: changed.set())
+        try:
+            while self._state.offline_reason and not self.shut_out:
+                changed.clear()
+                await changed.wait()
+        finally:
+            stop_listening()
 
     async def send(self, event: Event) -> None:
         connection = await self.connection()
@@ -104,11 +140,20 @@ class StateSync:
             except BuzzError as error:
                 if not self.first_sync_done.is_set():
                     self.first_error = error
+                self.shut_out = error if isinstance(error, ShutOut) else None
                 self._state.set_offline(str(error))
             finally:
                 self._tried.set()
                 self.first_sync_done.set()
-            await asyncio.sleep(next(delays))
+            is_banned = isinstance(self.shut_out, Banned)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_BANNED_PAUSE_SECONDS if is_banned else next(delays)):
+                    await self._skips_pause.wait()
+            self._skips_pause.clear()
+
+    def reconnect_now(self) -> None:
+        """Skip the pause before the next attempt."""
+        self._skips_pause.set()
 
     def apply(self, *events: Event) -> None:
         """Apply and cache events that belong to no timeline."""
@@ -186,17 +231,24 @@ class StateSync:
             try:
                 await self._subscribe_globally(connection)
                 await self.read_channels()
-                self._connection = connection
+                await self._follow_approvals(connection)
+                await self._follow_tasks(connection)
+                await self._follow_also_wanted(connection)
+                self._connection, self.shut_out = connection, None
                 self._tried.set()
                 self._state.set_offline(None)
                 await self._exchange_presence(connection)
                 await self._follow_joined()
+                await self._read_tasks()
                 self.first_sync_done.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
                     await self._exchange_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):
                         await self.read_channels()
                     await self._follow_joined()
+                    await self._check_shared_tasks()
+                if connection.ban:
+                    raise connection.ban
             finally:
                 self._connection = None
                 for task in (*self._refreshes, *self._following.values()):
@@ -210,16 +262,63 @@ class StateSync:
         kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT, Kind.PRESENCE]
         if self.info.supports(LIVE_DIRECTORY):
             kinds += _CHANNEL_RECORDS
-        requests = approvals.addressed_to(me, int(time.time()) - approvals.MAX_WAIT_SECONDS)
-        mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
+        mine = [read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
         if self.info.supports(WORKFLOW_RUNS):
             mine.append(workflows.approvals_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
         live = [Filter(kinds=kinds), drafts.dismissals_by(me), drafts.addressed_to(me)]
+        live.append(decisions.with_rules_for(me))
         await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.apply)
         await self._read_directory()
-        if senders := [each.key for each in self._state.people.agents() if each.owner == me]:
+        if senders := self._state.own_agents():
             for wanted in (drafts.dismissals_by(me), drafts.addressed_to(me, senders)):
                 self.apply(*await self._http.query_all(wanted))
+
+    async def _follow_approvals(self, connection: Connection) -> None:
+        """In a request of their own, since one takes only ten filters."""
+        if self._http.identity.attestation:  # An agent owns no agents.
+            return
+        state = self._state
+        known = state.approvals.open()
+        live = (approvals.addressed_to(state.me, 0), decisions.made_by(state.me))
+        await connection.subscribe([replace(each, limit=0) for each in live], self.apply)
+        events = await ApprovalApi(self._http).waiting(state.own_agents())
+        self.apply(*events)
+        if known:
+            records = filter(approvals.is_request, events)
+            listed = [approvals.Approval.decrypt(x, self._http.identity.keys) for x in records]
+            state.drop_approvals(
+                x for x in state.approvals.open() if x in known and x not in listed
+            )
+
+    async def _follow_tasks(self, connection: Connection) -> None:
+        if self._http.identity.attestation:  # An agent reads a task only when it is asked there.
+            return
+        live = (each.readable_by(self._state.me) for each in (task_records, activity, reviews))
+        await connection.subscribe([replace(each, limit=0) for each in live], self.apply)
+
+    async def _follow_also_wanted(self, connection: Connection) -> None:
+        for wanted in self.also_wanted:
+            with suppress(Refused):  # An older relay may not know the kind.
+                await connection.subscribe([replace(wanted, limit=0)], self.apply)
+                self.apply(*await self._http.query_all(wanted))
+
+    async def _read_tasks(self) -> None:
+        """Fetch the open ones, and any that may have been closed or withdrawn unseen."""
+        if self._http.identity.attestation:
+            return
+        tasks, api = self._state.tasks, TaskApi(self._http)
+        known = [task for task in tasks.all() if task.is_open or task.owner != self._state.me]
+        versions = tasks.versions_of(known)
+        events = await api.listed(is_open=True, also={task.checkout for task in known})
+        self.apply(*events)
+        tasks.drop_missing(versions, events)
+        shared = (x for x in tasks.all() if x.is_open and self._state.me in x.latest.shared_with)
+        self.apply(*await api.reviews_of({x.checkout for x in shared}))  # For my own verdicts.
+
+    async def _check_shared_tasks(self) -> None:
+        """The record that ends my share in a task is not addressed to me, so it is not live."""
+        shared = (x for x in self._state.tasks.all() if x.is_open and x.owner != self._state.me)
+        self.apply(*await TaskApi(self._http).of_checkouts({task.checkout for task in shared}))
 
     async def _read_directory(self) -> None:
         for wanted in (profiles.of(), profiles.statuses(), directory.directory()):
@@ -228,7 +327,8 @@ class StateSync:
     async def _exchange_presence(self, connection: Connection) -> None:
         online = self._http.identity.sign(presence.announce(presence.PresenceStatus.ONLINE))
         if self.shows_presence:
-            await failures.retry_while_busy(partial(connection.publish, online))
+            with suppress(TimedOut, Busy):  # Reading goes on.
+                await failures.retry_while_busy(partial(connection.publish, online))
         # A client that crashes sends no offline status, so only a snapshot shows that it left.
         before = self._state.people.statuses
         keys = list({self._state.me, *self._state.people.records})

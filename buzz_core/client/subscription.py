@@ -189,7 +189,8 @@ class _Position:
     """How far one channel has been read, and which recent events have been seen."""
 
     def __init__(self, since: int) -> None:
-        self.since = since
+        self.since = max(since - OVERLAP_SECONDS, 0)
+        self.has_fetched = False
         self._seen: dict[str, int] = {}
 
     def add(self, event: Event) -> bool:
@@ -229,6 +230,14 @@ class InMemorySubscriber:
         self._held.setdefault(channel, [])
 
     async def on_fetched(self, channel: str, events: list[Event], as_of: int) -> None:
+        position = self._position(channel)
+        if not position.has_fetched:
+            # Known but not handled, so that a later fetch can tell what has come backdated.
+            live = {event.id for event in self._held.get(channel, ())}
+            for event in events:
+                if event.created_at < self._since and event.id not in live:
+                    position.add(event)
+            position.has_fetched = True
         self._handle_new(channel, events)
 
     def on_caught_up(self, channel: str) -> None:

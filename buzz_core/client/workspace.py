@@ -2,25 +2,31 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.inbox import Inbox
+from buzz_core.client.state.needs import NeedList
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.sync.agent_activity import AgentActivityFeed
+from buzz_core.client.sync.answer_lines import AnswerLineLoader
 from buzz_core.client.sync.history import HistoryLoader
+from buzz_core.client.sync.inbox_actions import InboxActions
 from buzz_core.client.sync.outbox_sender import OutboxSender
+from buzz_core.client.sync.preferences import Preferences
 from buzz_core.client.sync.read_marks import ReadMarks
+from buzz_core.client.sync.task_feed import TaskFeed
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import (
     BuzzError,
@@ -32,15 +38,18 @@ from buzz_core.errors import (
 )
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.nostr.event import Tag
+from buzz_core.protocol.agents.approvals import Approval, Scope
 from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand, without_command
 from buzz_core.protocol.agents.jobs import Job
-from buzz_core.protocol.chat import canvas, messages, presence, reactions
+from buzz_core.protocol.agents.questions import AnswerValue
+from buzz_core.protocol.chat import canvas, messages, preferences, presence, reactions, reminders
 from buzz_core.protocol.chat.media import File
 from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.compose import compose, compose_command
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
 from buzz_core.protocol.people import mentions
+from buzz_core.protocol.tags import PERSON
 
 _LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING}
 _ENTRIES_PER_LOAD = 50
@@ -49,21 +58,29 @@ _ERASE_DELAY_SECONDS = 0.5
 
 
 class Workspace:
-    def __init__(self, http: HttpClient, cache: Cache, outbox: Outbox) -> None:
+    def __init__(
+        self, http: HttpClient, cache: Cache, outbox: Outbox, shows_presence: bool
+    ) -> None:
         self.me = http.identity.key
         self.relay = http.relay
         self.identity = http.identity
-        self.client = LiveClient(http, cache, _LIVE_KINDS, shows_presence=True)
+        self.client = LiveClient(http, cache, _LIVE_KINDS, shows_presence=shows_presence)
+        self.client.sync.also_wanted += (preferences.of(self.me), reminders.of(self.me))
         self.client.on_joined = self._on_joined
         self.state = self.client.state
         self.inbox = Inbox(self.state, cache)
+        self.preferences = Preferences(self.client, cache)
+        self.needs = NeedList(self.state, self.inbox, self.preferences.has)
+        self.inbox_actions = InboxActions(self.client, self.preferences)
         self.agent_activity = AgentActivityFeed(self.client)
+        self.tasks = TaskFeed(self.client, self.agent_activity.sessions)
         self._cache = cache
         self._typed_at = 0.0
         self._history = HistoryLoader(self.client, cache)
         self._subscription = self._history.subscription
-        self._read_marks = ReadMarks(self.client, cache)
+        self._read_marks = ReadMarks(self.client, cache, self._history.load_cached_unread)
         self._outbox_sender = OutboxSender(self.client, outbox, self._history.on_event)
+        self._answer_lines = AnswerLineLoader(self.client)
         self._outbox = outbox
         self._has_erased = asyncio.Event()
         cache.on_erased = self._has_erased.set
@@ -80,6 +97,8 @@ class Workspace:
         identity: Identity,
         prepare: Callable[[], Awaitable[None]] | None = None,
         folder: Path | None = None,
+        *,
+        shows_presence: bool = True,
     ) -> AsyncIterator["Workspace"]:
         """Connect, and stay connected. `prepare` is awaited before each attempt to connect.
 
@@ -92,16 +111,19 @@ class Workspace:
             outbox = Outbox(folder / "outbox.db" if folder else None)
             stack.callback(outbox.close)
             http = await stack.enter_async_context(HttpClient(relay, identity))
-            workspace = cls(http, cache, outbox)
+            workspace = cls(http, cache, outbox, shows_presence)
             has_channels = bool(workspace.state.conversations)
             jobs = (
                 workspace._subscription.run(),
                 workspace._outbox_sender.run(),
                 workspace._read_marks.run(),
+                workspace.preferences.run(),
+                workspace.preferences.follow_cache(),
                 workspace._truncate_logs(),
             )
             await stack.enter_async_context(workspace.client.running(prepare, *jobs))
             stack.push_async_callback(workspace._read_marks.share_before_closing)
+            stack.push_async_callback(workspace.preferences.share_before_closing)
             if not has_channels:
                 await workspace._subscription.fill_gaps()
             yield workspace
@@ -111,6 +133,7 @@ class Workspace:
         await self.client.wait_for_first_sync()
         with suppress(BuzzError):
             await self._subscription.fill_gaps()
+            await self.tasks.load_records(self.needs.places_of_closed_tasks())
 
     def load_cached(self, conversation: Conversation) -> None:
         """Show at once what the cache has of a channel."""
@@ -138,10 +161,20 @@ class Workspace:
         await self._history.fetch_canvas(conversation)
         if len(conversation.timeline()) < _ENTRIES_PER_LOAD or not conversation.loaded:
             await self.load_older(conversation)
+        await self._answer_lines.load(conversation)
+        await self.tasks.load(conversation.id, None)
+        await self.tasks.load_records(conversation.roots_with_agents())
+
+    async def load_thread(self, conversation: Conversation, root: str) -> None:
+        """Its messages come with its channel's. This adds its task, and my answers to approvals."""
+        await self._answer_lines.load(conversation, root)
+        await self.tasks.load(conversation.id, root)
 
     async def load_older(self, conversation: Conversation) -> None:
         while not self._history.load_cached(conversation, _ENTRIES_PER_LOAD):
             await self._history.fetch_older(conversation)
+        await self._answer_lines.load(conversation)
+        await self.tasks.load_records(conversation.roots_with_agents())
 
     async def load_back_to(self, conversation: Conversation, message_id: str) -> None:
         """Load as far back as a message. If the cache has it, this needs no relay."""
@@ -152,11 +185,19 @@ class Workspace:
             await asyncio.sleep(0)  # The cache alone would never let the screen be drawn.
 
     def mark_read(self, conversation: Conversation) -> None:
-        self._read_marks.advance(conversation.id, conversation.mark_after_all())
+        self._read_marks.mark_read(conversation)
+
+    def mark_unread(self, conversation: Conversation, message: Message) -> None:
+        """Have a message and all after it count as unread, until the next `mark_read`."""
+        if not self.state.is_member(conversation):
+            raise InvalidInput("Only a channel that you have joined has unread messages.")
+        if not conversation.has_others_from(message):
+            raise InvalidInput("Nobody else has written since. Mark a message of someone else's.")
+        self._read_marks.mark_unread(conversation, conversation.placed(message).order)
 
     def signed_events(self, conversation: Conversation, message: Message) -> list[Event]:
         """Return a message as it was signed, and then its edits."""
-        original = self._cache.event(message)
+        original = self._cache.event(conversation.id, message.id)
         edits = conversation.edits_of(message)
         return [original, *edits] if original else edits
 
@@ -175,6 +216,7 @@ class Workspace:
         thread_root: str | None = None,
         chosen: Iterable[str] = (),
         files: Iterable[File] = (),
+        tags: Iterable[Tag] = (),
     ) -> OutboxEntry:
         """Put a message in the outbox. `chosen` picks among members who share a name.
 
@@ -198,11 +240,12 @@ class Workspace:
                 thread=thread,
                 members=roster,
                 chosen=chosen,
+                mention=self._needing_a_tag(conversation, thread_root, text),
                 files=list({file.url: file for file in files if file.url in text}.values()),
             )
         self._typed_at = 0
         message.template()  # Refuses text that no relay would take.
-        entry = OutboxEntry.of(message)
+        entry = OutboxEntry.of(message, tags)
         return replace(entry, number=self._outbox_sender.post(entry))
 
     async def send(
@@ -221,12 +264,24 @@ class Workspace:
             OutboxEntry(channel, root, text, (), int(time.time()), files, refusal=why)
         )
 
+    def reread_outbox(self) -> None:
+        """Another process may have added to it, or taken from it."""
+        self._outbox_sender.read_entries()
+
     def withdraw(self, entry: OutboxEntry) -> None:
         self._outbox_sender.withdraw(entry)
 
     async def edit(self, conversation: Conversation, message: Message, text: str) -> None:
         kept = [f for f in message.files if f.url in text or f.url not in message.text]
-        await self._publish(conversation, messages.edit(conversation.id, message.id, text, kept))
+        earlier = conversation.edits_of(message)
+        template = messages.edit(conversation.id, message.id, text, kept, earlier)
+        roster = self.state.members_of(conversation)
+        before, now = (
+            mentions.resolve(x, roster, skip_ambiguous=True) for x in (message.text, text)
+        )
+        added = [key for key in now if key not in (*before, *message.mentions)]
+        people = ((PERSON, key) for key in added[: messages.MAX_MENTIONS])
+        await self._publish(conversation, template.with_tags(*people))
 
     async def delete(self, conversation: Conversation, message: Message) -> None:
         """Deleting someone else's message leaves a system line that says who removed it."""
@@ -256,9 +311,19 @@ class Workspace:
     ) -> None:
         await self._send_command(channel, agent, OwnerCommand(verb), thread_root)
 
-    async def decide(self, approval: Approval, *, allow: bool) -> None:
-        command = OwnerCommand(CommandVerb.ALLOW if allow else CommandVerb.DENY, approval.id)
-        await self._send_command(approval.channel, approval.agent, command, approval.thread_root)
+    async def decide(
+        self,
+        approval: Approval,
+        *,
+        allow: bool,
+        scope: Scope = Scope.ONCE,
+        reason: str = "",
+        answers: Mapping[str, AnswerValue] | None = None,
+    ) -> None:
+        decision = await ApprovalApi(self.client.http).decide(
+            approval, allow=allow, scope=scope, reason=reason, answers=answers
+        )
+        self.client.sync.apply(decision)
 
     async def cancel_job(self, conversation: Conversation, job: Job) -> None:
         why = f"Cancelled by {self.state.people[self.me].name}."
@@ -306,6 +371,24 @@ class Workspace:
     async def _publish(self, conversation: Conversation, template: Template) -> None:
         """Apply the event at once, without waiting for the relay to send it back."""
         self._history.on_event(conversation.id, await self.client.publish(template))
+
+    def _needing_a_tag(
+        self, conversation: Conversation, thread_root: str | None, text: str
+    ) -> list[str]:
+        """Buzz's harness hears a follow-up that names nobody only if it is tagged."""
+        roster = self.state.members_of(conversation)
+        mine = {each.key for each in roster if each.owner == self.me}
+        under_buzz = self.agent_activity.sessions.under_buzz
+        if not (thread_root and any(key in under_buzz for key in mine)):
+            return []
+        if any(mentions.find(text, roster)):
+            return []
+        posts = [x.message for x in conversation.thread(thread_root) if isinstance(x, Post)]
+        asked = (
+            [x for x in each.mentions if x in mine] for each in posts if each.author == self.me
+        )
+        last_asked = [[], *filter(None, asked)][-1]
+        return [key for key in last_asked if key in under_buzz]
 
     def _implied_agents(
         self, conversation: Conversation, thread_root: str | None, command: OwnerCommand

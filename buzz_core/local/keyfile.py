@@ -1,20 +1,30 @@
-"""A secret key in a file of its own, as one nsec or hex line."""
+"""A secret key in a file of its own, as one nsec, hex or ncryptsec line."""
 
 import os
 from pathlib import Path
 
 from buzz_core.errors import InvalidKey
 from buzz_core.local.files import write_private
-from buzz_core.nostr import Keys
+from buzz_core.nostr import Keys, nip49
 
 _MAX_BYTES = 4096
 _REMEDY = "Fix it or restore it from a backup; it has not been changed."
+_TO_DECRYPT = (
+    "Make it your key with `buzz-tui --import-key FILE`, which asks for the passphrase. "
+    "For a plain file, then use /backup with no passphrase."
+)
 
 
 def read_keys(path: Path) -> Keys:
+    if isinstance(found := read_plain_or_encrypted(path), nip49.Encrypted):
+        raise InvalidKey(f"The key file {path} is encrypted with a passphrase. {_TO_DECRYPT}")
+    return found
+
+
+def read_plain_or_encrypted(path: Path) -> Keys | nip49.Encrypted:
     try:
         with path.open("rb") as file:
-            return Keys.parse(file.read(_MAX_BYTES).decode("utf-8-sig"))
+            return nip49.parse_any(file.read(_MAX_BYTES).decode("utf-8-sig"))
     except FileNotFoundError:
         raise InvalidKey(f"There is no key file at {path}. Check the path.") from None
     except OSError as error:
@@ -34,6 +44,10 @@ def ensure_keys(path: Path, new: Keys | None = None) -> Keys:
 
 def given_keys(private_key: str | None, key_file: str | None) -> Keys | None:
     """Return the key that a command's flags or variables name, if any."""
+    if private_key and nip49.is_encrypted(private_key):
+        raise InvalidKey(
+            f"BUZZ_PRIVATE_KEY or --private-key is encrypted with a passphrase. {_TO_DECRYPT}"
+        )
     if private_key:
         try:
             return Keys.parse(private_key)

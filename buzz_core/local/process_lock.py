@@ -38,7 +38,7 @@ class ProcessLock:
             except TimeoutError:
                 raise BuzzError(already_running) from None
         try:
-            self._stay_stopped.unlink(missing_ok=True)
+            self.allow_starting()
             ProcessInfo(os.getpid(), __version__, ready=False).save(self._record)
             yield
         finally:
@@ -65,6 +65,10 @@ class ProcessLock:
     def keep_stopped(self) -> None:
         """Note that a person ended it, so that only a person starts it again."""
         write_private(self._stay_stopped, b"")
+
+    def allow_starting(self) -> None:
+        with writing(self.folder):
+            self._stay_stopped.unlink(missing_ok=True)
 
     def is_kept_stopped(self) -> bool:
         return self._stay_stopped.exists()

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 
-from buzz_core.errors import InvalidInput, StorageError
+from buzz_core.errors import InvalidInput, NewerFormat, StorageError
 from buzz_core.local.files import lock_at, private_folder, write_private, writing
 
 _LOG_WAIT_MILLISECONDS = 50
@@ -157,7 +157,7 @@ def transaction(database: sqlite3.Connection, path: Path | None) -> Iterator[sql
 
 def refuse_newer(path: Path, found: int, known: int) -> None:
     if found > known:
-        raise StorageError(
+        raise NewerFormat(
             f"{path} was written by a newer buzz-tui (format {found}; this one reads up to "
             f"{known}). Upgrade buzz-tui. The file was left untouched."
         )

@@ -35,8 +35,12 @@ class Keys:
         return cls(secret)
 
     @property
+    def secret(self) -> bytes:
+        return self._private.secret
+
+    @property
     def nsec(self) -> str:
-        return _encode("nsec", self._private.secret)
+        return _encode("nsec", self.secret)
 
     def secret_is_in(self, text: str) -> bool:
         text = text.lower()

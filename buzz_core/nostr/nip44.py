@@ -13,21 +13,25 @@ from buzz_core.nostr.keys import Keys
 T = TypeVar("T")
 
 MAX_PLAINTEXT_BYTES = 65535
+"""The most that Buzz's programs read. A longer text has a longer prefix, which they do not know."""
 _VERSION = b"\x02"
-_PAYLOAD_CHARACTERS = range(132, 87473)
+_LONGEST_TEXT = 4 * 1024 * 1024  # NIP-44 leaves this to us. No relay takes an event so long.
+_PAYLOAD_CHARACTERS = range(132, (_LONGEST_TEXT + 71 + 2) // 3 * 4 + 1)
 
 
 def conversation_key(keys: Keys, peer: str) -> bytes:
     return hmac.digest(b"nip44-v2", keys.shared_secret(peer), "sha256")
 
 
-def encrypt(plaintext: str, key: bytes, nonce: bytes | None = None) -> str:
-    data = plaintext.encode()
-    if not 0 < len(data) <= MAX_PLAINTEXT_BYTES:
-        raise InvalidInput(f"Encrypted text must be 1 to {MAX_PLAINTEXT_BYTES} bytes long.")
+def encrypt(
+    plaintext: str, key: bytes, nonce: bytes | None = None, *, allow_long: bool = False
+) -> str:
+    data, most = plaintext.encode(), _LONGEST_TEXT if allow_long else MAX_PLAINTEXT_BYTES
+    if not 0 < len(data) <= most:
+        raise InvalidInput(f"Encrypted text must be 1 to {most} bytes long.")
     nonce = nonce or os.urandom(32)
     cipher_key, cipher_nonce, mac_key = message_keys(key, nonce)
-    padded = len(data).to_bytes(2) + data.ljust(padded_length(len(data)), b"\0")
+    padded = _prefix(len(data)) + data.ljust(padded_length(len(data)), b"\0")
     signed = nonce + _chacha20(cipher_key, cipher_nonce, padded)
     return base64.b64encode(_VERSION + signed + hmac.digest(mac_key, signed, "sha256")).decode()
 
@@ -43,10 +47,16 @@ def encrypt_json(value: object, author: Keys, reader: str) -> str:
     return encrypt(json_text.encode(value), conversation_key(author, reader))
 
 
-def decrypt_json(event: Event, reader: Keys, shape: type[T]) -> T | None:
-    """Return what an event's author encrypted for the reader, or `None` if it cannot be read."""
+def decrypt_json(
+    event: Event, reader: Keys, shape: type[T], recipient: str | None = None
+) -> T | None:
+    """Return what an event's author encrypted, or `None` if it cannot be read.
+
+    With `recipient`, the author can read it too.
+    """
+    peer = recipient if recipient and event.pubkey == reader.public else event.pubkey
     try:
-        text = decrypt(event.content, conversation_key(reader, event.pubkey))
+        text = decrypt(event.content, conversation_key(reader, peer))
     except BuzzError:
         return None
     return json_text.decode_or_none(text, shape)
@@ -86,10 +96,15 @@ def _decrypt(payload: str, key: bytes) -> str:
     if not hmac.compare_digest(mac, hmac.digest(mac_key, signed, "sha256")):
         raise ValueError("wrong key, or altered")
     padded = _chacha20(cipher_key, cipher_nonce, signed[32:])
-    length = int.from_bytes(padded[:2])
-    if length == 0 or len(padded) != 2 + padded_length(length):
+    length = int.from_bytes(padded[:2]) or int.from_bytes(padded[2:6])
+    text = padded.removeprefix(_prefix(length))
+    if length == 0 or len(text) == len(padded) or len(text) != padded_length(length):
         raise ValueError("wrong padding")
-    return padded[2 : 2 + length].decode()
+    return text[:length].decode()
+
+
+def _prefix(length: int) -> bytes:
+    return length.to_bytes(2) if length <= MAX_PLAINTEXT_BYTES else bytes(2) + length.to_bytes(4)
 
 
 def _decoded(payload: str) -> bytes:

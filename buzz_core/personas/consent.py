@@ -114,7 +114,7 @@ def scripts_of(persona: Persona, bundle: Bundle) -> dict[str, bytes]:
 def digest_of(persona: Persona, bundle: Bundle) -> str:
     """An agreement holds only while the commands and the files they can run stay the same.
 
-    Those include its skills, which are copied to the folder that the commands run in.
+    Those include its skills, which its commands can reach.
     """
     parts = (
         sorted(printable(x).replace("\n", "\\n") for x in _commands(persona)),
@@ -149,4 +149,4 @@ def check_agreed(bundle: Bundle, given: str | None, otherwise: str = "") -> None
     commands = ConsentListing(bundle.personas, bundle)
     if commands and given != (digest := digest_of_all(bundle)):
         advice = f"If you agree, give --trust-commands {digest}. {otherwise}"
-        raise InvalidInput("\n".join(["These would run as you:", *commands, advice.strip()]))
+        raise InvalidInput("\n".join(["These would run unasked:", *commands, advice.strip()]))

@@ -23,6 +23,9 @@ WORKFLOW_SECRETS = "buzz-tui/workflow-secrets"
 GIT_RULES = "buzz-tui/git-rules"
 """Only its author or a maintainer can set a ticket's status, so every stored status counts."""
 
+MERGES = "buzz-tui/merges"
+"""The relay merges a pull request, within protections that can require approvals and checks."""
+
 AGENT_BANS = "buzz-tui/agent-bans"
 """An owner's record that an agent is deleted bans the agent's key."""
 
@@ -32,11 +35,16 @@ ERASURE = "buzz-tui/erasure"
 CHECKED_MEMORY = "buzz-tui/checked-memory"
 """A write to memory is refused if the revision that it names is no longer the newest."""
 
+REMINDERS = "nip-er"
+"""Private reminders are stored, and only their author can read them."""
+
 EXTENSIONS = (
+    REMINDERS,
     CHECKED_MEMORY,
     LIVE_DIRECTORY,
     GENEROUS_RATE,
     JOBS,
+    MERGES,
     WORKFLOW_RUNS,
     WORKFLOW_SECRETS,
     GIT_RULES,
@@ -50,6 +58,7 @@ EXTENSIONS = (
 class RelayInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str | None = None
     description: str | None = None
+    icon: str | None = None
     software: str | None = None
     version: str | None = None
     key: str | None = msgspec.field(name="self", default=None)
@@ -62,6 +71,11 @@ class RelayInfo(msgspec.Struct, frozen=True, omit_defaults=True):
         """The longest frame that it takes. Buzz's relays have always taken the default."""
         limit = (self.limitation or {}).get("max_message_length")
         return limit if isinstance(limit, int) else 65_536
+
+    @property
+    def is_ours(self) -> bool:
+        """For what our relay has always done and Buzz's does not, which has no name of its own."""
+        return any(name.startswith("buzz-tui/") for name in self.supported_extensions or ())
 
     def supports(self, extension: str) -> bool:
         return extension in (self.supported_extensions or ())

@@ -11,6 +11,7 @@ from typing import Any
 
 from textual.app import App
 
+from buzz_agents.hosting.workspaces import JoinedWorkspace
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
@@ -30,7 +31,8 @@ class Room:
     """What is open and selected, and the ways to go elsewhere."""
     notifier: Notifier
     leave: Callable[[Options | None], None]
-    """Quit, or switch to another workspace."""
+    """Quit, or start afresh with other options."""
+    switch: "Switch"
     apply_settings: Callable[[], None]
 
     @property
@@ -44,7 +46,29 @@ class Room:
     def copy(self, text: str) -> None:
         self.notifier.run(terminal.copy(self.app, text))
 
+    def prompt(
+        self,
+        title: str,
+        label: str,
+        verb: str,
+        act: Callable[[str], Awaitable[str]],
+        note: str = "",
+    ) -> None:
+        """Ask for one line, and show what `act` says of it."""
+        from buzz_tui.screens.common.form import PromptForm  # Late: the first frame needs no form.
 
+        form = PromptForm(title, label, "", verb, act, note)
+        self.app.push_screen(form, lambda said: self.notifier.show(said) if said else None)
+
+    def refuse_in_demo(self) -> None:
+        if self.context.is_demo:
+            raise InvalidInput(
+                "The demo is thrown away when you quit. Run buzz-tui without --demo."
+            )
+
+
+Switch = Callable[[JoinedWorkspace, Callable[[Room], object] | None], None]
+"""Shows a workspace, and then calls a function with its room."""
 CommandFunction = Callable[[Room, str], Awaitable[str | None] | str | None]
 """Takes the room and what followed the slash command, and may return text for a toast."""
 

@@ -9,12 +9,12 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, ProgressState
 from buzz_core.protocol.agents.directory import CommandVerb
 from buzz_core.protocol.people.members import Role
-from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_tui import commands
 from buzz_tui.commands import Room, people
 from buzz_tui.screens.agents.actions import start_agent
 from buzz_tui.screens.agents.forms import AgentForm
 from buzz_tui.screens.agents.overview import AgentsScreen
+from buzz_tui.screens.agents.permits import RuleList
 from buzz_tui.screens.agents.rules import LimitsForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.settings import key_of
@@ -42,15 +42,13 @@ def agent(room: Room, name: str) -> None:
 
 
 def review(room: Room, _: str) -> str | None:
-    """Act on the selected message, or else an approval, a workflow's, or a blocked message."""
+    """Act on the selected message, or else the card, or a blocked message."""
     state, panes = room.state, room.panes
     blocked = next((each for each in panes.agent_progress() if remedy_for(state, each[1])), None)
     if blocked and blocked[0] == panes.selected:
         _resolve(room, *blocked)
-    elif approval := panes.active.card.approval:
-        panes.review(approval)
-    elif workflow_approval := panes.active.workflow_approval:
-        review_workflow(room, workflow_approval)
+    elif request := panes.active.card.request:
+        panes.reviews.begin(request)
     elif blocked:
         _resolve(room, *blocked)
     elif state.pending_approvals() or state.workflow_approvals.waiting() or state.pending_drafts():
@@ -60,21 +58,20 @@ def review(room: Room, _: str) -> str | None:
     return None
 
 
-def review_workflow(room: Room, approval: WorkflowApproval) -> None:
-    # Late: it loads YAML.
-    from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
-
-    room.app.push_screen(WorkflowApprovalForm(room.workspace, room.notifier, approval))
-
-
 def _resolve(room: Room, post: Post, progress: AgentProgress) -> None:
     if progress.state is not ProgressState.ASKING:
         room.notifier.run(_unblock(room, post, progress))
         return
     for approval in room.state.pending_approvals():
         if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
-            room.panes.review(approval)
+            room.panes.reviews.begin(approval)
             return
+
+
+def rules(room: Room, name: str) -> None:
+    key = room.state.people.find_agent_of(room.state.me, name) if name else None
+    room.workspace.agent_activity.sessions.under_buzz.refuse(key or "", "has no rules")
+    room.app.push_screen(RuleList(room.context, key))
 
 
 async def start(room: Room, name: str) -> str | None:

@@ -17,7 +17,7 @@ from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.text import one_line, printable
 from buzz_tui.commands import Room
 from buzz_tui.screens.agents.actions import start_agent
-from buzz_tui.screens.agents.draft import DraftScreen, headline_of
+from buzz_tui.screens.agents.draft import DraftScreen
 from buzz_tui.screens.agents.forms import AgentForm, EditAgentForm, ProposedChange
 from buzz_tui.screens.agents.summary import GATE_NAMES
 from buzz_tui.screens.common.form import Confirm
@@ -58,7 +58,7 @@ async def _open_form(room: Room, draft: AgentDraft) -> None:
 
 def discard(room: Room, draft: AgentDraft) -> None:
     author = room.state.people[draft.author].name
-    words = f"{author} {headline_of(draft)}. No agent will change."
+    words = f"{author} {draft.headline}. No agent will change."
     dismiss = partial(room.workspace.client.dismiss_draft, draft)
     room.app.push_screen(Confirm("Discard the draft?", words, "Discard", dismiss))
 

@@ -7,15 +7,19 @@ from rich.text import Text
 
 from buzz_core.client.api import transfers
 from buzz_core.client.api.audit_trail import signed_form
+from buzz_core.client.api.moderation import explaining_channel_rules
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.protocol.chat.links import MessageLink, link_to
 from buzz_core.protocol.chat.media import File
 from buzz_core.protocol.git.repos import RepoLink
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from buzz_core.protocol.relay_info import ERASURE
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import Room, people, writing
+from buzz_tui.commands.message_links import go_to_link, label_of
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
@@ -25,7 +29,10 @@ from buzz_tui.widgets.text.markdown import Markdown, preview_of, text_without_fi
 
 _ERASED = "The relay erases it, with its edits and any files that nothing else links to."
 _MAY_BE_KEPT = "This relay may keep it on its disk, with its edits and files."
-_NEED_THE_RELAY = ("reply", "react", "inspect", "upvote", "downvote")
+_NEED_THE_RELAY = (
+    *("reply", "react", "later", "link", "mark", "inspect"),
+    *("flag", "upvote", "downvote"),
+)
 
 
 @dataclass(frozen=True)
@@ -56,30 +63,30 @@ class MessageActions:
     def edit(self) -> None:
         if self.post.outbox_entry:
             self.room.panes.recover_unsent(self.post.outbox_entry)
-        elif self.post.message.author == self.room.workspace.me:
+        elif self.conversation.can_change(self.post.message):
             form = EditForm(self.room.context, self.conversation, self.post.message)
             self.room.app.push_screen(form)
         else:
-            raise InvalidInput("You can edit only your own messages.")
+            raise InvalidInput("You can edit only your own messages, and your agents'.")
 
     def delete(self) -> None:
         workspace, message = self.room.workspace, self.post.message
         if self.post.outbox_entry:
             workspace.withdraw(self.post.outbox_entry)
-        elif message.author == workspace.me or self.conversation.can_manage:
-            author = workspace.state.people[message.author].name
-            quote = f"{author}: {one_line(preview_of(message))}"
-            can_erase = workspace.client.relay_info.supports(ERASURE)
-            words = f"{quote}\n\n{_ERASED if can_erase else _MAY_BE_KEPT}"
-            question = "Delete this message for everyone?"
-            self.room.app.push_screen(Confirm(question, words, "Delete", self._delete))
+        elif self.conversation.can_change(message) or self.conversation.can_manage:
+            self._confirm_deletion()
         else:
-            raise InvalidInput(
-                "Only its author, or the channel's owner or an admin, can delete it."
-            )
+            self.room.notifier.run(self._delete_as_moderator())
 
     def copy(self) -> None:
         self.room.copy(self.post.message.text)
+
+    def link(self) -> None:
+        self.room.copy(link_to(self.post.message))
+
+    def mark(self) -> None:
+        self.room.workspace.mark_unread(self.conversation, self.post.message)
+        self.room.notifier.show("Unread from there on, until you come back to this channel.")
 
     def links(self) -> None:
         linked = code_links.of_message(self.conversation, self.post.message)
@@ -88,13 +95,17 @@ class MessageActions:
         items = [
             PickerItem(f"Open {code_links.label(x)}", partial(self._follow, x)) for x in linked
         ]
+        for link in (messages := MessageLink.all_in(self.post.message.text)):
+            items.append(
+                PickerItem(label_of(self.room, link), partial(go_to_link, self.room, link))
+            )
         for url in Markdown(text_without_files(self.post.message)).links():
             if browser:
                 items.append(PickerItem(f"Open {one_line(url)}", partial(open_link, browser, url)))
             items.append(PickerItem(f"Copy {one_line(url)}", partial(self.room.copy, url)))
         if not (items := items + self._files()):
             raise InvalidInput("That message has no links.")
-        if len(items) == len(linked) == 1:
+        if len(items) == len(linked) + len(messages) == 1:
             items[0].pick()
         else:
             self.room.app.push_screen(Picker("Links", items, filters=False))
@@ -106,6 +117,11 @@ class MessageActions:
             items[0].pick()
         else:
             self.room.app.push_screen(Picker("Files", items, filters=False))
+
+    def later(self) -> None:
+        from buzz_tui.commands.inbox import remind_of  # Late: it brings the inbox's screens.
+
+        remind_of(self.room, self.post.message)
 
     def author(self) -> None:
         people.show_profile(self.room, self.post.message.author)
@@ -122,14 +138,35 @@ class MessageActions:
         events = self.room.workspace.signed_events(self.conversation, self.post.message)
         self.room.app.push_screen(Viewer.of_events([signed_form(event) for event in events]))
 
+    def flag(self) -> None:
+        people.report(self.room, self.post.message.author, self.post.message)
+
     def upvote(self) -> None:
         self._vote(up=True)
 
     def downvote(self) -> None:
         self._vote(up=False)
 
+    async def _delete_as_moderator(self) -> None:
+        roles = await people.workspace_roles(self.room)
+        if roles.get(self.room.workspace.me) in ADMIN_ROLES:
+            self._confirm_deletion()
+        else:
+            who = "Only its author, an agent's owner or an admin can delete it."
+            self.room.notifier.show(f"{who} {settings.key_of('flag')} reports it.", "warning")
+
+    def _confirm_deletion(self) -> None:
+        workspace, message = self.room.workspace, self.post.message
+        author = workspace.state.people[message.author].name
+        quote = f"{author}: {one_line(preview_of(message))}"
+        can_erase = workspace.client.relay_info.supports(ERASURE)
+        words = f"{quote}\n\n{_ERASED if can_erase else _MAY_BE_KEPT}"
+        question = "Delete this message for everyone?"
+        self.room.app.push_screen(Confirm(question, words, "Delete", self._delete))
+
     async def _delete(self) -> None:
-        await self.room.workspace.delete(self.conversation, self.post.message)
+        with explaining_channel_rules():
+            await self.room.workspace.delete(self.conversation, self.post.message)
         unsaved_edit(self.room.context.window_state, self.post.message).finish()
 
     def _vote(self, *, up: bool) -> None:

@@ -3,20 +3,20 @@
 from enum import IntEnum
 from functools import partial
 
+from buzz_core.client.state import task_progress
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.protocol.agents.approvals import Approval
-from buzz_core.protocol.agents.drafts import AgentDraft
-from buzz_core.protocol.chat.messages import Message
-from buzz_core.protocol.workflows import WorkflowApproval
-from buzz_core.text import counted
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.chat.links import MessageLink
+from buzz_core.text import counted, one_line
 from buzz_tui.commands import Room
+from buzz_tui.commands.message_links import go_to_link
 from buzz_tui.commands.people import write_to
 from buzz_tui.screens.channels.browser import ChannelBrowser
 from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.inbox import InboxScreen, Waiting
 from buzz_tui.screens.room.search import SearchScreen
-from buzz_tui.widgets.text import titles
+from buzz_tui.settings import key_of
+from buzz_tui.widgets.text import origins, task_words, titles
 
 
 class _Urgency(IntEnum):
@@ -33,12 +33,24 @@ def jump(room: Room, _: str) -> None:
         PickerItem(titles.heading(state, each), partial(room.panes.open, each), _note(room, each))
         for each in listed
     ]
-    in_a_dm = {key for x in listed if len(x.channel.participants) == 2 for key in x.members}
+    items += [
+        PickerItem(
+            one_line(
+                f"{task_words.sign_of(state, task)[0]} {task_words.title_of(state, task)}", 48
+            ),
+            partial(room.panes.go_to_task, task),
+            f"{task_words.state_of(state, task)} · {origins.place(state, task.channel)}",
+        )
+        for task in task_progress.by_need(state)
+        if task.is_open and not task.latest.is_job
+    ]
+    pairs = (x.channel.participants for x in listed if len(x.channel.participants) == 2)
+    in_a_dm = {key for pair in pairs for key in pair}
     others = (x for x in state.people.all_profiles() if x.key not in {state.me, *in_a_dm})
     items += [
         PickerItem(f"@ {x.name}", partial(write_to, room, x.key), "new message") for x in others
     ]
-    room.app.push_screen(Picker("Jump to a channel or a person", items))
+    room.app.push_screen(Picker("Jump to a channel, a person or a task", items))
 
 
 def unread(room: Room, _: str) -> str | None:
@@ -47,26 +59,6 @@ def unread(room: Room, _: str) -> str | None:
         return "You have read every other channel."
     room.panes.open(first)
     return None
-
-
-def inbox(room: Room, _: str) -> None:
-    # Late: they bring the agents' forms, which a jump does not need.
-    from buzz_tui.commands import agents, drafts
-
-    def open_item(item: Waiting | Message) -> None:
-        match item:
-            case Message():
-                room.panes.go_to(item)
-            case AgentDraft():
-                drafts.review(room, item)
-            case Approval():
-                room.panes.go_to_review(item)
-            case WorkflowApproval():
-                agents.review_workflow(room, item)
-            case _:
-                room.panes.recover_unsent(item)
-
-    room.app.push_screen(InboxScreen(room.workspace, open_item, partial(drafts.discard, room)))
 
 
 def thread(room: Room, _: str) -> str | None:
@@ -85,11 +77,21 @@ def search(room: Room, query: str) -> None:
         room.app.push_screen(CanvasScreen(room.context, conversation, words))
 
     open_canvas = room.notifier.in_background(read)
-    room.app.push_screen(SearchScreen(room.workspace, room.panes.go_to, open_canvas, query))
+    panes = room.panes
+    room.app.push_screen(
+        SearchScreen(room.workspace, panes.go_to, panes.go_to_step, open_canvas, query)
+    )
 
 
 def browse(room: Room, _: str) -> None:
     room.app.push_screen(ChannelBrowser(room.state, room.panes.open))
+
+
+def goto(room: Room, text: str) -> None:
+    if not (links := MessageLink.all_in(text)):
+        how = f"{key_of('link')} on a message copies one"
+        raise InvalidInput(f"Give a link that starts buzz://message. {how}.")
+    go_to_link(room, links[0])
 
 
 def _urgency(room: Room, conversation: Conversation) -> _Urgency:
@@ -98,7 +100,7 @@ def _urgency(room: Room, conversation: Conversation) -> _Urgency:
     if not room.state.is_member(conversation):
         return _Urgency.NONE
     unread_counts = room.workspace.inbox.unread_counts(conversation)
-    is_muted = conversation.id in room.context.window_state.muted
+    is_muted = room.workspace.preferences.is_muted(conversation.id)
     if unread_counts.mentions or (unread_counts.for_me and not is_muted):
         return _Urgency.FOR_ME
     return _Urgency.UNREAD if unread_counts.unread and not is_muted else _Urgency.NONE

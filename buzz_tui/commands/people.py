@@ -10,14 +10,16 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.people import roster
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_core.text import counted, one_line
 from buzz_tui.commands import Room
-from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.form import Confirm, Form
 from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.moderation.forms import ReportForm, RestrictForm, mark_offline
 from buzz_tui.screens.people.audit_trail import AuditTrailScreen
 from buzz_tui.screens.people.profile_form import ProfileForm
 from buzz_tui.widgets.text import titles
@@ -39,13 +41,13 @@ async def dm(room: Room, names: str) -> None:
         await room.panes.open_dm([people.find(name) for name in names.split(",") if name.strip()])
     else:
         others = (each for each in people.all_profiles() if each.key != room.workspace.me)
-        _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
+        choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
 
 
 def members(room: Room, _: str) -> None:
     here = room.panes.current
     title = f"{counted(len(here.members), 'member')} of {titles.heading(room.state, here)}"
-    _choose(room, title, room.state.members_of(here), partial(show_profile, room), here.members)
+    choose(room, title, room.state.members_of(here), partial(show_profile, room), here.members)
 
 
 async def add(room: Room, who: str) -> None:
@@ -54,15 +56,12 @@ async def add(room: Room, who: str) -> None:
         await _add(room, here, people.find(who))
     else:
         outsiders = (each for each in people.all_profiles() if each.key not in here.members)
-        _choose(room, "Add whom?", outsiders, lambda key: room.notifier.run(_add(room, here, key)))
+        choose(room, "Add whom?", outsiders, lambda key: room.notifier.run(_add(room, here, key)))
 
 
 async def people(room: Room, _: str) -> None:
     workspace = room.workspace
-    roles = {}
-    with suppress(Unreachable):
-        for record in await workspace.client.http.query(roster.current()):
-            roles = roster.parse(record)
+    roles = await workspace_roles(room)
     known = workspace.state.people
     keys = {*roles, *known.records}
     # Where deleting an agent does not ban it, it stays listed so that an admin can.
@@ -70,7 +69,7 @@ async def people(room: Room, _: str) -> None:
         keys = {key for key in keys if not known.is_deleted(key)}
     listed = [known[key] for key in keys if not roles or (known[key].owner or key) in roles]
     show = partial(show_profile, room, roles=roles)
-    _choose(room, "Everyone in the workspace", listed, show, roles)
+    choose(room, "Everyone in the workspace", listed, show, roles)
 
 
 def profile(room: Room, _: str) -> None:
@@ -93,11 +92,27 @@ def show_audit_trail(room: Room, key: str) -> None:
     room.app.push_screen(AuditTrailScreen(room.workspace, room.state.people[key], room.panes.go_to))
 
 
+async def workspace_roles(room: Room) -> dict[str, Role]:
+    """Return the relay's roster, which is empty if it has none or cannot be reached."""
+    with suppress(Unreachable):
+        for record in await room.workspace.client.http.query(roster.current()):
+            return roster.parse(record)
+    return {}
+
+
+def report(room: Room, key: str, message: Message | None = None) -> None:
+    if key == room.workspace.me:
+        raise InvalidInput("You cannot report yourself, or what you wrote.")
+    place = room.state.conversations.get(message.channel) if message else None
+    _ask(room, ReportForm(room.workspace, room.state.people[key], message, place))
+
+
 def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) -> None:
     """Show who someone is, and what I may do about them. `roles` is the relay's roster."""
     workspace = room.workspace
     member = workspace.state.people[key]
     channel_roles = room.panes.conversation.members if room.panes.conversation else {}
+    my_role = (roles or {}).get(workspace.me)
     details = [
         Content(_summary(room.state, member, (roles or channel_roles).get(key))),
         Content(one_line(member.about, 260)),
@@ -109,19 +124,23 @@ def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) 
         else PickerItem("Write a direct message", partial(write_to, room, key)),
         PickerItem("List all that they have signed", partial(show_audit_trail, room, key)),
         PickerItem("Copy their public key", partial(room.copy, to_npub(key))),
-        *_channel_items(room, member),
+        *_channel_items(room, member, moderates=my_role in ADMIN_ROLES),
     ]
-    if roles and roles.get(workspace.me) in ADMIN_ROLES and key != workspace.me:
-        if member.owner:
-            items.append(PickerItem("Ban from the workspace", partial(_confirm_ban, room, member)))
-        elif key in roles:
+    if key != workspace.me:
+        items.append(PickerItem("Report them to the admins", partial(report, room, key)))
+    if roles and my_role in ADMIN_ROLES and key != workspace.me:
+        if my_role is Role.OWNER or roles.get(key) not in ADMIN_ROLES:
+            restrict = partial(_restrict, room, member)
+            items.append(PickerItem("Time them out", partial(restrict, bans=False)))
+            items.append(PickerItem("Ban from the workspace", partial(restrict, bans=True)))
+        if key in roles and not member.owner:
             remove = partial(_confirm_removal, room, member)
             items.append(PickerItem("Remove from the workspace", remove))
     intro = Content("\n").join(filter(None, details))
     room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
 
 
-def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
+def _channel_items(room: Room, member: Profile, *, moderates: bool) -> Iterator[PickerItem]:
     here, workspace, key = room.panes.conversation, room.workspace, member.key
     if here is None or here.is_direct:
         return
@@ -134,7 +153,7 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
         roles = [PickerItem(x.value, partial(change, x), note) for x, note in _ROLES.items()]
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
         yield PickerItem(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
-    if key != workspace.me and (here.can_manage or member.owner == workspace.me):
+    if key != workspace.me and (here.can_manage or moderates or member.owner == workspace.me):
         remove = partial(workspace.client.remove_member, here, key)
         form = partial(Confirm, f"Remove {member.name} from {name}?", _STAYS, "Remove", remove)
         yield PickerItem(f"Remove from {name}", lambda: room.app.push_screen(form()))
@@ -143,7 +162,7 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
 def _confirm_removal(room: Room, member: Profile) -> None:
     async def remove() -> None:
         await room.workspace.client.http.publish(roster.remove(member.key))
-        _mark_offline(room.state, member.key)
+        mark_offline(room.state, member.key)
         room.notifier.show(f"Removed {member.name} from the workspace.")
 
     warning = f"They and their agents are cut off at once. {_STAYS}"
@@ -151,21 +170,12 @@ def _confirm_removal(room: Room, member: Profile) -> None:
     room.app.push_screen(Confirm(question, warning, "Remove", remove))
 
 
-def _confirm_ban(room: Room, agent: Profile) -> None:
-    async def ban() -> None:
-        await room.workspace.client.http.publish(roster.ban(agent.key))
-        _mark_offline(room.state, agent.key)
-        room.notifier.show(f"Banned {agent.name} from the workspace.")
-
-    warning = "Its key is refused at once, wherever it runs. What it wrote stays."
-    room.app.push_screen(Confirm(f"Ban {agent.name} from the workspace?", warning, "Ban", ban))
+def _restrict(room: Room, member: Profile, *, bans: bool) -> None:
+    _ask(room, RestrictForm(room.workspace, member, bans=bans))
 
 
-def _mark_offline(state: RelayState, member: str) -> None:
-    """A member who is cut off, and their agents, get no chance to announce that they have left."""
-    people = state.people
-    cut_off = {member, *(agent.key for agent in people.agents() if agent.owner == member)}
-    state.set_statuses({key: x for key, x in people.statuses.items() if key not in cut_off})
+def _ask(room: Room, form: Form[str]) -> None:
+    room.app.push_screen(form, lambda said: room.notifier.show(said) if said else None)
 
 
 async def _add(room: Room, here: Conversation, key: str) -> None:
@@ -178,7 +188,7 @@ async def _add(room: Room, here: Conversation, key: str) -> None:
         await room.workspace.client.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
 
 
-def _choose(
+def choose(
     room: Room,
     title: str,
     among: Iterable[Profile],

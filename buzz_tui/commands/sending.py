@@ -8,7 +8,6 @@ from typing import Self
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import to_npub
-from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.members import Role
@@ -16,6 +15,7 @@ from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
 from buzz_tui.commands import Room
 from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.widgets.room.approval_card import Answer
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.text import titles
 
@@ -36,8 +36,7 @@ class MessageSender:
         conversation = self.place.conversation
         text = window_state.with_links(self.text.rstrip())
         try:
-            if approval := self._approval_allowed():
-                self.room.panes.go_to_review(approval)
+            if self._answer_approval():
                 return
             if conversation.channel.archived:
                 raise InvalidInput("This channel is archived. /archive brings it back.")
@@ -60,17 +59,21 @@ class MessageSender:
             self.pane.redraw()
             self.room.panes.redraw_soon()
 
-    def _approval_allowed(self) -> Approval | None:
-        """`!allow ID` opens the request's card, since nothing is allowed unseen."""
+    def _answer_approval(self) -> bool:
+        """`!deny ID` denies. `!allow ID` opens the card, since nothing is allowed unseen."""
         workspace = self.room.workspace
         members = workspace.state.members_of(self.place.conversation)
         mine = [each for each in members if each.owner == workspace.me]
         command = OwnerCommand.parse(self.text, mine) or OwnerCommand.parse(self.text, members)
-        if command is None or command.verb is not CommandVerb.ALLOW:
-            return None
+        if command is None or not command.approval_id:
+            return False
         for approval in workspace.state.pending_approvals():
             if command.approval_id in (approval.id, approval.public_id):
-                return approval
+                if command.verb is CommandVerb.ALLOW:
+                    self.room.panes.go_to_review(approval)
+                else:
+                    self.room.panes.reviews.answer(approval, Answer.DENY)
+                return True
         raise InvalidInput(f"No request {command.approval_id} is waiting for you.")
 
     def _outsiders(self, conversation: Conversation) -> Sequence[Profile]:

@@ -1,10 +1,10 @@
-"""Steer my agent's session in this channel, and run its runtime's own commands."""
+"""Steer my agent's session in this thread or channel, and run its runtime's own commands."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from buzz_agents.config.runtimes import RUNTIMES
-from buzz_core.errors import BuzzError, InvalidInput, NotFound
+from buzz_core.errors import BuzzError, InvalidInput, NotFound, Unsupported
 from buzz_core.protocol.agents.sessions import OptionKind, SessionOption, SessionState
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
@@ -15,6 +15,7 @@ from buzz_tui.settings import key_of
 from buzz_tui.widgets.room.pane import Pane, Place
 
 _ASKING_MODES = {each.asking_mode for each in RUNTIMES}
+_NOT_LISTED = "lists its models only as a session starts. Name one, as in /model NAME"
 
 
 async def model(room: Room, name: str) -> str | None:
@@ -40,8 +41,12 @@ async def run_in_runtime(room: Room, pane: Pane, place: Place, text: str) -> Non
     name = text[1:].split()[0]
     agents = place.listening_agents(room.state)
     for agent in agents:
-        state = await _Session(room, agent, place.conversation.id).state()
-        if any(each.name.split()[:1] == [name] for each in state.commands):
+        try:
+            commands = (await _Session(room, agent, place).state()).commands
+        except Unsupported:
+            why = f"lists no commands. To send it /{name}, mention it first"
+            raise room.workspace.agent_activity.sessions.under_buzz.cannot(agent.key, why) from None
+        if any(each.name.split()[:1] == [name] for each in commands):
             is_pair = len(place.conversation.channel.participants) == 2
             addressed = text if is_pair else f"@{agent.given_name} {text}"
             MessageSender(room, pane, place, addressed, frozenset([agent.key])).send()
@@ -60,7 +65,8 @@ async def _with_agent(
     agents = agents or Place(here).own_agents(state)
     if not agents:
         raise InvalidInput(f"No agent of yours is here. {key_of('agent')} creates one.")
-    first, *others = sessions = [_Session(room, each, here.id) for each in agents]
+    place = _place_in_use(room)
+    first, *others = sessions = [_Session(room, each, place) for each in agents]
     if not others:
         return await step(first)
     start = room.notifier.in_background(step)
@@ -69,12 +75,19 @@ async def _with_agent(
     return None
 
 
+def _place_in_use(room: Room) -> Place:
+    """Beside an open thread, the channel's composer still means the channel."""
+    channel, thread = room.panes.channel, room.panes.thread.place
+    is_in_channel = channel.screen.focused is channel.composer
+    return thread if thread and not is_in_channel else Place(room.panes.current)
+
+
 class _Session:
-    def __init__(self, room: Room, agent: Profile, channel: str) -> None:
+    def __init__(self, room: Room, agent: Profile, place: Place) -> None:
         self.agent = agent
         self._room = room
         self._sessions = room.workspace.agent_activity.sessions
-        self._where = (agent.key, channel)
+        self._where = (agent.key, place.conversation.id, place.thread_root)
         self._waiting = f"Waiting for {agent.name}'s runtime to start…"
 
     async def state(self, *, is_quiet: bool = False) -> SessionState:
@@ -83,18 +96,21 @@ class _Session:
             raise InvalidInput("You are offline. Try it again later.")
         if not room.state.people.is_present(self.agent.key):
             raise InvalidInput(f"{name} is offline. /start {name} starts it.")
-        if is_announced := not (is_quiet or self._where in self._sessions.states):
+        is_quiet = is_quiet or self.agent.key in self._sessions.under_buzz
+        if is_announced := not (is_quiet or self._sessions.known(*self._where)):
             room.notifier.show(self._waiting)
-        state = await self._sessions.state(*self._where, may_start=True)
-        if is_announced:
-            room.app.clear_notifications()
-        return state or SessionState()
+        try:
+            return await self._sessions.state(*self._where, may_start=True) or SessionState()
+        finally:
+            if is_announced:
+                room.app.clear_notifications()
 
     async def switch(self, kind: OptionKind, name: str) -> str | None:
         if not name:
             await self._pick(kind)
             return None
-        values = self._option(await self.state(), kind).values
+        option = await self._fetch_option(kind, is_quiet=False)
+        values = option.values if option else ()
         wanted = name.casefold()
         found = [x for x in values if wanted in (x.value.casefold(), x.name.casefold())][:1]
         found = found or [x for x in values if wanted in f"{x.value} {x.name}".casefold()]
@@ -120,7 +136,8 @@ class _Session:
         picker.query_box.value = query
         await self._room.app.push_screen(picker)
         try:
-            option = self._option(await self.state(is_quiet=True), kind)
+            if (option := await self._fetch_option(kind, is_quiet=True)) is None:
+                raise self._sessions.under_buzz.cannot(self.agent.key, _NOT_LISTED)
         except BuzzError:
             picker.leave()
             raise
@@ -136,6 +153,15 @@ class _Session:
         ]
         picker.offer(items, next((x for x in items if x.keyword == option.current), None))
 
+    async def _fetch_option(self, kind: OptionKind, *, is_quiet: bool) -> SessionOption | None:
+        """`None` for models that Buzz's harness has not listed."""
+        try:
+            return self._option(await self.state(is_quiet=is_quiet), kind)
+        except Unsupported:
+            if kind is not OptionKind.MODEL:
+                raise
+            return self._sessions.under_buzz.models.get(self.agent.key)
+
     def _option(self, state: SessionState, kind: OptionKind) -> SessionOption:
         option = state.options.get(kind)
         if option is None or not option.values:
@@ -144,11 +170,13 @@ class _Session:
         return option
 
     async def _choose(self, kind: OptionKind, value: str) -> str:
-        await self._sessions.choose(*self._where, kind, value)
-        state, name = self._sessions.states.get(self._where, SessionState()), self.agent.name
+        agent, channel, thread_root = self._where
+        await self._sessions.choose(agent, channel, kind, value, thread_root)
+        state, name = self._sessions.known(*self._where) or SessionState(), self.agent.name
+        here = "in this thread" if self._where in self._sessions.thread_states else "here"
         if kind is OptionKind.MODE and value == state.plan_mode:
-            return f"{name} is in plan mode here. /plan ends that."
+            return f"{name} is in plan mode {here}. /plan ends that."
         option = state.options.get(kind)
         chosen = one_line(option.current_name if option and option.current else value, 60)
         warning = " It may act without asking you." if state.asks is False else ""
-        return f"{name}'s {kind} here is now {chosen}.{warning}"
+        return f"{name}'s {kind} {here} is now {chosen}.{warning}"

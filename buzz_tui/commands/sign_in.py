@@ -15,9 +15,6 @@ from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.text.markdown import code_lines
 
-# The app would draw over the reason for a failure before it could be read.
-_WAIT_AFTER_FAILURE = 'trap : INT; "$@" || { printf "Press enter to go back. "; read -r _; false; }'
-
 
 async def login(room: Room, name: str) -> str | None:
     agents = [room.context.agents.named(name)] if name else _agents_in_view(room)
@@ -71,7 +68,7 @@ async def _choose_method(room: Room, agent: AgentConfig) -> str | None:
 
 
 async def _follow(room: Room, agent: AgentConfig, method_id: str) -> str:
-    command = ["/bin/sh", "-c", _WAIT_AFTER_FAILURE, "sh", *sign_in.command(agent, method_id)]
+    command = terminal.pausing_on_failure(sign_in.command(agent, method_id))
     if await terminal.run_in_terminal(room.app, command, launcher.inherited_variables()):
         raise BuzzError(f"{agent.name} was not signed in. /login tries again.")
     sign_in.note_success(room.context.agents.folder_of(agent.key))

@@ -31,15 +31,20 @@ def commands(room: Room, _: str) -> None:
     if timeline and (post := timeline.selected):
         for each in actions.ON_MESSAGE:
             choose = partial(timeline.post_message, Timeline.Chosen(timeline, post, each.name))
-            items.append(PickerItem(each.summary, choose, current().key_of(each.name), each.name))
+            key = current().key_of(each.name)
+            is_taken = key in map(current().key_of, timeline.task_keys)
+            items.append(PickerItem(each.summary, choose, "" if is_taken else key, each.name))
     for each in actions.ACTIONS:
-        note = f"{current().key_of(each.name):<7} /{each.name}"
+        has_key = each in actions.ANYWHERE or (timeline and timeline.task_keys)
+        note = f"{current().key_of(each.name) if has_key else '':<7} /{each.name}"
         items.append(PickerItem(each.summary, partial(perform, each.name), note, each.name))
     room.app.push_screen(Picker("Commands", items))
 
 
 def help(room: Room, _: str) -> None:
     first = _HELP.get(type(room.app.focused), sections.WRITING)
+    if first == sections.ON_MESSAGE and room.panes.active.shown_task:
+        first = sections.IN_A_TASK
     room.app.push_screen(sections.HelpScreen(first, room.workspace.identity.keys.npub))
 
 

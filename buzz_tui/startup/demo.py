@@ -1,9 +1,9 @@
-"""`buzz-tui --demo`: a real relay and a real harness in a folder that is thrown away."""
+"""`buzz-tui --demo`: a real relay, harness and repository in a folder that is thrown away."""
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,100 +11,74 @@ from buzz_agents.config.runtimes import DEMO
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.local_agents import stop_all_agents
 from buzz_agents.hosting.own_relay import stop_own_relay
+from buzz_agents.sandbox.support import probe
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.protocol.chat import messages, reactions
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.channels import ChannelChanges
-from buzz_core.protocol.chat.messages import Thread
-from buzz_core.protocol.people.members import Role
-from buzz_tui.context import FIRST_CHANNEL, Context, Options, open_context
+from buzz_tui.context import Context, Options, open_context
+from buzz_tui.startup import demo_shop
 
-_JOB = "A scripted stand-in for a real agent."
+_CHANNEL = "shop"
+_TOPIC = "A demo. Scroll up for tips"
+_JOB = "Follows a script, with no model. Its edits and test runs are real."
+_REQUESTS = ("add discount codes", "fix the flaky test", "update tax rates")
+_POLL_SECONDS = 0.05
 
-_WELCOME = """\
-This is a **throwaway** workspace with sample content; it goes when you quit.
+_INTRODUCTION = (
+    "I am a **script**, not a model, but my edits and tests are real. It all goes when you quit."
+)
+_WITH_TASKS = f"""\
+- `f5` lists the tasks: `d` review, `L` land, `u` undo.
+- `enter` there opens one. Reply to get another change.
+- Try `@{DEMO.name} add free shipping`, or a question."""
+_WITHOUT_GIT = f"""\
+- `ctrl+t` shows my steps, and `ctrl+r` what I ask for.
+- Then try `@{DEMO.name} fix the flaky test`, or a question.
 
-- Mention `@Scout (scripted)` to get an answer in a thread.
-- Ask it to *push* to see how you approve what an agent does.
-- `ctrl+o` opens the canvas, and `f1` lists every key."""
-
-_DIAGNOSIS = """\
-The lock file is stale: `httpx` moved on, and it did not.
-
-```diff
--httpx==0.27.0
-+httpx==0.28.1
-```
-Mention me with *push* to see how you approve a fix."""
-
-_CHECKLIST = """\
-The checks for **2.4**, also kept in the canvas:
-
-| Check | Result |
-|---|---|
-| Unit tests | 412 passed |
-| Upgrade from 2.3 | passed |
-| Lock file | stale, fix ready |"""
-
-_REVIEW = """\
-One finding in `auth.py`: a token is compared with `==`, which leaks timing.
-
-```python
-def check(token: str, expected: str) -> bool:
-    return hmac.compare_digest(token, expected)
-```"""
-
-_CANVAS = """\
-# Release 2.4
-
-Ships **Friday**, once the lock file is fixed.
-
-## Checklist
-
-1. Refresh the lock file
-2. Tag `v2.4.0`
-3. Publish the notes
-
-> Decision: the new importer waits for 2.5.
-"""
+**Git is missing**, so there are no tasks, diffs or undo. I work in the folder itself, one turn \
+at a time, and ask before each edit and command."""
+_WITHOUT_SANDBOX = (
+    "**No sandbox can start here**, so I ask before each edit and command. "
+    "`buzz-tui --doctor` says why."
+)
 
 
 @asynccontextmanager
-async def open_demo(options: Options) -> AsyncIterator[Context]:
-    with tempfile.TemporaryDirectory(prefix="buzz-demo-") as folder:
-        home = Path(folder)
-        demo = Options(home=home, name=options.name or "you", channel=options.channel or "release")
-        try:
-            async with open_context(demo) as context:
-                await _create_samples(context, home)
-                yield replace(context, is_demo=True)
-        finally:
-            await asyncio.to_thread(stop_all_agents, home)
-            await asyncio.to_thread(stop_own_relay, home)
+async def open_demo(
+    options: Options, runtime: Sequence[str] = DEMO.command
+) -> AsyncIterator[Context]:
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="buzz-demo-")))
+        home, shop = folder / "home", folder / "shop"  # A sandbox hides all that is in the first.
+        stack.push_async_callback(asyncio.to_thread, stop_own_relay, home)
+        stack.push_async_callback(asyncio.to_thread, stop_all_agents, home)
+        has_git = await asyncio.to_thread(demo_shop.create, shop)
+        demo = Options(home=home, name=options.name or "you", channel=options.channel or _CHANNEL)
+        context = await stack.enter_async_context(open_context(demo))
+        workspace = context.workspace
+        channel = await workspace.client.create_channel(_CHANNEL, private=False)
+        await workspace.client.update_channel(channel, ChannelChanges(topic=_TOPIC))
+        agent = await context.agents.create(DEMO.name, _JOB, runtime, shop, channel)
+        welcome = await asyncio.to_thread(_welcome, has_git=has_git)
+        async with HttpClient(workspace.relay, context.agents.identity_of(agent)) as as_agent:
+            await as_agent.publish(messages.post(channel.id, welcome))
+        requests = _REQUESTS if has_git else _REQUESTS[:1]
+        stack.callback(asyncio.create_task(_ask(workspace, channel, agent, requests)).cancel)
+        yield replace(context, is_demo=True)
 
 
-async def _create_samples(context: Context, home: Path) -> None:
-    workspace = context.workspace
-    general = await workspace.client.create_or_join(FIRST_CHANNEL)
-    await workspace.send(general, _WELCOME)
-    release = await workspace.client.create_channel("release", private=False)
-    security = await workspace.client.create_channel("security", private=True)
-    await workspace.client.update_channel(release, ChannelChanges(topic="Ship 2.4 on Friday"))
-    await workspace.save_canvas(release, _CANVAS, None)
-    scout = await context.agents.create("Scout (scripted)", _JOB, DEMO.command, home, release)
-    for channel in (general, security):
-        await workspace.client.add_member(channel, scout.key, Role.BOT)
-    await _write_history(context, scout, release.id, security.id)
+def _welcome(*, has_git: bool) -> str:
+    text = f"{_INTRODUCTION}\n{_WITH_TASKS if has_git else _WITHOUT_GIT}"
+    return f"{text}\n\n{_WITHOUT_SANDBOX}" if probe().problem else text
 
 
-async def _write_history(context: Context, scout: AgentConfig, release: str, security: str) -> None:
-    """Write the sample history. It mentions nobody, so it wakes nobody."""
-    workspace = context.workspace
-    async with HttpClient(workspace.relay, context.agents.identity_of(scout)) as as_scout:
-        question = await workspace.client.publish(messages.post(release, "Scout, why did CI fail?"))
-        checklist = await as_scout.publish(messages.post(release, _CHECKLIST))
-        await workspace.client.publish(reactions.react(checklist.event_id, "👍"))
-        await workspace.client.publish(
-            messages.post(release, "We tag once that fix is in. `ctrl+t` shows it.")
-        )
-        await as_scout.publish(messages.post(security, _REVIEW))
-        await as_scout.publish(messages.post(release, _DIAGNOSIS, thread=Thread.under(question.id)))
+async def _ask(
+    workspace: Workspace, channel: Conversation, agent: AgentConfig, requests: Sequence[str]
+) -> None:
+    """The window starts the agent once it is drawn, and reports it if that fails."""
+    while not workspace.state.people.is_present(agent.key):
+        await asyncio.sleep(_POLL_SECONDS)
+    for request in requests:
+        workspace.post(channel, f"@{agent.name} {request}")

@@ -13,12 +13,16 @@ from pathlib import Path
 import click
 from rich.console import Console
 
+from buzz_agents.config.settings import SandboxMode
 from buzz_agents.hosting import runtime_commands
+from buzz_agents.hosting.agent_config import AgentFolder
 from buzz_agents.hosting.own_relay import OwnRelay, key_file_of
+from buzz_agents.sandbox.support import ASKS_MEANWHILE, probe
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.connection import Connection
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, StorageError
+from buzz_core.local.proxy import proxy_for
 from buzz_core.local.stores import find_damage
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import counted, one_line
@@ -74,7 +78,7 @@ async def _findings(options: Options) -> AsyncIterator[Finding]:
         yield await _relay(options, identity)
     except BuzzError as error:
         yield CheckStatus.FAIL, "relay", str(error)
-    for finding in _databases(options.home):
+    for finding in (*_databases(options.home), *_sandbox(), *_unsandboxed(options.home)):
         yield finding
     yield CheckStatus.OK, "runtime", "Built-in: needs only an API key, or a local model"
     for runtime in runtime_commands.KNOWN:
@@ -82,6 +86,23 @@ async def _findings(options: Options) -> AsyncIterator[Finding]:
             yield CheckStatus.OK, "runtime", f"{runtime.name}: {shutil.which(command[0])}"
         else:
             yield CheckStatus.NOTE, "runtime", f"{runtime.name} is missing; {runtime.how_to_get}"
+
+
+def _sandbox() -> Iterator[Finding]:
+    if (support := probe()).problem:
+        yield CheckStatus.NOTE, "sandbox", str(support)
+        yield CheckStatus.NOTE, "sandbox", ASKS_MEANWHILE
+    else:
+        yield CheckStatus.OK, "sandbox", f"Agents run in {support}."
+
+
+def _unsandboxed(home: Path) -> Iterator[Finding]:
+    for folder in AgentFolder.all_in(home):
+        with suppress(StorageError):  # The app reports a record that it cannot read.
+            agent = folder.load()
+            if agent and not agent.place and agent.limits.sandbox is SandboxMode.OFF:
+                words = "runs as you: its sandbox is off. Turn it on in its Limits."
+                yield CheckStatus.NOTE, "sandbox", f"{one_line(agent.name)} {words}"
 
 
 def _databases(home: Path) -> Iterator[Finding]:
@@ -165,4 +186,5 @@ async def _relay(options: Options, identity: Identity | None) -> Finding:
     async with HttpClient(address, identity) as http, Connection.open(address, identity):
         info = await http.info()
     software = one_line(f"{info.software or ''} {info.version or ''}", 80) or "unnamed software"
-    return CheckStatus.OK, "relay", f"{address} admits you. It runs {software}."
+    way = f", through the proxy {proxy}" if (proxy := proxy_for(address)) else ""
+    return CheckStatus.OK, "relay", f"{address} admits you{way}. It runs {software}."

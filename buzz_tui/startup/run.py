@@ -1,4 +1,4 @@
-"""The main loop: open a workspace, run the app, and then switch workspace or quit."""
+"""The main loop: open a workspace, run the app, and then quit or start afresh."""
 
 import asyncio
 import gc
@@ -9,15 +9,17 @@ from dataclasses import replace
 import click
 
 from buzz_agents.hosting.own_relay import default_relay
+from buzz_core.client.joining import HasTerms
 from buzz_core.errors import BuzzError
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
+from buzz_tui.settings import SettingsFile
 
 _QUERY_SECONDS = 1
 
 
 async def run(options: Options) -> int:
-    """Show one workspace after another, until the user quits."""
+    """Show the app until the user quits."""
     previous: Options | None = None
     if options.relay is None and options.port is None:
         options = replace(options, relay=default_relay(options.home))
@@ -26,6 +28,12 @@ async def run(options: Options) -> int:
             try:
                 context = await stack.enter_async_context(open_context(options))
                 startup_error = ""
+            except HasTerms as terms:
+                from buzz_tui.startup.terms import ask_for_terms  # Late: few starts need it.
+
+                relay = await ask_for_terms(terms, SettingsFile(options.home))
+                options = replace(options, relay=relay.link)
+                continue
             except BuzzError as error:
                 if previous is None:
                     raise
@@ -33,11 +41,12 @@ async def run(options: Options) -> int:
                 startup_error = str(error)
                 context = await stack.enter_async_context(open_context(options))
             app = await _show(context, startup_error)
+            context = app.context
             if app.return_value is None:
                 await _print_still_running(context)
                 return app.return_code or 0
-            relay = None if context.own else context.workspace.relay.websocket
-            previous = Options(home=options.home, relay=relay)
+            url = None if context.own else context.workspace.relay.websocket
+            previous = Options(home=options.home, relay=url)
             options = app.return_value
 
 
@@ -59,6 +68,8 @@ async def _show(context: Context, startup_error: str = "") -> BuzzApp:
 
 
 async def _print_still_running(context: Context) -> None:
+    from buzz_agents.watcher import control  # Late: the start does not need it.
+
     running = context.agents.running()
     staying = [agent.name for agent in running if not agent.place]
     remote = [agent.name for agent in running if agent.place]
@@ -73,10 +84,14 @@ async def _print_still_running(context: Context) -> None:
                     staying.append("workflows")
                 if await context.workspace.client.queries.current(repos.announcements()):
                     staying.append("repositories")
+    is_watching = control.process_in(context.home).is_running()
+    staying += ["the watcher"] if is_watching else []
     if context.own and (staying or context.own.stays_up):
         staying.append("your shared relay" if context.own.sharing.is_on else "your relay")
     if staying:
         click.echo(f"Still running: {', '.join(staying)}. To stop: buzz-tui --stop")
+    if running and not is_watching:
+        click.echo("To be told when an agent needs you: buzz --as-me notify --help")
     if remote:
         click.echo(
             f"On other machines: {', '.join(remote)}. To stop: buzz --as-me agents stop NAME"

@@ -1,4 +1,4 @@
-"""The folder for each relay's cache and outbox."""
+"""Join what was stored under several URLs of one relay."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,17 +6,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_agents.hosting import relay_aliases
+from buzz_agents.hosting.workspaces import folder_of
 from buzz_core.client.storage.outbox import Outbox
 from buzz_core.local.files import lock_at, writing
 from buzz_core.nostr.address import RelayAddress
 from buzz_tui.storage.window_state import WindowState
 
 _OUTBOX = "outbox.db"
-
-
-def folder_of(relay: RelayAddress | None, me: str, home: Path) -> Path:
-    place = f"{relay.canonical.host}-{relay.port}" if relay else "own"
-    return home / "relays" / f"{place}-{me[:16]}"
 
 
 def merge_aliases(

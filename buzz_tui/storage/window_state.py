@@ -1,4 +1,4 @@
-"""`window.json`: the user's name, last channels, muted channels and drafts, between runs."""
+"""`window.json`: the user's name, last channels and drafts, between runs."""
 
 import itertools
 import re
@@ -35,22 +35,33 @@ class Draft(msgspec.Struct, frozen=True, omit_defaults=True):
 class _StateFile(VisitedRelays):
     name: str = ""
     muted: list[str] = msgspec.field(default_factory=list)
+    """Only read: mutes are now kept on each relay."""
     drafts: dict[str, Draft] = msgspec.field(default_factory=dict)
 
 
 class WindowState:
     def __init__(self, home: Path, remote: RelayAddress | None) -> None:
         self._path = home / WINDOW_FILE
-        self._relay = remote.canonical.websocket if remote else OWN_WORKSPACE
         saved = self._load()
+        self._set_relay(remote, saved)
         self.name = saved.name
-        self.muted = set(saved.muted)
-        self._saved_channel = saved.last_channels.get(self._relay)
-        self.last_channel = self._saved_channel or ""
+        self.former_mutes = saved.muted
         self._drafts = saved.drafts
         self._changed: set[str] = set()
         self.files = {k: v for draft in saved.drafts.values() for k, v in draft.files.items()}
         """Uploaded files, by the placeholder that stands for each in a draft."""
+
+    def switch_to(self, remote: RelayAddress | None) -> None:
+        """The drafts stay, since each is kept by its channel."""
+        self._set_relay(remote, self._load())
+        self._saved_channel: str | None = (
+            None  # So that it is saved as the relay that was used last.
+        )
+
+    def _set_relay(self, remote: RelayAddress | None, saved: _StateFile) -> None:
+        self._relay = remote.canonical.websocket if remote else OWN_WORKSPACE
+        self._saved_channel = saved.last_channels.get(self._relay)
+        self.last_channel = self._saved_channel or ""
 
     def draft(self, place: str) -> Draft:
         return self._drafts.get(place, Draft())
@@ -95,12 +106,6 @@ class WindowState:
     def remember_name(self, name: str) -> None:
         with self._editing() as saved:
             saved.name = self.name = name
-
-    def set_muted(self, channel: str, muted: bool) -> None:
-        with self._editing() as saved:
-            others = set(saved.muted) - {channel}
-            saved.muted = sorted(others | {channel} if muted else others)
-        self.muted = set(saved.muted)
 
     def save(self) -> None:
         if not self._changed and self.last_channel == self._saved_channel:

@@ -1,7 +1,7 @@
 """Channel commands. As in Buzz, each emits a system line, then records, then personal notices."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -17,14 +17,16 @@ from relay.write.write_context import WriteContext
 
 def create(context: EventContext, write: WriteContext) -> None:
     state = ChannelState(Channel.created_by(context.event), {write.actor: Role.OWNER})
-    create_with_members(state, SystemReport(SystemEventType.CHANNEL_CREATED, write.actor), write)
+    create_with_members(state, SystemEventType.CHANNEL_CREATED, write.actor, write)
 
 
-def create_with_members(state: ChannelState, report: SystemReport, write: WriteContext) -> None:
-    _report(state, report, write)
+def create_with_members(
+    state: ChannelState, line: SystemEventType, creator: str, write: WriteContext
+) -> None:
+    participants = state.info.participants or None
+    _report(state, SystemReport(line, creator, participants=participants), write)
     _save(state, write)
-    for member in state.members:
-        write.emit(members.notice(state.info.id, member, write.actor, added=True))
+    _tell_members(state, creator, write)
 
 
 def edit(context: EventContext, write: WriteContext) -> None:
@@ -33,10 +35,15 @@ def edit(context: EventContext, write: WriteContext) -> None:
     for report in _differences(state.info, after, write.actor):
         _report(state, report, write)
     _save(replace(state, info=after), write)
+    if state.info.archived and not after.archived:  # Buzz's harness subscribes again on this.
+        _tell_members(state, write.actor, write)
 
 
 def delete(context: EventContext, write: WriteContext) -> None:
-    state = channel_of(context)
+    mark_deleted(channel_of(context), write)
+
+
+def mark_deleted(state: ChannelState, write: WriteContext) -> None:
     _report(state, SystemReport(SystemEventType.CHANNEL_DELETED, write.actor), write)
     write.put_state(replace(state, deleted=True))
 
@@ -47,12 +54,15 @@ def add_member(context: EventContext, write: WriteContext) -> None:
     default = state.info.join_role if context.event.kind == Kind.JOIN else Role.MEMBER
     role = members.role_asked_by(context.event) or held or default
     if held is None:
-        joined = SystemReport(SystemEventType.MEMBER_JOINED, write.actor, target=subject)
-        _report(state, joined, write)
-    if role is not held:
+        admit(state, subject, role, write)
+    elif role is not held:
         _save(replace(state, members=state.members | {subject: role}), write)
-    if held is None:
-        write.emit(members.notice(state.info.id, subject, write.actor, added=True))
+
+
+def admit(state: ChannelState, key: str, role: Role, write: WriteContext) -> None:
+    _report(state, SystemReport(SystemEventType.MEMBER_JOINED, write.actor, target=key), write)
+    _save(replace(state, members=state.members | {key: role}), write)
+    write.emit(members.notice(state.info.id, key, write.actor, added=True))
 
 
 def remove_member(context: EventContext, write: WriteContext) -> None:
@@ -62,15 +72,27 @@ def remove_member(context: EventContext, write: WriteContext) -> None:
     )
     named = None if context.event.kind == Kind.LEAVE else subject
     _report(state, SystemReport(event_type, write.actor, target=named), write)
-    remaining = {key: role for key, role in state.members.items() if key != subject}
-    _save(replace(state, members=remaining), write)
-    write.emit(members.notice(state.info.id, subject, write.actor, added=False))
+    drop_members(state, [subject], write)
     write.outcome.departed = subject
+
+
+def drop_members(state: ChannelState, keys: Collection[str], write: WriteContext) -> None:
+    remaining = {key: role for key, role in state.members.items() if key not in keys}
+    _save(replace(state, members=remaining), write)
+    for key in keys:
+        write.emit(members.notice(state.info.id, key, write.actor, added=False))
 
 
 def report_deletion(context: EventContext, write: WriteContext) -> None:
     target = context.target.event.id if context.target else None
-    report = SystemReport(SystemEventType.MESSAGE_DELETED, write.actor, target_event_id=target)
+    report = SystemReport(
+        SystemEventType.MESSAGE_DELETED,
+        write.actor,
+        target_event_id=target,
+        action_id=context.event.value("action_id"),
+        reason_code=context.event.value("reason_code"),
+        public_reason=context.event.value("public_reason"),
+    )
     _report(channel_of(context), report, write)
 
 
@@ -82,8 +104,18 @@ def record_activity(context: EventContext, write: WriteContext) -> None:
 def archive_if_idle(channel_id: str, write: WriteContext) -> None:
     state = write.store.channel(channel_id)
     if state and state.deadline and state.deadline <= time.time():
-        _report(state, SystemReport(SystemEventType.CHANNEL_AUTO_ARCHIVED), write)
-        _save(replace(state, info=replace(state.info, archived=True)), write)
+        archive(state, write)
+
+
+def archive(state: ChannelState, write: WriteContext) -> None:
+    _report(state, SystemReport(SystemEventType.CHANNEL_AUTO_ARCHIVED), write)
+    _save(replace(state, info=replace(state.info, archived=True)), write)
+
+
+def renew(state: ChannelState, write: WriteContext) -> None:
+    """Start its time to live again, if half of that is gone."""
+    if state.deadline and state.deadline - time.time() < state.info.ttl / 2:
+        _save(state, write)
 
 
 def channel_of(context: EventContext) -> ChannelState:
@@ -97,6 +129,11 @@ def _save(state: ChannelState, write: WriteContext) -> None:
     id_ = state.info.id
     for record in (state.info.record(state.deadline), *members.records(id_, state.members)):
         write.emit(record, id_)
+
+
+def _tell_members(state: ChannelState, actor: str, write: WriteContext) -> None:
+    for member in state.members:
+        write.emit(members.notice(state.info.id, member, actor, added=True))
 
 
 def _report(state: ChannelState, report: SystemReport, write: WriteContext) -> None:

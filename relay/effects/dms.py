@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
+from buzz_core.nostr import Event
 from buzz_core.protocol.chat import dms
-from buzz_core.protocol.chat.system import SystemEventType, SystemReport
+from buzz_core.protocol.chat.system import SystemEventType
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
 from relay.effects import channels
@@ -14,36 +15,43 @@ from relay.write.write_context import WriteContext
 
 
 def open_(context: EventContext, write: WriteContext) -> None:
-    channel_id, created = _ensure(context, {write.actor, *dms.invited_by(context.event)}, write)
+    everyone = {write.actor, *dms.invited_by(context.event)}
+    channel_id, created = _ensure(context.event, everyone, write.actor, write.actor, write)
     write.outcome.message = dms.response(channel_id=channel_id, created=created)
 
 
 def extend(context: EventContext, write: WriteContext) -> None:
     everyone = {*channels.channel_of(context).members, *dms.invited_by(context.event)}
-    write.outcome.message = dms.response(channel_id=_ensure(context, everyone, write)[0])
+    channel_id, _ = _ensure(context.event, everyone, write.actor, write.actor, write)
+    write.outcome.message = dms.response(channel_id=channel_id)
 
 
 def hide(context: EventContext, write: WriteContext) -> None:
-    hidden = _hidden(write) | {channels.channel_of(context).info.id}
+    hidden = _hidden(write.actor, write) | {channels.channel_of(context).info.id}
     write.emit(dms.hidden_record(write.actor, hidden))
     write.outcome.message = "{}"
 
 
+def with_relay(key: str, cause: Event, write: WriteContext) -> str:
+    """Return the id of a key's DM with the relay. It does not show who caused it to be opened."""
+    return _ensure(cause, {key, write.relay_key}, write.relay_key, key, write)[0]
+
+
 def _ensure(
-    context: EventContext, participants: Collection[str], write: WriteContext
+    command: Event, participants: Collection[str], opener: str, viewer: str, write: WriteContext
 ) -> tuple[str, bool]:
+    """Return a DM's id, and whether it is new. If `viewer` has hidden it, it shows again."""
     if existing := write.store.dm_between(participants):
-        write.emit(dms.hidden_record(write.actor, _hidden(write) - {existing}))
+        write.emit(dms.hidden_record(viewer, _hidden(viewer, write) - {existing}))
         return existing, False
-    info = dms.channel_for(context.event, participants)
+    info = dms.channel_for(command, participants)
     if write.store.channel(info.id):
         raise duplicate("channel already exists")
     state = ChannelState(info, dict.fromkeys(info.participants, Role.MEMBER))
-    report = SystemReport(SystemEventType.DM_CREATED, write.actor, participants=info.participants)
-    channels.create_with_members(state, report, write)
+    channels.create_with_members(state, SystemEventType.DM_CREATED, opener, write)
     return info.id, True
 
 
-def _hidden(write: WriteContext) -> set[str]:
-    record = write.relay_record(Kind.HIDDEN_DMS, write.actor)
+def _hidden(viewer: str, write: WriteContext) -> set[str]:
+    record = write.relay_record(Kind.HIDDEN_DMS, viewer)
     return dms.hidden_in(record) if record else set()

@@ -50,6 +50,9 @@ def _erase_from_channel(state: ChannelState, write: WriteContext) -> None:
             if record := write.relay_record(Kind.WORKFLOW_GATE, slot):
                 write.erase(record)
     if not events:
+        if huddle := write.store.huddle(state.info.id):
+            write.outcome.huddle = replace(huddle, ended=True)
+        write.store.drop_huddles_of(state.info.id)
         write.put_state(ChannelState(Channel(state.info.id, ""), {}, deleted=True, erased=True))
         write.request_cleanup()
 

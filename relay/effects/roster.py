@@ -1,4 +1,4 @@
-"""Changes to a closed relay's roster: by command, by invite, and by the operator's `--owner`."""
+"""Changes to a relay's roster and icon: by command, by invite, and by the operator's `--owner`."""
 
 import hashlib
 import time
@@ -6,12 +6,13 @@ import time
 from msgspec.structs import replace
 
 from buzz_core.nostr import Event
+from buzz_core.protocol import workspace_icon
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import roster
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from relay.audit import AuditAction
 from relay.policy.roster import role_after
-from relay.refusal import forbidden
+from relay.refusal import forbidden, invalid
 from relay.state import Invite
 from relay.write.write_context import WriteContext
 
@@ -38,6 +39,15 @@ def set_owner(owner: str, write: WriteContext) -> None:
         if role is Role.OWNER and key != owner:
             _set_role(key, Role.ADMIN, write)
     _set_role(owner, Role.OWNER, write)
+
+
+def set_icon(command: Event, write: WriteContext) -> None:
+    """As in Buzz, anyone may set it on a relay that has no roster, and so no admin."""
+    if write.store.roster() and actor_role(write) not in ADMIN_ROLES:
+        raise invalid("actor not authorized: must be admin or owner")
+    write.outcome.icon = workspace_icon.asked_by(command)
+    write.store.put_icon(write.outcome.icon)
+    write.audit(AuditAction.ICON_SET, command.id)
 
 
 def record_agent(owner: str, write: WriteContext) -> None:

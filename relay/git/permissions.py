@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from buzz_core.protocol.git import repos
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
-from relay.state import AccessLookup, ChannelState, Principal, RepoState
+from relay.state import AccessLookup, ChannelState, Principal, RepoState, owners_of
 
 _RANKS = (None, Role.GUEST, *repos.PUSH_ROLES)
 
@@ -42,7 +42,7 @@ class RepoPermissions:
             inherits = principal.attested_owner and role is not Role.GUEST
             role = owners_role if inherits else min(role, owners_role, key=_RANKS.index)
             # Or else an agent whose owner was removed could push through a key that it attests.
-            above = (_role(key, repo, channel, lookup) for key in _owners_of(owner, lookup))
+            above = (_role(key, repo, channel, lookup) for key in owners_of(owner, lookup))
             role = min([role, *above], key=_RANKS.index)
         if channel:
             keys = (principal.key, principal.attested_owner)
@@ -82,20 +82,34 @@ class RepoPermissions:
             return "only a maintainer can drop a kept ref; ask one"
         return self._why_only_a_person("drop a kept ref")
 
+    def why_not_choose_default(self) -> str | None:
+        """An agent that could would then be free to rewrite the former default branch."""
+        if not self.is_maintainer:
+            return "only a maintainer can change the default branch; ask one"
+        return self.why_not_push() or self._why_only_a_person("change the default branch")
+
+    def protections_of(self, ref: str) -> list[repos.Protection]:
+        return [each for each in self.repo.info.protections if each.covers(ref)]
+
+    def why_not_merge(self, ref: str) -> str | None:
+        """Only the role counts here. `MergeRules` has the approvals and checks."""
+        if why := self.why_not_push():
+            return f"{why}; ask a maintainer to merge it"
+        if needed := self._role_lacked(RefUpdate.ADVANCE, ref):
+            return f"that branch needs the role {needed}, and you have {self.role}; ask who has it"
+        return None
+
     def why_not(self, update: RefUpdate, ref: str, *, default_branch: str | None) -> str | None:
         """A protection binds the owner too. `default_branch` is None while it is not yet known."""
-        protections = [each for each in self.repo.info.protections if each.covers(ref)]
+        protections = self.protections_of(ref)
         rules = {rule for each in protections for rule in each.rules}
-        if repos.REQUIRE_PATCH in rules:
-            return "this ref takes no pushes (require-patch); send a patch or a pull request"
+        if why := self._why_only_a_merge(update, protections):
+            return why
         if update is RefUpdate.REWRITE and repos.NO_FORCE_PUSH in rules:
             return "this ref's history cannot be rewritten (no-force-push)"
         if update is RefUpdate.DELETE and repos.NO_DELETE in rules:
             return "this ref cannot be deleted (no-delete)"
-        usual = {RefUpdate.CREATE: repos.BRANCHES_AND_TAGS, RefUpdate.ADVANCE: ("refs/heads/",)}
-        default = Role.MEMBER if ref.startswith(usual.get(update, ())) else Role.ADMIN
-        needed = max([default, *(x for each in protections for x in each.roles)], key=_RANKS.index)
-        if _RANKS.index(self.role) < _RANKS.index(needed):
+        if needed := self._role_lacked(update, ref):
             what = "a forced update" if update is RefUpdate.REWRITE else "this"
             return f"{what} needs the role {needed}, and you have {self.role}; push another branch"
         is_opted_in = repos.AGENTS_MAY_FORCE in rules and not self.owner_is_agent
@@ -111,21 +125,36 @@ class RepoPermissions:
             return self._why_only_a_person(f"{verb} a tag")
         return None
 
+    def _why_only_a_merge(
+        self, update: RefUpdate, protections: list[repos.Protection]
+    ) -> str | None:
+        if any(repos.REQUIRE_PATCH in each.rules for each in protections):
+            return "this ref takes no pushes (require-patch); send a patch or a pull request"
+        if not any(each.takes_only_merges for each in protections):
+            return None
+        if update is not RefUpdate.CREATE:
+            return (
+                "this ref requires approvals or checks, so only a merge changes it; "
+                "push another branch, and open a pull request"
+            )
+        action = "create a ref that requires approvals or checks"
+        if not self.is_maintainer:
+            return f"only a maintainer can {action}; ask one"
+        return self._why_only_a_person(action)
+
+    def _role_lacked(self, update: RefUpdate, ref: str) -> Role | None:
+        usual = {RefUpdate.CREATE: repos.BRANCHES_AND_TAGS, RefUpdate.ADVANCE: ("refs/heads/",)}
+        default = Role.MEMBER if ref.startswith(usual.get(update, ())) else Role.ADMIN
+        named = (role for each in self.protections_of(ref) for role in each.roles)
+        needed = max([default, *named], key=_RANKS.index)
+        return needed if _RANKS.index(self.role) < _RANKS.index(needed) else None
+
     def _why_only_a_person(self, action: str) -> str | None:
         if self.is_agent:
             return f"an agent cannot {action}; ask a person who maintains the repository"
         if self.is_named_by_agent:
             return f"a maintainer named by an agent cannot {action}; ask that agent's owner"
         return None
-
-
-def _owners_of(agent: str, lookup: AccessLookup) -> list[str]:
-    """Return an agent's owner, that key's owner, and so on."""
-    owners: list[str] = []
-    while (owner := lookup.owner_of(agent)) and owner not in owners:
-        owners.append(owner)
-        agent = owner
-    return owners
 
 
 def _role(

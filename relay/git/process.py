@@ -20,9 +20,9 @@ _GIT = ("git", *_DURABLE, "-c", f"core.hooksPath={os.devnull}")
 
 
 class GitProcessError(StorageError):
-    def __init__(self, stderr: str) -> None:
+    def __init__(self, stderr: str, stdout: str = "") -> None:
         super().__init__(f"git failed: {one_line(stderr, 400)}")
-        self.stderr = stderr
+        self.stderr, self.stdout = stderr, stdout
 
 
 def run(
@@ -44,7 +44,7 @@ def run(
         _lower_priority(process.pid)
         output, stderr = process.communicate(stdin.encode())
     if process.returncode:
-        raise GitProcessError(stderr.decode(errors="replace"))
+        raise GitProcessError(stderr.decode(errors="replace"), output.decode(errors="replace"))
     return output.decode(errors="replace")
 
 

@@ -1,4 +1,4 @@
-"""The objects of a push, held apart from the repository until the push is accepted."""
+"""The objects of a push or a merge, held apart from the repository until that is accepted."""
 
 import asyncio
 import shutil

@@ -1,4 +1,4 @@
-"""The one way in which refs change, for a push and for a restore.
+"""The one way in which refs change, for a push, a merge and a restore.
 
 The relay does this itself, and not through receive-pack. Only once the commits are here can it tell
 an advance from a rewrite, and a hook could not be relied on: git skips one that it cannot run.
@@ -77,6 +77,15 @@ def push(
     return outcome
 
 
+def merge(
+    quarantine: Quarantine, refs: Refs, move: RefMove, permissions: RepoPermissions, actor: str
+) -> None:
+    """The caller has held `REFS_LOCK` since it read `refs`, and has checked the merge's rules."""
+    path = quarantine.repository
+    _RefTransaction(path, refs, permissions, actor, quarantine, is_merge=True).apply([move])
+    maintenance.repack_if_due(path)
+
+
 def restore(
     path: Path,
     targets: Sequence[tuple[str, kept.KeptRefEntry]],
@@ -109,7 +118,8 @@ class _RefTransaction:
     permissions: RepoPermissions
     actor: str
     quarantine: Quarantine | None
-    """The objects of a push. A restore brings none."""
+    """The objects of a push or a merge. A restore brings none."""
+    is_merge: bool = False
 
     def apply(self, moves: Sequence[RefMove]) -> UpdateResult:
         """Every check comes first, then the objects, then the kept refs, and the refs last."""
@@ -125,8 +135,8 @@ class _RefTransaction:
         except GitProcessError as failure:
             why = error_message_of(failure, self.path)
             raise RefsRejected({move.ref: why for move in moves}) from None
-        updates, why_not = self._classify(moves), self.permissions.why_not
-        _reject({ref: why_not(x, ref, default_branch=self.refs.head) for ref, x in updates.items()})
+        updates = self._classify(moves)
+        _reject({ref: self._why_not(update, ref) for ref, update in updates.items()})
         if self.quarantine:
             self.quarantine.install()
         self._write(self._to_keep(moves, updates))
@@ -137,6 +147,11 @@ class _RefTransaction:
             why = error_message_of(failure, self.path)
             return UpdateResult({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
         return UpdateResult(updates, {})
+
+    def _why_not(self, update: RefUpdate, ref: str) -> str | None:
+        if self.is_merge and update is RefUpdate.ADVANCE:
+            return self.permissions.why_not_merge(ref)
+        return self.permissions.why_not(update, ref, default_branch=self.refs.head)
 
     def _check_names(self, moves: Sequence[RefMove]) -> None:
         commits = self.refs.commits

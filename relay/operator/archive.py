@@ -1,4 +1,4 @@
-"""Signed history as JSON Lines: a header, every event in order, then the workflows' state."""
+"""Signed history as JSON Lines: a header, every event in order, then the state beside them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -7,6 +7,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Keys, Template
 from buzz_core.nostr.event import HexId, is_ephemeral
@@ -14,9 +15,11 @@ from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, Kind
 from buzz_core.protocol.people import members, roster
+from buzz_core.protocol.people.moderation import LogEntry, Report, Restriction
 from relay import limits, policy
 from relay.audit import AuditAction
 from relay.effects import content
+from relay.huddle_state import Huddle
 from relay.operator.replica import entries_of
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
@@ -49,18 +52,36 @@ class ExportHeader(_Version):
     whole: bool = False
     """Whether the lines are an exact copy of the store instead."""
     bans: frozenset[HexId] = frozenset()
+    records: int = 0
+    """How many lines follow the states: one for each restriction, report, log entry and huddle."""
+    icon: str = ""
+
+
+class _RecordLine(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    restriction: Restriction | None = None
+    report: Report | None = None
+    log_entry: LogEntry | None = None
+    huddle: Huddle | None = None
 
 
 def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
     states = export.states(store)
+    records = [
+        *(_RecordLine(restriction=each) for each in store.restrictions()),
+        *(_RecordLine(report=each) for each in store.reports()),
+        *(_RecordLine(log_entry=each) for each in store.moderation_log()),
+        *(_RecordLine(huddle=each) for each in store.huddles()),
+    ]
+    counts = (store.size(), store.owners(), len(states))
     header = ExportHeader(
-        FORMAT, relay_key, store.size(), store.owners(), len(states), bans=store.bans()
+        FORMAT, relay_key, *counts, bans=store.bans(), records=len(records), icon=store.icon()
     )
     file.write(msgspec.json.encode(header) + b"\n")
     for row in store.rows():
         file.write(row.json + b"\n")
         advance(1)
     file.writelines(state + b"\n" for state in states)
+    file.writelines(msgspec.json.encode(line) + b"\n" for line in records)
 
 
 def write_whole(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
@@ -101,10 +122,14 @@ def restore(
     count = 0
     importer = export.WorkflowImporter(WriteContext(store, keys, keys.public))
     tombstones = []
+    total = header.events + header.states + header.records
+    _restore_header(header, store, keys)
     for count, (number, line) in enumerate(lines, 1):
         try:
             if header.events < count <= header.events + header.states:
                 importer.restore(line)
+            elif header.events < count <= total:
+                _restore_record(line, store)
             else:
                 event = _verified(line, header.relay, keys)
                 _restore_event(event, store, keys, importer)
@@ -113,21 +138,39 @@ def restore(
                 advance(1)
         except InvalidInput as problem:
             raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
-    if count != header.events + header.states:
+    if count != total:
         raise InvalidInput(
-            f"The export should hold {header.events + header.states} entries, and holds {count}. "
+            f"The export should hold {total} entries, and holds {count}. "
             "Nothing was imported; copy the file again."
         )
-    for agent, owner in header.owners.items():
-        store.put_owner(agent, owner)
-        store.audit(AuditAction.OWNER_RECORDED, agent, owner, "")
-    store.put_bans(header.bans)
-    for key in sorted(header.bans):
-        store.audit(AuditAction.BANNED, keys.public, key, "")
     # A tombstone is unsigned, so it must not be served even if its deletion is missing.
     for id_ in tombstones:
         if stored_event := store.event(id_):
             WriteContext(store, keys, keys.public).delete(stored_event.event)
+
+
+def _restore_header(header: ExportHeader, store: Transaction, keys: Keys) -> None:
+    """It comes before the events, since an owner may have deleted their agent's records."""
+    for agent, owner in header.owners.items():
+        store.put_owner(agent, owner)
+        store.audit(AuditAction.OWNER_RECORDED, agent, owner, "")
+    store.put_icon(header.icon)
+    store.put_bans(header.bans)
+    for key in sorted(header.bans):
+        store.audit(AuditAction.BANNED, keys.public, key, "")
+
+
+def _restore_record(text: bytes, store: Transaction) -> None:
+    if not (line := json_text.decode_or_none(text, _RecordLine)):
+        raise InvalidInput("it is not a restriction, a report, a log entry or a huddle")
+    if line.restriction:
+        store.put_restriction(line.restriction)
+    if line.report:
+        store.put_report(line.report)
+    if line.log_entry:
+        store.put_log_entry(line.log_entry)
+    if line.huddle:
+        store.put_huddle(line.huddle)
 
 
 def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:

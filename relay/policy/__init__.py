@@ -21,7 +21,7 @@ from buzz_core.protocol.kinds import (
     STATUS_KINDS,
     Kind,
 )
-from relay.policy import access, channels, content, jobs, records, repos
+from relay.policy import access, channels, content, huddles, jobs, records, repos
 from relay.policy.access import Rule
 from relay.write.event_context import EventContext
 
@@ -40,7 +40,9 @@ RULES: dict[int, tuple[Rule, ...]] = {
     Kind.MEMORY: (records.memory_is_valid,),
     **dict.fromkeys(ARCHIVE_COMMAND_KINDS, (records.may_archive,)),
     Kind.PERSONA: (records.persona_is_valid,),
-    Kind.TEAM_CATALOG: (records.sharing_is_valid,),
+    Kind.TEAM_CATALOG: (records.team_catalog_is_valid,),
+    Kind.PROJECT: (records.project_is_valid,),
+    Kind.PRIVATE_REMINDER: (records.reminder_is_valid,),
     Kind.USAGE: (records.usage_goes_to_owner,),
     **dict.fromkeys(OPAQUE_CHANNEL_KINDS, _POST),
     **dict.fromkeys(MESSAGE_KINDS, _MESSAGE),
@@ -49,7 +51,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
     Kind.EDIT: (
         *_POST,
         content.has_one_target("edit"),
-        content.wrote_target,
+        content.wrote_or_owns_target,
         content.edits_an_original,
         jobs.keeps_job_history,
         content.attachments_exist,
@@ -58,14 +60,16 @@ RULES: dict[int, tuple[Rule, ...]] = {
         *_IN_CHANNEL,
         content.has_one_target("delete"),
         content.may_moderate,
+        content.reasons_fit,
         jobs.keeps_job_history,
     ),
     Kind.DELETE: (
         content.has_one_target("delete"),
         access.can_reach,
         access.not_archived,
-        content.wrote_target,
-        content.keeps_newer_versions,
+        content.wrote_or_owns_target,
+        content.reasons_fit,
+        records.says_if_it_deletes_a_reminder,
         repos.may_delete,
         jobs.keeps_job_history,
     ),
@@ -83,6 +87,8 @@ RULES: dict[int, tuple[Rule, ...]] = {
     # These name no channel. `relay.workflows.commands` checks them against their workflow.
     **dict.fromkeys((Kind.RUN_WORKFLOW, Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL), ()),
     Kind.WORKFLOW_SECRET: (),
+    Kind.HUDDLE_STARTED: (*_POST, huddles.names_a_room, huddles.start_is_valid),
+    Kind.HUDDLE_ENDED: (*_POST, huddles.names_a_room, huddles.may_end),
     Kind.CANVAS: (*_POST, content.canvas_is_current),
     Kind.CREATE_CHANNEL: (access.names_channel, channels.is_new, channels.fields_fit),
     Kind.EDIT_CHANNEL: (
@@ -90,6 +96,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         access.can_reach,
         access.not_guest,
         channels.may_edit,
+        huddles.room_stays_within_its_parent,
         channels.fields_fit,
     ),
     Kind.DELETE_CHANNEL: (*_IN_CHANNEL, channels.owns),
@@ -100,8 +107,9 @@ RULES: dict[int, tuple[Rule, ...]] = {
         channels.may_assign_role,
         channels.agent_grants_no_more_than_it_has,
         channels.subject_consents,
+        huddles.room_stays_within_its_parent,
     ),
-    Kind.REMOVE_MEMBER: (*_IN_CHANNEL, channels.not_a_dm, channels.may_remove),
+    Kind.REMOVE_MEMBER: (*_IN_CHANNEL, channels.not_a_dm, channels.may_remove, content.reasons_fit),
     Kind.LEAVE: (*_IN_CHANNEL, channels.not_a_dm, channels.may_remove),
     Kind.OPEN_DM: (channels.may_open_dm,),
     Kind.EXTEND_DM: (channels.is_in_dm, channels.may_extend_dm),

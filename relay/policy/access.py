@@ -22,7 +22,9 @@ def can_reach(context: EventContext) -> Refusal | None:
     if context.permissions:
         return None if context.permissions.can_read else invalid(NOT_FOUND)
     if context.channel_id and not can_enter(context.event.pubkey, context.channel):
-        return restricted(NOT_A_MEMBER)
+        # An owner reaches what is their agent's for as long as the agent does.
+        through_agent = context.own_agent and can_enter(context.own_agent, context.channel)
+        return None if through_agent else restricted(NOT_A_MEMBER)
     return None
 
 
@@ -34,5 +36,6 @@ def not_archived(context: EventContext) -> Refusal | None:
 def not_guest(context: EventContext) -> Refusal | None:
     """Someone who has not joined has no more rights than joining would give."""
     if context.channel and (context.role or context.channel.info.join_role) is Role.GUEST:
-        return restricted("only members can post in this channel")
+        through_agent = context.role_of(context.own_agent or "") not in (None, Role.GUEST)
+        return None if through_agent else restricted("only members can post in this channel")
     return None

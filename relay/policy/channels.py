@@ -37,12 +37,12 @@ def may_edit(context: EventContext) -> Refusal | None:
     if changes.archived is not False and (refusal := not_archived(context)):
         return refusal
     if context.role is None or (changes.needs_admin and context.role not in ADMIN_ROLES):
-        return invalid(NOT_AUTHORIZED)
+        return owns(context)
     return None
 
 
 def owns(context: EventContext) -> Refusal | None:
-    return None if context.role is Role.OWNER else invalid(NOT_AUTHORIZED)
+    return None if context.role is Role.OWNER or context.own_agent else invalid(NOT_AUTHORIZED)
 
 
 def may_join(context: EventContext) -> Refusal | None:
@@ -62,7 +62,7 @@ def may_assign_role(context: EventContext) -> Refusal | None:
     welcomes_guest = context.role is not None and (held, asked) == (Role.GUEST, Role.MEMBER)
     if welcomes_guest or (held is None and asked is not Role.ADMIN):
         return None
-    return invalid(NOT_AUTHORIZED)
+    return invalid(f"{NOT_AUTHORIZED}: only the channel's owner or an admin can give that role")
 
 
 def agent_grants_no_more_than_it_has(context: EventContext) -> Refusal | None:
@@ -91,7 +91,7 @@ def subject_consents(context: EventContext) -> Refusal | None:
 
 def may_remove(context: EventContext) -> Refusal | None:
     actor, held = context.event.pubkey, context.role_of(context.subject)
-    if context.role is None:
+    if context.role is None and not context.is_by_moderator:
         return restricted(NOT_A_MEMBER)
     if held is None:
         return invalid("target is not a channel member")
@@ -99,7 +99,7 @@ def may_remove(context: EventContext) -> Refusal | None:
         return owns(context) or _leaves_an_owner(context)
     if actor in (context.subject, context.subject_owner) or context.role in ADMIN_ROLES:
         return None
-    return invalid(NOT_AUTHORIZED)
+    return None if context.is_by_moderator else invalid(NOT_AUTHORIZED)
 
 
 def not_a_dm(context: EventContext) -> Refusal | None:

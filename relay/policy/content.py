@@ -5,8 +5,10 @@ from buzz_core.protocol.chat import diffs, media, messages, reactions
 from buzz_core.protocol.chat.messages import MAX_THREAD_DEPTH, Thread
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS, Kind
 from buzz_core.protocol.people.members import ADMIN_ROLES
+from relay.policy import moderation
 from relay.policy.access import NOT_AUTHORIZED, Rule
 from relay.refusal import Refusal, conflict, duplicate, invalid
+from relay.state import Blob
 from relay.write.event_context import EventContext
 
 
@@ -26,6 +28,8 @@ def thread_is_valid(context: EventContext) -> Refusal | None:
 
 def attachments_exist(context: EventContext) -> Refusal | None:
     for claim in media.attachments_of(context.event):
+        if claim.poster and not _is_picture(context.files.get(claim.poster)):
+            return invalid("imeta image must reference a stored picture, not a video")
         blob = context.files.get(claim.sha256)
         if blob is None:
             return invalid(f"imeta references nonexistent blob: {claim.sha256}")
@@ -56,9 +60,9 @@ def has_one_target(noun: str) -> Rule:
     return rule
 
 
-def wrote_target(context: EventContext) -> Refusal | None:
+def wrote_or_owns_target(context: EventContext) -> Refusal | None:
     wrote = context.target and context.target.event.pubkey == context.event.pubkey
-    return None if wrote else invalid("must be event author")
+    return None if wrote or context.own_agent else invalid("must be event author")
 
 
 def edits_an_original(context: EventContext) -> Refusal | None:
@@ -66,22 +70,18 @@ def edits_an_original(context: EventContext) -> Refusal | None:
     return invalid("an edit must name the original message") if is_edit else None
 
 
-def keeps_newer_versions(context: EventContext) -> Refusal | None:
-    """By NIP-09, deleting an address covers only the versions up to the deletion's own date."""
-    by_address = messages.addresses_deleted_by(context.event)
-    if by_address and context.target and context.target.event.created_at > context.event.created_at:
-        return invalid("the deletion is older than its target")
-    return None
+def reasons_fit(context: EventContext) -> None:
+    moderation.check_reasons(context.event)
 
 
 def may_moderate(context: EventContext) -> Refusal | None:
     if context.target and context.target.event.kind in CHANNEL_STATE_KINDS:
         return invalid(NOT_AUTHORIZED)
-    if context.role in ADMIN_ROLES:
+    if context.role in ADMIN_ROLES or context.is_by_moderator:
         return None
     if messages.gives_public_reason(context.event):
         return invalid(NOT_AUTHORIZED)
-    return wrote_target(context)
+    return wrote_or_owns_target(context)
 
 
 def reaction_is_new(context: EventContext) -> Refusal | None:
@@ -101,3 +101,7 @@ def vote_is_valid(context: EventContext) -> Refusal | None:
 def canvas_is_current(context: EventContext) -> Refusal | None:
     stale = tags.is_stale_revision(context.event, context.previous)
     return conflict("canvas changed since it was loaded") if stale else None
+
+
+def _is_picture(blob: Blob | None) -> bool:
+    return blob is not None and blob.type in media.PICTURES

@@ -8,7 +8,7 @@ from buzz_core.protocol.agents.owner_events import AgentOwnerPair
 from buzz_core.protocol.chat import media
 from buzz_core.protocol.kinds import (
     ARCHIVE_COMMAND_KINDS,
-    BAN_COMMAND_KINDS,
+    MODERATION_COMMAND_KINDS,
     RELAY_ONLY_KINDS,
     ROSTER_COMMAND_KINDS,
     Kind,
@@ -21,7 +21,8 @@ from relay.state import GLOBAL, Directory
 from relay.write.event_context import EventContext
 
 _LOGIN_KINDS = (nip42.KIND, nip98.KIND, Kind.MEDIA_LOGIN)
-_UNSTORED = ROSTER_COMMAND_KINDS | BAN_COMMAND_KINDS
+_ADMIN_COMMANDS = ROSTER_COMMAND_KINDS | MODERATION_COMMAND_KINDS | {Kind.WORKSPACE_ICON}
+_UNSTORED = _ADMIN_COMMANDS | {Kind.REPORT}
 
 
 def is_unstored_ephemeral(event: Event) -> bool:
@@ -61,7 +62,7 @@ def check_ephemeral(event: Event, directory: Directory) -> bool:
 
 
 def _allowed_drift(event: Event) -> float:
-    if event.kind in _UNSTORED:
+    if event.kind in _ADMIN_COMMANDS:
         return roster.MAX_DRIFT_SECONDS
     if event.kind in ARCHIVE_COMMAND_KINDS:
         return archived_identities.MAX_DRIFT_SECONDS

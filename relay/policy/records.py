@@ -1,11 +1,16 @@
 """Rules for records outside any channel. A parser's error becomes an `invalid:` refusal."""
 
+import time
+
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import owner_events
 from buzz_core.protocol.agents.owner_events import AgentOwnerPair
+from buzz_core.protocol.chat import reminders
+from buzz_core.protocol.git import projects
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import archived_identities, members
 from buzz_core.protocol.people.members import ADMIN_ROLES
-from relay.refusal import Refusal, conflict, restricted
+from relay.refusal import Refusal, conflict, invalid, restricted
 from relay.write.event_context import EventContext
 
 
@@ -24,8 +29,28 @@ def persona_is_valid(context: EventContext) -> None:
     owner_events.check_persona(context.event)
 
 
-def sharing_is_valid(context: EventContext) -> None:
-    owner_events.check_sharing(context.event)
+def team_catalog_is_valid(context: EventContext) -> None:
+    owner_events.check_team_catalog(context.event)
+
+
+def project_is_valid(context: EventContext) -> Refusal | None:
+    problem = projects.problem_with(context.event)
+    return invalid(problem) if problem else None
+
+
+def reminder_is_valid(context: EventContext) -> Refusal | None:
+    problem = reminders.problem_with(context.event, time.time())
+    return invalid(problem) if problem else None
+
+
+def says_if_it_deletes_a_reminder(context: EventContext) -> Refusal | None:
+    """Buzz's relay goes by that tag to keep the deletion private."""
+    is_reminder = bool(context.target and context.target.event.kind == Kind.PRIVATE_REMINDER)
+    if is_reminder == reminders.is_named_by(context.event):
+        return None
+    if is_reminder:
+        return invalid("deleting a reminder requires a k tag of 30300")
+    return invalid("k tag does not match the target's kind")
 
 
 def may_archive(context: EventContext) -> Refusal | None:

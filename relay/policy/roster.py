@@ -4,7 +4,7 @@ from buzz_core.nostr import Event
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import roster
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
-from relay.refusal import invalid, restricted
+from relay.refusal import invalid
 
 
 def role_after(command: Event, actor: Role | None, held: Role | None) -> Role | None:
@@ -28,19 +28,6 @@ def role_after(command: Event, actor: Role | None, held: Role | None) -> Role | 
     if held is None or held is Role.OWNER:
         raise invalid("cannot change the relay owner's role" if held else "member not found")
     return asked
-
-
-def check_ban(command: Event, actor: Role | None, held: Role | None, *, is_own_agent: bool) -> None:
-    """An agent's owner may ban it. Only an admin lifts a ban, which may be another admin's."""
-    bans_own_agent = is_own_agent and command.kind == Kind.BAN
-    if actor not in ADMIN_ROLES and not bans_own_agent:
-        raise restricted("moderator access required")
-    if command.tags_named("expiration"):
-        raise invalid("a ban here has no expiration; lift it with kind 9041")
-    if held is Role.OWNER:
-        raise invalid("cannot ban the relay owner")
-    if held is Role.ADMIN and actor is not Role.OWNER and not bans_own_agent:
-        raise invalid("actor not authorized: only the owner can ban or unban an admin")
 
 
 def _check_removal(command: Event, actor: Role | None, held: Role | None) -> None:

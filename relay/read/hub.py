@@ -9,7 +9,7 @@ import msgspec
 
 from buzz_core.nostr import Filter
 from buzz_core.protocol import tags
-from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS
+from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, Kind
 from relay.read import visibility
 from relay.state import GLOBAL, ChannelState, Directory, Principal, StoredEvent, is_repo
 
@@ -28,6 +28,7 @@ class LiveSubscription:
         self.listener = listener
         self.id = id_
         self.channels = channels_named_by(filters) or {GLOBAL}
+        self.wants_summaries = any(Kind.THREAD_SUMMARY in (f.kinds or ()) for f in filters)
         self._frame_start = b'["EVENT",' + msgspec.json.encode(id_) + b","
         self._tests = [(tags.channels_wanted(f), tags.without_channels(f)) for f in filters]
 
@@ -62,6 +63,9 @@ class SubscriptionHub:
             self._by_channel[channel].discard(subscription)
             if not self._by_channel[channel]:
                 del self._by_channel[channel]
+
+    def wants_summaries(self, channel: str) -> bool:
+        return any(each.wants_summaries for each in self._by_channel.get(channel, ()))
 
     def deliver(self, stored_event: StoredEvent) -> None:
         audience: Collection[LiveSubscription] = self._by_channel.get(stored_event.channel, ())

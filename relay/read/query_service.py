@@ -32,9 +32,14 @@ class QueryService:
     why_not_admitted: Callable[[Principal, Snapshot], Refusal | None]
     _threads: Executor = field(default_factory=lambda: ThreadPoolExecutor(_THREADS, "reader"))
 
-    async def query(self, reader: Principal, filters: Sequence[Filter]) -> list[bytes]:
-        """Return, as JSON, the stored events that match and that the reader may see."""
-        read = self._scoped(reader, filters, partial(views.answer, self.keys))
+    async def query(
+        self, reader: Principal, filters: Sequence[Filter], host: str = ""
+    ) -> list[bytes]:
+        """Return, as JSON, the stored events that match and that the reader may see.
+
+        `host` is the name by which they called the relay. A thread window is bound to it.
+        """
+        read = self._scoped(reader, filters, partial(views.answer, views.Signer(self.keys, host)))
         if views.is_small(filters) and not self.store.feed:
             # On SQLite, a page is quicker than the hop to a thread. A slow one is retried there.
             with suppress(StoreFailure), self.store.snapshot(_INLINE_SECONDS) as snapshot:

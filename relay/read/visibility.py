@@ -8,12 +8,13 @@ from buzz_core.protocol.agents import owner_events
 from buzz_core.protocol.kinds import (
     ADDRESSED_KINDS,
     AMENDING_KINDS,
+    AUTHOR_ONLY_KINDS,
     CHANNEL_KINDS,
     DM_COMMAND_KINDS,
     GIT_KINDS,
     Kind,
 )
-from buzz_core.protocol.people.members import ADMIN_ROLES
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.workflows import privacy
 from relay.git.permissions import RepoPermissions
@@ -41,8 +42,8 @@ def readers_of(event: Event) -> tuple[str, ...] | None:
         return tuple(tags.people_of(event))
     if event.kind == Kind.MEMORY:
         return (event.pubkey, *tags.people_of(event))
-    if event.kind == Kind.RUN_WORKFLOW:  # Its inputs may be private.
-        return (event.pubkey,)
+    if event.kind in AUTHOR_ONLY_KINDS or event.kind == Kind.RUN_WORKFLOW:
+        return (event.pubkey,)  # A run's inputs may be private.
     if event.kind == Kind.WORKFLOW:
         return _readers_of_workflow(Workflow.parse(event))
     is_definition = event.kind in (Kind.PERSONA, Kind.TEAM_CATALOG)
@@ -74,6 +75,19 @@ def can_enter(reader: str, channel: ChannelState | None) -> bool:
     if channel is None or channel.deleted:
         return False
     return reader in channel.members or not channel.info.is_private
+
+
+def belongs_in_room(key: str, parent: str, lookup: AccessLookup, *, is_added: bool) -> bool:
+    """Whether a key may be a member of a huddle's room: whoever can post in its parent.
+
+    An agent that was added may stay for as long as its owner can, since a DM cannot take it in.
+    """
+    channel, owner = lookup.channel(parent), lookup.owner_of(key) if is_added else None
+    return channel is not None and any(
+        can_enter(each, channel)
+        and channel.members.get(each, channel.info.join_role) is not Role.GUEST
+        for each in filter(None, (key, owner))
+    )
 
 
 def can_read(reader: Principal, place: str, lookup: AccessLookup) -> bool:
@@ -127,6 +141,8 @@ def check_private_filters(reader: str, filters: Sequence[Filter]) -> None:
         kinds = wanted.kinds
         if wanted.ids and Kind.HIDDEN_DMS not in (kinds or ()):
             continue
+        if kinds and AUTHOR_ONLY_KINDS.issuperset(kinds) and set(wanted.authors or ()) != {reader}:
+            raise restricted("author-only kinds require authors=[self]")
         if set(tags.people_wanted(wanted) or ()) == {reader}:
             continue
         if kinds is None or not ADDRESSED_KINDS.isdisjoint(kinds):

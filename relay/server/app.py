@@ -20,18 +20,21 @@ from relay.background.workflow_engine import WorkflowEngine
 from relay.community import Community, CommunityObserver
 from relay.folder import DataFolder
 from relay.git import maintenance
-from relay.server import guards
+from relay.server import cors, guards, pairing
 from relay.server.auth import Authenticator
 from relay.server.git.access import GitHost
 from relay.server.git.kept_refs import KeptRefRoutes
+from relay.server.git.merges import MergeRoutes
 from relay.server.git.smart_http import GitRoutes
 from relay.server.http import HttpError, errors_as_json
+from relay.server.huddles import routes as huddles
 from relay.server.origins import Origins
 from relay.server.routes.erase import EraseRoutes
 from relay.server.routes.events import EventRoutes
-from relay.server.routes.info import InfoRoutes
+from relay.server.routes.info import PROBE_PATHS, InfoRoutes
 from relay.server.routes.invites import InviteRoutes
 from relay.server.routes.media import MediaRoutes
+from relay.server.routes.moderation import ModerationRoutes
 from relay.server.routes.workflows import WorkflowRoutes
 from relay.server.send_queue import SendBacklog
 from relay.server.tls import Tls, TlsDetector
@@ -41,7 +44,7 @@ from relay.workflows.webhook_client import WebhookClient
 _KEEP_ALIVE_SECONDS = 75
 _DRAIN_SECONDS = 5
 # Anyone can hold these open without a login, and must not use up what members need.
-_UNCOUNTED_PATHS = ("/", "/health", roster.CLAIM_PATH)
+_UNCOUNTED_PATHS = ("/", *PROBE_PATHS, roster.CLAIM_PATH, pairing.PATH)
 
 
 class RelayServer(CommunityObserver):
@@ -70,6 +73,8 @@ class RelayServer(CommunityObserver):
         self.origins = Origins(hosts, public, tls)
         self._auth = Authenticator(community, self.origins, rate_limit=rate_limit)
         self._info_routes = InfoRoutes(community, self._auth.origins, name)
+        self._pairing = pairing.PairingRoutes()
+        self._huddles = huddles.HuddleRoutes(self._auth)
         self._sessions: set[WebSocketSession] = set()
         self._first_request_timers: dict[web.RequestHandler, asyncio.TimerHandle] = {}
         self._backlog = SendBacklog()
@@ -93,6 +98,7 @@ class RelayServer(CommunityObserver):
             stack.push_async_callback(runner.cleanup)
             stack.push_async_callback(self._drain)
             await stack.enter_async_context(maintenance.sweeping(self._folder.repo_store))
+            await stack.enter_async_context(self._huddles.rooms.running())
             if self._runs_workflows:
                 await stack.enter_async_context(self._engine.running())
             stack.callback(self._end_handshakes)
@@ -111,7 +117,8 @@ class RelayServer(CommunityObserver):
     @property
     def _is_busy(self) -> bool:
         hosts_code = any(not each.deleted for each in self._community.directory.repos.values())
-        return bool(self._sessions or self._requests or self._engine.has_work or hosts_code)
+        sockets = self._sessions or self._huddles.connections
+        return bool(sockets or self._requests or self._engine.has_work or hosts_code)
 
     async def _listen(self, runner: web.AppRunner, host: str, port: int) -> asyncio.Server:
         loop, handlers = asyncio.get_running_loop(), runner.server
@@ -147,13 +154,14 @@ class RelayServer(CommunityObserver):
         async def count_requests(request: web.Request, handler: Handler) -> web.StreamResponse:
             if timer := self._first_request_timers.pop(request.protocol, None):
                 timer.cancel()
-            is_counted = request.path not in _UNCOUNTED_PATHS
+            is_huddle = request.match_info.route.name == huddles.NAME
+            is_counted = request.path not in _UNCOUNTED_PATHS and not is_huddle
             if is_counted and self._requests >= limits.HTTP_REQUESTS:
                 raise HttpError(503, refusal.rate_limited("too many concurrent requests"))
             if is_counted:
                 self._requests += 1
             try:
-                if request.path != "/health":
+                if request.path not in PROBE_PATHS:
                     await self._community.writer.catch_up()
                 return await handler(request)
             finally:
@@ -166,7 +174,8 @@ class RelayServer(CommunityObserver):
             application.middlewares.append(guards.tls_only)
         if self._own_account_only:
             application.middlewares.append(guards.own_account_only())
-        application.middlewares.extend([errors_as_json, count_requests])
+        application.middlewares.extend([errors_as_json, count_requests, cors.preflights])
+        application.on_response_prepare.append(cors.allow_any_origin)
         application.router.add_get("/", self._root)
         auth, git_host = self._auth, GitHost(self._community, self._folder.repo_store)
         for part in (
@@ -176,8 +185,12 @@ class RelayServer(CommunityObserver):
             MediaRoutes(auth, self._folder.blob_store),
             GitRoutes(auth, git_host),
             KeptRefRoutes(auth, git_host),
+            MergeRoutes(auth, git_host),
             WorkflowRoutes(auth),
             EraseRoutes(auth),
+            ModerationRoutes(auth),
+            self._pairing,
+            self._huddles,
         ):
             application.add_routes(part.routes())
         return application
@@ -212,6 +225,8 @@ class RelayServer(CommunityObserver):
     async def _drain(self) -> None:
         for session in self._sessions:
             session.stop_listening(refusal.error("the relay is restarting"))
+        self._pairing.stop()
+        self._huddles.stop()
         await self._community.writer.flush()
         await asyncio.gather(*(each.close(WSCloseCode.SERVICE_RESTART) for each in self._sessions))
 

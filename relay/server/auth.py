@@ -6,10 +6,11 @@ from collections import OrderedDict
 from aiohttp import web
 
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, nip98
+from buzz_core.nostr import Event, nip42, nip98
 from buzz_core.nostr.nipoa import Attestation
 from relay import limits, refusal
 from relay.community import Community
+from relay.policy.moderation import timeout_of
 from relay.refusal import Refusal
 from relay.server.http import HttpError, body_of
 from relay.server.origins import Origins
@@ -32,6 +33,21 @@ class Authenticator:
         """Ephemeral events have their own quota, so that telemetry never crowds out a message."""
         if self._rate_limit:
             self._rate_limiter.spend(f"ephemeral:{key}" if is_ephemeral else key)
+
+    def check_not_timed_out(self, key: str) -> None:
+        if refused := timeout_of(key, self.community.directory):
+            raise HttpError(403, refused)
+
+    def check_answer(self, event: Event, challenge: str, request: web.Request) -> None:
+        """Check a socket's NIP-42 login."""
+        try:
+            signed_for = nip42.verify(event, challenge, time.time())
+        except InvalidInput:
+            raise refusal.auth_required("verification failed") from None
+        try:
+            self.origins.check(signed_for, request)
+        except InvalidInput as problem:
+            raise refusal.auth_required(f"verification failed: {problem}") from None
 
     def socket_opened(self, key: str, attestation: Attestation | None) -> None:
         self.community.presence.connected(key)

@@ -1,12 +1,14 @@
 """Turn what a client sends into typed requests, or say what is wrong with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
+from buzz_core.protocol.chat import search
 from relay import limits
 
 T = TypeVar("T")
@@ -34,6 +36,14 @@ class Unsubscribe(msgspec.Struct):
     id: str
 
 
+class MalformedRequest(InvalidInput):
+    """A `REQ` or `COUNT` that is wrong, but has an id to answer to."""
+
+    def __init__(self, id_: str, problem: InvalidInput) -> None:
+        super().__init__(str(problem))
+        self.id = id_
+
+
 Frame = Publish | Authenticate | Subscribe | Count | Unsubscribe
 
 
@@ -47,16 +57,24 @@ def parse(data: str | bytes) -> Frame:
         case "AUTH":
             return Authenticate(Event.from_json(parts[1]))
         case "REQ":
-            return Subscribe(_subscription_id(parts[1]), _filters(parts[2:]))
+            return Subscribe(*_request(parts[1], parts[2:]))
         case "COUNT":
-            return Count(_subscription_id(parts[1]), _filters(parts[2:]))
+            return Count(*_request(parts[1], parts[2:]))
         case "CLOSE":
             return Unsubscribe(_subscription_id(parts[1]))
     raise InvalidInput("unknown verb")
 
 
 def parse_filters(body: bytes) -> list[Filter]:
-    return _filters(decode_json(body, list[msgspec.Raw]))
+    return _filters(decode_json(body, list[msgspec.Raw]), limits.HTTP_FILTERS)
+
+
+def _request(id_: msgspec.Raw, filters: Sequence[msgspec.Raw]) -> tuple[str, list[Filter]]:
+    given = decode_json(id_, str)
+    try:
+        return _subscription_id(id_), _filters(filters, limits.FILTERS)
+    except InvalidInput as problem:
+        raise MalformedRequest(given, problem) from None
 
 
 def _subscription_id(part: msgspec.Raw) -> str:
@@ -66,13 +84,13 @@ def _subscription_id(part: msgspec.Raw) -> str:
     return id_
 
 
-def _filters(parts: Sequence[msgspec.Raw]) -> list[Filter]:
-    if not 0 < len(parts) <= limits.FILTERS:
-        raise InvalidInput(f"expected 1 to {limits.FILTERS} filters")
+def _filters(parts: Sequence[msgspec.Raw], most: int) -> list[Filter]:
+    if not 0 < len(parts) <= most:
+        raise InvalidInput(f"expected 1 to {most} filters")
     filters = [Filter.from_wire(decode_json(part, dict[str, Any])) for part in parts]
     for wanted in filters:
         _check_size(wanted)
-    return filters
+    return [replace(x, search=search.without_options(x.search)) if x.search else x for x in filters]
 
 
 def _check_size(wanted: Filter) -> None:

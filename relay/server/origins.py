@@ -65,7 +65,7 @@ class Origins:
         return self._with_pin([*self._public, *names][0], port)
 
     def check_attachments(self, event: Event, request: web.Request) -> None:
-        for origin in filter(None, (each.origin for each in media.attachments_of(event))):
+        for origin in (x for each in media.attachments_of(event) for x in each.origins):
             # A draft or an edit may hold a link from before the relay had TLS.
             spellings = {replace(origin.canonical, secure=each) for each in (True, False)}
             if not spellings & self._ours(request):

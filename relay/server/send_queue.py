@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from aiohttp import web
+from aiohttp import WSMsgType, web
 
 from relay import limits
 
@@ -72,7 +72,7 @@ class SendQueue:
                 size = 0
                 while self._frames and size < _WRITE_BYTES:
                     frame = self._frames.popleft()
-                    parts += (_text_header(len(frame)), frame)
+                    parts += (frame_header(WSMsgType.TEXT, len(frame)), frame)
                     size += len(frame)
                 self._bytes -= size
                 self._backlog.bytes -= size
@@ -80,8 +80,11 @@ class SendQueue:
                 await self._request.writer.drain()
 
 
-def _text_header(length: int) -> bytes:
-    """RFC 6455's header for a whole, unmasked text frame."""
+def frame_header(type_: WSMsgType, length: int) -> bytes:
+    """RFC 6455's header for a whole, unmasked frame."""
+    first = 0x80 | type_
     if length < 126:
-        return bytes((0x81, length))
-    return b"\x81\x7e" + length.to_bytes(2) if length < 2**16 else b"\x81\x7f" + length.to_bytes(8)
+        return bytes((first, length))
+    if length < 2**16:
+        return bytes((first, 126)) + length.to_bytes(2)
+    return bytes((first, 127)) + length.to_bytes(8)

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,9 @@ import msgspec
 from aiohttp import WSMsgType, web
 
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, Filter, nip42
+from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.nipoa import Attestation
+from buzz_core.protocol.chat import huddles
 from relay import limits, refusal
 from relay.policy.envelope import is_unstored_ephemeral
 from relay.read import visibility
@@ -112,6 +112,10 @@ class WebSocketSession:
     async def _handle(self, data: str | bytes) -> None:
         try:
             frame = frames.parse(data)
+        except frames.MalformedRequest as problem:
+            self._unsubscribe(problem.id)
+            self._send("CLOSED", problem.id, str(refusal.invalid(problem)))
+            return
         except InvalidInput as problem:
             self._send("NOTICE", f"invalid message: {problem}")
             return
@@ -151,16 +155,9 @@ class WebSocketSession:
         if self.principal:
             raise refusal.auth_required("already authenticated")
         challenge, self._challenge = self._challenge, None
-        try:
-            if challenge is None:
-                raise InvalidInput("a socket gets one attempt")
-            signed_for = nip42.verify(event, challenge, time.time())
-        except InvalidInput:
-            raise refusal.auth_required("verification failed") from None
-        try:
-            self._auth.origins.check(signed_for, self._request)
-        except InvalidInput as problem:
-            raise refusal.auth_required(f"verification failed: {problem}") from None
+        if challenge is None:  # A socket gets one attempt.
+            raise refusal.auth_required("verification failed")
+        self._auth.check_answer(event, challenge, self._request)
         attestation = Attestation.carried_by(event)
         self.principal = self._community.admit(event, attestation)
         self._auth.socket_opened(self.key, attestation)
@@ -199,7 +196,11 @@ class WebSocketSession:
             self._subscriptions[id_] = (subscription, size)
             self._subscribed_bytes += size
             self._community.hub.add(subscription)
-        for event_json in await self._community.queries.query(self.reader, filters):
+        if huddles.asks_for_liveness(filters):
+            found = self._community.live_huddles(self.reader, filters)
+        else:
+            found = await self._community.queries.query(self.reader, filters)
+        for event_json in found:
             self.push(subscription.frame(event_json))
             if self._outbound.is_filling:
                 await self._outbound.flush()

@@ -11,9 +11,12 @@ from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import search
 from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.moderation import LogEntry, Report, Restriction
 from relay import limits
 from relay.audit import AuditLink
+from relay.huddle_state import Huddle
 from relay.state import (
+    GLOBAL,
     Blob,
     ChannelState,
     Directory,
@@ -47,9 +50,16 @@ _SHAPES: dict[str, Any] = {
     "claim": str,
     "cleanup": str,
     "dm": str,
+    "huddle": Huddle,
+    "icon": str,
     "invite": Invite,
+    "moderation_log": LogEntry,
+    "open_reports": list[str],
     "owner": str,
     "repo": RepoState,
+    "report": Report,
+    "restriction": Restriction,
+    "rooms": list[str],
     "roster": dict[str, Role],
     "run": RunState,
     "upgrade": int,
@@ -101,9 +111,9 @@ class Snapshot:
         self._sql = sql
         self._channels: dict[str, ChannelState | None] = {}
 
-    def query(self, query: ScopedQuery, limit: int) -> list[bytes]:
+    def query(self, query: ScopedQuery, limit: int, offset: int = 0) -> list[bytes]:
         """Newest first, then by id."""
-        return self._sql.page(self._sql.source(query), self._clauses(query), limit)
+        return self._sql.page(self._sql.source(query), self._clauses(query), limit, offset)
 
     def search(self, query: ScopedQuery, offset: int, limit: int) -> list[bytes]:
         """Best first, among the newest `limits.SEARCH_CANDIDATES` matches."""
@@ -141,6 +151,17 @@ class Snapshot:
         position = ("(created_at, id) > (?, ?)", after[0], bytes.fromhex(after[1]))
         source = Source(self._sql.events_by_root, [in_thread, position], "created_at, id")
         return self._sql.page(source, self._clauses(ScopedQuery(Filter(), scope)), limit)
+
+    def newest_replies(self, root: str, depth: int, query: ScopedQuery, limit: int) -> list[bytes]:
+        """Newest first, then by id."""
+        in_thread = ("root = ? AND depth <= ?", root, depth)
+        source = Source(self._sql.events_by_root, [in_thread], "created_at DESC, id")
+        return self._sql.page(source, self._clauses(query), limit)
+
+    def root_of(self, reply_id: str) -> str | None:
+        """The root of a reply's thread, whether the reply is hidden or not."""
+        row = self._first("SELECT root FROM events WHERE id = ?", bytes.fromhex(reply_id))
+        return row[0] if row else None
 
     def outline(self, roots: Collection[str]) -> list[ReplyRow]:
         """Every reply in these threads, hidden ones too."""
@@ -181,6 +202,12 @@ class Snapshot:
         rows = self._sql.run(statement, (place, limit), replan=True)
         return [Event.from_json(event) for (event,) in rows]
 
+    def outside_channels(self, kind: int) -> list[Event]:
+        """Every record of a kind, whoever may read it."""
+        statement = "SELECT json FROM events WHERE channel = ? AND kind = ? AND NOT hidden"
+        rows = self._sql.run(statement, (GLOBAL, int(kind)), replan=True)
+        return [Event.from_json(event) for (event,) in rows]
+
     def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
         """The hidden events of these kinds, or the visible ones. It may read every event."""
         clauses = [("hidden = ?", hidden), self._sql.among("kind", [*map(int, kinds)])]
@@ -215,7 +242,17 @@ class Snapshot:
     def directory(self) -> Directory:
         channels = {state.info.id: state for state in self._all("channel", ChannelState)}
         repos = {repo_place(state.info.id): state for state in self.repos()}
-        return Directory(channels, self.owners(), self.roster(), self.version(), repos, self.bans())
+        return Directory(
+            channels,
+            self.owners(),
+            self.roster(),
+            self.version(),
+            repos,
+            self.bans(),
+            {each.pubkey: each for each in self.restrictions()},
+            self.icon(),
+            {each.room: each for each in self.huddles() if not each.ended},
+        )
 
     def channel(self, channel_id: str) -> ChannelState | None:
         if channel_id not in self._channels:
@@ -247,6 +284,43 @@ class Snapshot:
         """A ban on an owner covers their agents."""
         bans = self.bans()
         return bool(bans) and (key in bans or self.owner_of(key) in bans)
+
+    def restriction(self, key: str) -> Restriction | None:
+        return self._one("restriction", key, Restriction)
+
+    def restrictions(self) -> list[Restriction]:
+        """Those that have ended too."""
+        return self._all("restriction", Restriction)
+
+    def report(self, event_id: str) -> Report | None:
+        return self._one("report", event_id, Report)
+
+    def reports(self) -> list[Report]:
+        return self._all("report", Report)
+
+    def reports_counted_for(self, key: str) -> list[str]:
+        """Those of a person and their agents that were open when the last was made."""
+        return self._one("open_reports", key, list[str]) or []
+
+    def log_entry(self, id_: str) -> LogEntry | None:
+        return self._one("moderation_log", id_, LogEntry)
+
+    def moderation_log(self) -> list[LogEntry]:
+        return self._all("moderation_log", LogEntry)
+
+    def huddle(self, room: str) -> Huddle | None:
+        return self._one("huddle", room, Huddle)
+
+    def huddles(self) -> list[Huddle]:
+        """Those that have ended too."""
+        return self._all("huddle", Huddle)
+
+    def rooms_of(self, parent: str) -> list[str]:
+        """The rooms of all the huddles that a channel has had."""
+        return self._one("rooms", parent, list[str]) or []
+
+    def icon(self) -> str:
+        return self._one("icon", "", str) or ""
 
     def invite_used_by(self, key: str) -> Invite | None:
         digest = self._one("claim", key, str)

@@ -76,7 +76,9 @@ class SqlReader(Protocol):
     def tag_source(self, name: str, value: str, kind: int | None) -> Source:
         """The events with this tag, oldest first."""
 
-    def page(self, source: Source, clauses: Sequence[Clause], limit: int) -> list[bytes]: ...
+    def page(
+        self, source: Source, clauses: Sequence[Clause], limit: int, offset: int = 0
+    ) -> list[bytes]: ...
 
     def load(self, sequence: list[int]) -> list[bytes]:
         """Return the JSON of the events with these numbers, in the same order."""

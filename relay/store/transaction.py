@@ -4,8 +4,10 @@ import time
 
 import msgspec
 
+from buzz_core.protocol.people.moderation import LogEntry, Report, Restriction
 from relay import audit
 from relay.audit import AuditLink
+from relay.huddle_state import Huddle
 from relay.state import Blob, ChannelState, Invite, RepoState, Roster, repo_place
 from relay.store.snapshot import Record, Snapshot
 from relay.store.sql import MAX_BUFFERED, SqlReader, SqlWriter
@@ -64,6 +66,31 @@ class Transaction(Snapshot):
 
     def put_bans(self, keys: frozenset[str]) -> None:
         self._put_in_directory("bans", "", sorted(keys))
+
+    def put_restriction(self, restriction: Restriction) -> None:
+        self._put("restriction", restriction.pubkey, restriction)
+
+    def put_report(self, report: Report) -> None:
+        self._put("report", report.report_event_id, report)
+
+    def put_reports_counted_for(self, key: str, event_ids: list[str]) -> None:
+        self._put("open_reports", key, event_ids)
+
+    def put_log_entry(self, entry: LogEntry) -> None:
+        self._put("moderation_log", entry.id, entry)
+
+    def put_huddle(self, huddle: Huddle) -> None:
+        if self.huddle(huddle.room) is None:
+            self._put("rooms", huddle.parent, [*self.rooms_of(huddle.parent), huddle.room])
+        self._put("huddle", huddle.room, huddle)
+
+    def drop_huddles_of(self, channel: str) -> None:
+        """Forget that a channel was a room, or had any."""
+        self._drop("huddle", channel)
+        self._drop("rooms", channel)
+
+    def put_icon(self, url: str) -> None:
+        self._put("icon", "", url)
 
     def put_claim(self, key: str, digest: str) -> None:
         """Note which invite admitted a key."""

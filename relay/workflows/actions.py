@@ -8,7 +8,6 @@ from buzz_core.nostr import Template
 from buzz_core.protocol.chat import dms, messages, reactions
 from buzz_core.protocol.chat.channels import ChannelChanges
 from buzz_core.protocol.chat.messages import Thread
-from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.members import Role
@@ -18,8 +17,8 @@ from buzz_core.workflows import templates
 from buzz_core.workflows.definition import AUTHOR
 from relay import effects, policy
 from relay.effects import channels
+from relay.effects.dms import with_relay
 from relay.refusal import invalid
-from relay.state import ChannelState
 from relay.workflow_state import RunState
 from relay.workflows import evidence
 from relay.write import event_context
@@ -64,16 +63,9 @@ def _send_message(run_state: RunState, write: WriteContext) -> Output:
 def _send_dm(run_state: RunState, write: WriteContext) -> Output:
     """The DM comes from the relay, so that nothing is put into the author's own conversations."""
     recipient = member_named(run_state, "to", write)
-    pair, text = {write.relay_key, recipient}, filled(run_state, "text")
-    info = dms.channel_for(write.sign(dms.open_with([recipient])), pair)
-    existing = write.store.dm_between(pair)
-    post = messages.post(existing or info.id, text, mentions=[recipient])
-    if not existing:
-        state = ChannelState(info, dict.fromkeys(info.participants, Role.MEMBER))
-        report = SystemReport(
-            SystemEventType.DM_CREATED, write.relay_key, participants=info.participants
-        )
-        channels.create_with_members(state, report, write)
+    text = filled(run_state, "text")
+    channel = with_relay(recipient, write.sign(dms.open_with([recipient])), write)
+    post = messages.post(channel, text, mentions=[recipient])
     return {"sent": True, "event_id": _post(post, run_state, write)}
 
 

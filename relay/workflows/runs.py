@@ -17,6 +17,7 @@ from buzz_core.protocol.workflows import (
 )
 from buzz_core.workflows import templates, trigger_fields
 from relay import limits
+from relay.policy import moderation
 from relay.refusal import forbidden, invalid, rate_limited
 from relay.workflow_state import RunState, StoredWorkflow, WorkflowUpdates
 from relay.workflows import evidence
@@ -36,6 +37,8 @@ def require_role(key: str, workflow: Workflow, write: WriteContext) -> Role:
     who = "the workflow's author is " if key == workflow.author else ""
     if write.store.is_banned(key):
         raise forbidden(f"{who}banned from this relay")
+    if moderation.timeout_of(key, write.store):
+        raise forbidden(f"{who}timed out on this relay")
     if role in (None, Role.GUEST) or (roster and not write.is_open and not is_listed):
         raise forbidden(f"{who}not a member of this channel")
     if channel and channel.info.archived:

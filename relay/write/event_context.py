@@ -1,14 +1,16 @@
 """Look up, once, all that policy and effects need to know about a submitted event."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, nipoa
 from buzz_core.nostr.event import replacement_slot
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import jobs
 from buzz_core.protocol.agents.jobs import Job, JobRequest
-from buzz_core.protocol.chat import media, messages, reactions
+from buzz_core.protocol.chat import huddles, media, messages, reactions
 from buzz_core.protocol.chat.channels import id_of_record
 from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.git import repos, tickets
@@ -16,8 +18,10 @@ from buzz_core.protocol.git.repos import Repo, RepoName
 from buzz_core.protocol.kinds import (
     AMENDING_KINDS,
     ARCHIVE_COMMAND_KINDS,
+    AUTHOR_ONLY_KINDS,
     CHANNEL_KINDS,
     CHANNEL_STATE_KINDS,
+    DELETE_KINDS,
     DM_COMMAND_KINDS,
     GIT_KINDS,
     JOB_KINDS,
@@ -27,8 +31,9 @@ from buzz_core.protocol.kinds import (
     Kind,
 )
 from buzz_core.protocol.people import members
-from buzz_core.protocol.people.members import AddPolicy, Role
+from buzz_core.protocol.people.members import ADMIN_ROLES, AddPolicy, Role
 from relay.git.permissions import RepoPermissions
+from relay.huddle_state import Huddle
 from relay.read import visibility
 from relay.state import (
     GLOBAL,
@@ -43,6 +48,10 @@ from relay.state import (
 from relay.store import Snapshot
 from relay.store import jobs as stored_jobs
 
+_WITH_A_SUBJECT = MEMBERSHIP_KINDS | ARCHIVE_COMMAND_KINDS | {Kind.USAGE}
+_ABOUT_ROOMS = {Kind.HUDDLE_STARTED, Kind.HUDDLE_ENDED, Kind.ADD_MEMBER, Kind.EDIT_CHANNEL}
+_BY_RELAY_ADMINS = ARCHIVE_COMMAND_KINDS | {Kind.MODERATE, Kind.REMOVE_MEMBER}
+
 
 @dataclass(slots=True)
 class EventContext:
@@ -54,6 +63,8 @@ class EventContext:
     thread: Thread | None = None
     target: StoredEvent | None = None
     """The event that this one answers, edits, deletes or reacts to."""
+    own_agent: str | None = None
+    """The author's agent, if this changes or deletes a message, record or channel of its own."""
     slot: str | None = None
     """The key under which a replaceable event replaces its older version."""
     previous: Event | None = None
@@ -65,7 +76,7 @@ class EventContext:
     """Looked up only where there is a subject."""
     subject_policy: AddPolicy = AddPolicy.ANYONE
     relay_role: Role | None = None
-    """The author's role on the roster. Looked up only for archiving."""
+    """The author's role on the roster. Looked up only for archiving and moderating."""
     files: dict[str, Blob] = field(default_factory=dict)
     """The files that it links to and that its author may read. A link shares only those."""
 
@@ -73,6 +84,15 @@ class EventContext:
     """The job that it updates or is part of, and those above that."""
     job_cancellers: list[str | None] = field(default_factory=list)
     """Who asked for any of these, and the owners of their agents. They may cancel the job."""
+
+    room: ChannelState | None = None
+    """The channel of the huddle that it starts or ends, if its author can enter that."""
+    huddle: Huddle | None = None
+    room_is_a_parent: bool = False
+    is_in_room: bool = False
+    """Whether the channel that it acts on is a huddle's room. Looked up only where it matters."""
+    subject_belongs: bool = False
+    """Whether its subject may be in that room."""
 
     permissions: RepoPermissions | None = None
     """The author's permissions in the repository that it belongs to."""
@@ -84,6 +104,12 @@ class EventContext:
     @property
     def role(self) -> Role | None:
         return self.role_of(self.event.pubkey)
+
+    @property
+    def is_by_moderator(self) -> bool:
+        """The relay's admins moderate each channel that they can read, but no DM."""
+        is_dm = bool(self.channel and self.channel.info.participants)
+        return self.relay_role in ADMIN_ROLES and not is_dm
 
     def role_of(self, key: str) -> Role | None:
         return self.channel.members.get(key) if self.channel else None
@@ -105,34 +131,69 @@ def gather(event: Event, store: Snapshot) -> EventContext:
         context.target = _target(event, store)
         if context.target and context.target.event.kind == Kind.JOB_REQUEST:
             context.jobs = stored_jobs.lineage(store, context.target.event.id)
-    elif event.kind in MEMBERSHIP_KINDS or event.kind == Kind.USAGE:
+    elif event.kind in _WITH_A_SUBJECT:
         _add_subject(context, store)
-    elif event.kind in ARCHIVE_COMMAND_KINDS:
-        _add_subject(context, store)
-        context.relay_role = store.roster().get(event.pubkey)
     elif event.kind in JOB_KINDS:
         _add_jobs(context, store)
     _add_channel(context, store)
+    _add_own_agent(context, store)
+    if event.kind in _ABOUT_ROOMS:
+        _add_huddle(context, store)
+    if event.kind in _BY_RELAY_ADMINS:
+        context.relay_role = store.roster().get(event.pubkey)
     if event.kind in GIT_KINDS or (context.target and is_repo(context.target.channel)):
         _add_repo(context, store)
     _add_previous(context, store)
-    for sha256 in media.files_linked_by(event):
-        if blob := visibility.fetchable(event.pubkey, sha256, store):
-            context.files[sha256] = blob
+    _add_files(context, store)
     return context
+
+
+def deletes_nothing(context: EventContext, store: Snapshot) -> bool:
+    """Whether it is a rightful deletion of an address that holds no version up to its date."""
+    event, target = context.event, context.target
+    address = _deleted_address(event)
+    if not address or (target and target.event.created_at <= event.created_at):
+        return False
+    return _may_delete(event.pubkey, address, store)
+
+
+def _may_delete(key: str, address: tuple[int, str, str], store: Snapshot) -> bool:
+    kind, author, _ = address
+    return key == author or (kind not in AUTHOR_ONLY_KINDS and store.owner_of(author) == key)
+
+
+def _deleted_address(event: Event) -> tuple[int, str, str] | None:
+    if event.kind == Kind.DELETE and not tags.targets_of(event):
+        match [address.split(":", 2) for address in messages.addresses_deleted_by(event)]:
+            case [[kind, author, slot]] if kind.isdecimal() and len(kind) <= 5:
+                return int(kind), author, slot
+    return None
 
 
 def _target(event: Event, store: Snapshot) -> StoredEvent | None:
     found = None
     if ids := tags.targets_of(event):
         found = store.event(ids[-1])
-    elif event.kind == Kind.DELETE and (addresses := messages.addresses_deleted_by(event)):
-        match addresses[0].split(":", 2):
-            case [kind, author, slot] if kind.isdecimal() and len(kind) <= 5:
-                found = store.event_in_slot(int(kind), author, slot)
+    elif address := _deleted_address(event):
+        found = store.event_in_slot(*address)
+        if _may_delete(event.pubkey, address, store):
+            return found
     if found and found.event.pubkey != event.pubkey:
         return found if visibility.is_among_readers(event.pubkey, found, store) else None
     return found
+
+
+def _add_own_agent(context: EventContext, store: Snapshot) -> None:
+    event, target = context.event, context.target
+    holders = []
+    if event.kind in (Kind.EDIT_CHANNEL, Kind.DELETE_CHANNEL) and context.channel:
+        holders = [key for key, role in context.channel.members.items() if role is Role.OWNER]
+    elif target and (event.kind == Kind.EDIT or event.kind in DELETE_KINDS):
+        is_covered = target.event.kind in MESSAGE_KINDS or _deleted_address(event)
+        holders = [target.event.pubkey] if is_covered else []
+    for key in holders:
+        if key != event.pubkey and store.owner_of(key) == event.pubkey:
+            context.own_agent = key
 
 
 def _add_jobs(context: EventContext, store: Snapshot) -> None:
@@ -145,6 +206,19 @@ def _add_jobs(context: EventContext, store: Snapshot) -> None:
     for job in context.jobs:
         owners = map(store.owner_of, (job.requester, job.details.assignee))
         context.job_cancellers += [job.requester, job.details.asker, *owners]
+
+
+def _add_huddle(context: EventContext, store: Snapshot) -> None:
+    if around := store.huddle(context.channel_id):
+        context.is_in_room = True
+        context.subject_belongs = bool(context.subject) and visibility.belongs_in_room(
+            context.subject, around.parent, store, is_added=True
+        )
+    with suppress(InvalidInput):  # Policy refuses that, and an import takes it as it was stored.
+        id_ = huddles.room_of(context.event)
+        if visibility.can_enter(context.event.pubkey, room := store.channel(id_)):
+            context.room, context.huddle = room, store.huddle(id_)
+            context.room_is_a_parent = bool(store.rooms_of(id_))
 
 
 def _add_subject(context: EventContext, store: Snapshot) -> None:
@@ -209,3 +283,9 @@ def _add_previous(context: EventContext, store: Snapshot) -> None:
         context.previous = event_in_slot.event if event_in_slot else None
     elif event.kind == Kind.CANVAS:
         context.previous = store.newest(context.channel_id, Kind.CANVAS)
+
+
+def _add_files(context: EventContext, store: Snapshot) -> None:
+    for sha256 in media.files_linked_by(context.event):
+        if blob := visibility.fetchable(context.event.pubkey, sha256, store):
+            context.files[sha256] = blob

@@ -89,7 +89,9 @@ class WriteContext:
     def ensure_relay_profile(self) -> None:
         """Publish a profile for the relay's key, so that clients have a name for its posts."""
         if not self.relay_record(Kind.PROFILE, ""):
-            self.emit(profiles.describe("Buzz", "Posts for workflows and repositories", None))
+            self.emit(
+                profiles.describe("Buzz", "Posts for workflows, repositories and moderators", None)
+            )
 
     def emit(self, template: Template, channel: str = GLOBAL) -> None:
         """Sign an event as the relay. A record takes the place of its previous version."""

@@ -76,11 +76,15 @@ def test_a_bound_holds_for_the_flag_and_for_the_stored_form(name, value):
 def test_stored_limits_are_written_back_unchanged():
     """A remote agent's digest is of this text, so a change would read as new settings."""
     stored = (
-        b'{"permission_mode":"default","agents":3,"max_agent_turns":20,"daily_turns":0,'
-        b'"daily_tokens":0,"daily_cost":0.0,"idle_timeout":900,"max_turn_duration":7200}'
+        b'{"permission_mode":"default","sandbox":"on","work_in":"tasks","agents":3,'
+        b'"max_agent_turns":20,'
+        b'"daily_turns":0,"daily_tokens":0,"daily_cost":0.0,"idle_timeout":900,'
+        b'"max_turn_duration":7200}'
     )
     limits = msgspec.json.decode(stored, type=AgentLimits)
     assert limits == AgentLimits() and msgspec.json.encode(limits) == stored
+    older = stored.replace(b'"sandbox":"on","work_in":"tasks",', b"")  # These are new settings.
+    assert msgspec.json.decode(older, type=AgentLimits) == limits
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES[1:], ids=lambda runtime: runtime.id)

@@ -140,3 +140,23 @@ async def test_in_a_forum_it_makes_a_post(relay, tmp_path):
 def test_what_is_exported_is_what_the_manual_promises(name):
     row = re.search(rf"^\| `{name}` \|(.*)", PAGE, re.MULTILINE)[1]
     assert set(re.findall(r"`(\w+)`", row)) == set(importlib.import_module(name).__all__)
+
+
+async def test_a_mention_that_is_edited_in_arrives_once(relay, tmp_path):
+    ada = await relay.workspace("Ada")
+    general = await ada.client.create_or_join("general")
+    await ada.load(general)
+    old = await ada.send(general, "old")
+    async with Bot.connect(relay.address.websocket, tmp_path / "key", name="Echo") as bot:
+        await bot.join("general")
+        await until(lambda: "Echo" in [each.name for each in ada.state.members_of(general)])
+        mentions = bot.mentions()
+        await ada.edit(general, old, "@Echo old")
+        first = await anext(mentions)
+        assert (first.id, first.author, first.text) == (old.id, ada.me, "@Echo old")
+        asked = await ada.send(general, "@Echo asked")
+        for message in (old, asked):
+            again = messages.edit(general.id, message.id, "again").with_tags(("p", bot.key))
+            await ada.client.publish(again)
+        last = await ada.send(general, "@Echo last")
+        assert [(await anext(mentions)).id for _ in range(2)] == [asked.id, last.id]

@@ -23,11 +23,17 @@ Be kind.
 END"""
 
 
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
 @pytest.fixture(autouse=True)
-def no_other_runtime(monkeypatch, tmp_path):
+def no_other_runtime(monkeypatch, tmp_path, project):
     monkeypatch.setattr("buzz_agents.hosting.runtime_commands.KNOWN", ())
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(project)
 
 
 async def choose_a_local_model(ada, provider):
@@ -67,7 +73,7 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
             is False
         )
         await ada.say("/inbox")
-        await ada.sees("Scout  drafted a new agent, Lep", "Review each diff. Be kind.", "x discard")
+        await ada.sees("Scout drafted a new agent, Lep", "Review each diff. Be kind.", "x discard")
         await ada.press("enter")
         await ada.sees("enter open it in the form")
         await ada.press("enter")
@@ -100,12 +106,12 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
 
 
 async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
-    in_general, relay, tmp_path
+    in_general, relay, project
 ):
     async with in_general() as ada:
         host = ada.app.context.agents
         scout = await host.create(
-            "Scout", "Watch.\nReport.", SCRIPTED_RUNTIME, tmp_path, ada.panes.current
+            "Scout", "Watch.\nReport.", SCRIPTED_RUNTIME, project, ada.panes.current
         )
         await host.stop(scout)
         variables = variables_for(host.identity_of(scout), relay.address)
@@ -200,11 +206,11 @@ async def test_a_saved_key_stays_with_its_provider_and_address(in_general, tmp_p
         assert host.access_of(host.named("Scout")).key == "from-the-shell"
 
 
-async def test_the_owner_reads_an_agents_memory(in_general, relay, tmp_path):
+async def test_the_owner_reads_an_agents_memory(in_general, relay, project):
     async with in_general() as ada:
         host = ada.app.context.agents
         scout = host.identity_of(
-            await host.create("Scout", "Watch", SCRIPTED_RUNTIME, tmp_path, ada.panes.current)
+            await host.create("Scout", "Watch", SCRIPTED_RUNTIME, project, ada.panes.current)
         )
         await ada.sees("○ Scout")
         await ada.press("f2", "m")

@@ -29,7 +29,7 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.say("@Scout run true")
         await ada.sees("Scout is offline  ctrl+r starts it")
         await ada.press("ctrl+r")
-        await ada.sees("Scout is waiting for your approval")
+        await ada.sees("Scout wants to run a command")
         await ada.say("@Scout fail badly")
         await ada.sees("Scout has it queued")
         assert "👀" not in ada.text and "💬" not in ada.text
@@ -52,6 +52,19 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.sees("Scout is not in this channel  ctrl+r adds it")
         await ada.press("ctrl+r")
         await ada.sees("Scout: You said:")
+
+
+async def test_a_request_that_is_only_queued_can_be_cancelled(in_general, tmp_path):
+    async with in_general() as ada:
+        await make_scout(ada, tmp_path)
+        await ada.say("@Scout hang")
+        await until(lambda: prompts_in(tmp_path))
+        await ada.say("@Scout hello")
+        await ada.sees("Scout has it queued")
+        await ada.press("up", "f8")
+        await ada.sees("Cancel Scout's turn?")
+        await ada.press("enter")
+        await ada.stops_seeing("has it queued")
 
 
 async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(

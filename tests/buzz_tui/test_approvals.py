@@ -1,21 +1,13 @@
 """Nothing is allowed before all of it has been shown, as it is."""
 
-import time
-from contextlib import asynccontextmanager
-
 import pytest
 
-from buzz_core.nostr import Filter
 from buzz_core.personas.model import Bundle, Persona
-from buzz_core.protocol.agents import approvals
-from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.decisions import Decision
 from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
-from buzz_core.protocol.people import profiles
-from buzz_core.protocol.people.members import Role
 from buzz_tui.commands import drafts
 from buzz_tui.screens.studio.run_form import AllowCommandsScreen
 from buzz_tui.widgets.common import consent_text
-from tests.support.relay import agent_of
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say
 
@@ -25,44 +17,6 @@ LONG = "git status" + "\n" * 60 + "touch X"
 @pytest.fixture(autouse=True)
 def no_reaction_time(monkeypatch):
     monkeypatch.setattr(consent_text, "REACTION_SECONDS", 0)
-
-
-@pytest.fixture
-def with_scout(relay, bo, in_general):
-    """Ada's window, with `asks`, which has her agent ask about a message of Bo's."""
-
-    @asynccontextmanager
-    async def opening():
-        async with in_general(size=(80, 24)) as ada:
-            mine, identity = ada.workspace, agent_of(ada.workspace.identity)
-            scout = await relay.http_client(identity)
-            await scout.publish(profiles.describe("Scout"))
-            await mine.client.add_member(mine.state.named("general"), identity.key, Role.BOT)
-            root = await bo.send(bo.general, "tidy up")
-
-            async def asks(action, id=None, **fields):
-                where, expiry = (bo.general.id, root.id), int(time.time()) + 600
-                request = Approval(
-                    id or approvals.new_id(), identity.key, *where, "run a command", action, expiry,
-                    asked_by=bo.me, **fields,
-                )  # fmt: skip
-                await scout.publish(
-                    request.encrypt(identity.keys, mine.me).replacing(
-                        int(time.time()) if id else None
-                    )
-                )
-                await until(lambda: request in mine.state.pending_approvals())
-                return request
-
-            async def answers():
-                await mine.send(mine.state.named("general"), "fence")
-                found = await scout.query_all(Filter(kinds=[9], authors=[mine.me]))
-                return [each.content for each in found if each.content != "fence"]
-
-            ada.asks, ada.answers = asks, answers
-            yield ada
-
-    return opening
 
 
 async def read_on(ada, key, last):
@@ -78,7 +32,7 @@ async def test_the_card_and_the_inbox_mark_what_is_hidden_and_say_who_asked_wher
     async with with_scout() as ada:
         await ada.asks("echo a\r# note; touch X\necho \u200b#b " + "c" * 50 + " d")
         await ada.sees(
-            "Asked by Bo in # general, thread “tidy up”",
+            "Asked by Bo in “tidy up”",
             "1│ echo a⟦CR⟧# note; touch X",
             "2│ echo ⟦U+200B⟧#b␣",
             " ↪ ccc",
@@ -98,8 +52,8 @@ async def test_a_long_request_is_allowed_only_after_every_row_was_in_view(with_s
         await ada.press("y")
         assert "y allow" not in ada.text and await ada.answers() == []
         await read_on(ada, "space", "y allow")
-        await ada.press("y")
-        assert await ada.answers() == [f"!allow {request.id}"]
+        await ada.answer("y")
+        assert await ada.answers() == [Decision(request.agent, request.id, True)]
 
 
 async def test_a_key_meant_for_something_else_allows_nothing(with_scout, monkeypatch):
@@ -113,7 +67,8 @@ async def test_a_key_meant_for_something_else_allows_nothing(with_scout, monkeyp
 
         monkeypatch.setattr(consent_text, "REACTION_SECONDS", 600)
         await ada.press("ctrl+r", "y")
-        assert "y allow" not in ada.text and await ada.answers() == []
+        await ada.sees("│ say yesy")
+        assert await ada.answers() == []
 
 
 async def test_a_card_that_is_replaced_gives_up_the_keys(with_scout):
@@ -141,13 +96,13 @@ async def test_the_review_key_acts_on_this_channel_and_a_workflow_is_read_whole(
         place = mine.state.named("other").id
         flow = await Flow.save(relay, mine.identity, place, ask, say("Out"), on="webhook")
         await flow.workflow_api.trigger(flow.id)
-        await ada.sees("ctrl+r reviews")
+        await ada.sees("Test needs your approval")
         await ada.press("ctrl+r")
-        await ada.sees("a⟦CR⟧git status", "In # other. Set off by Ada", "pgdn:")
-        await ada.say("y")
-        await ada.sees("Read all of the request first")
-        await read_on(ada, "pagedown", "touch X")
-        await ada.press("enter")
+        await ada.sees("a⟦CR⟧git status", "In # other. Set off by Ada", "space:")
+        await ada.press("y")
+        await read_on(ada, "space", "touch X")
+        assert mine.state.workflow_approvals.waiting()
+        await ada.answer("y")
         await ada.sees("Ada approved workflow")
 
 

@@ -4,12 +4,14 @@ import shutil
 
 import pytest
 
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol.git import tickets
 from buzz_core.protocol.git.tickets import Ticket, Tip
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import profiles
 from buzz_core.protocol.people.members import Role
 from buzz_tui import clock
@@ -49,20 +51,31 @@ async def test_a_review(home, tmp_path, size, matches_snapshot, monkeypatch):  #
         await me.press("enter")
         await me.sees("3 files changed")
         await me.press("d")
-        await matches_snapshot(me, "diff", "compare_digest")
+        await me.sees("compare_digest")
+        await until(lambda: me.app.screen.query_one("DiffView").diff_layout.diff.is_colored)
+        await matches_snapshot(me, "diff")
         await me.press("n")
         await me.sees("A binary file", "2 of 3")
-        await me.press("p", "r")
-        await me.sees("Comment on the pull request")
+        await me.press("p")
+        await me.sees("compare_digest")
+        await me.press("r")
+        await me.sees("Comment on app/auth.py:3")
         await me.say("good")
-        await me.stops_seeing("Comment on")
+        await me.sees("not sent yet")
+        await me.press("a")
+        await me.sees("1 comment to send")
+        await me.press("enter")
+        await me.sees("✓ approved by Ada", "L merge")
         await me.press("escape")
-        await matches_snapshot(me, "pull", "app/auth.py: good")
+        await matches_snapshot(me, "pull", "commented on app/auth.py:3", "Ada approved")
         await me.press("m")
-        await matches_snapshot(me, "merge", "It does not merge the code")
-        await me.press("ctrl+y", "enter")
-        await me.sees("Ada marked it merged", "x reopen")
-        assert me.app.clipboard.startswith("git pull --no-rebase origin ")
+        await matches_snapshot(me, "merge", "Merge the pull request?")
+        await me.press("enter")
+        await me.sees("Ada merged it")
+        assert "x reopen" not in me.text
+        api = RepositoryApi(me.workspace.client.http)
+        (pull,) = await api.list_tickets((await api.repo("app")).name, [Kind.PULL])
+        assert (await api.refs(pull.ticket.repo)).commits["refs/heads/main"] == pull.version
         await me.press("escape")
         await me.sees("Open 1", "Closed 1")
         await me.press("right")
@@ -160,7 +173,7 @@ async def test_the_channel_search_and_inbox_lead_to_an_issue(project, in_general
         await ada.sees("Close the issue?")
         await ada.press("enter")
         await ada.sees("only its author")
-        await ada.press("escape", "escape", "ctrl+y")
+        await ada.press("escape", "escape", "ctrl+y", "right")
         await ada.sees("mentioned you", "opened an issue")
         await ada.press("enter")
         await ada.sees("o open issue")
@@ -177,7 +190,9 @@ async def test_the_channel_search_and_inbox_lead_to_an_issue(project, in_general
 async def test_diffs_that_are_huge_hostile_or_missing(project, in_general):
     hostile = "\x1b[2J[/][@click=app.quit]x\u202e\rend\n" + "界" * 9000 + "\n"
     many = {f"many/{number}.txt": "x\n" for number in range(1500)}
-    commit = await project.commit({"a\x1b[b].py": hostile, "big.txt": "line\n" * 20_000, **many})
+    commit = await project.commit(
+        {"a\x1b[b].py": hostile, "big.txt": "a line that is long\n" * 20_000, **many}
+    )
     pull = tickets.pull(project.name, "Much", "", Tip(commit, [project.url]))
     pull = await project.owner.publish(pull)
     async with in_general(size=(160, 45)) as ada:
@@ -190,11 +205,11 @@ async def test_diffs_that_are_huge_hostile_or_missing(project, in_general):
         await ada.press("n")
         await ada.sees("shown in part")
         await ada.press("G")
-        await ada.sees("first 50 kB of a large diff")
+        await ada.sees("first 400 kB of a large diff")
         await ada.press("m")
         await ada.stops_seeing("shown in part")
         await ada.press("G")
-        await ada.sees("20000 + line")
+        await ada.sees("20000 + a line")
         await ada.press("f")
         await ada.pick("Changed files", "many/999")
         await ada.sees("1502 of 1,502", "1 + x")
@@ -210,13 +225,63 @@ async def test_a_patch_needs_no_fetch(project, in_general):
         assert "Subject:" not in ada.text
         await ada.press("d")
         await ada.sees("- # App", "+ # Better")
+        await ada.press("e")
+        await ada.sees("No more of this file")
+        await ada.press("r")
+        await ada.say("Why?")
+        await ada.sees("old line 1 · not sent yet")
+        await ada.press("S", "down", "down", "enter")
+        await ada.sees("! changes requested by Ada", "commented on README.md:1 (removed)")
+        await ada.press("m")
+        await ada.sees("It does not merge the code", "git am fix.patch")
+
+
+async def test_a_pull_requests_comments_follow_an_update(project, in_general):
+    lines = [f"line {number}\n" for number in range(60)]
+    await project.commit({"list.txt": "".join(lines)})
+    await project.push(project.owner, "main")
+    lines[30] = "the thirtieth, reworded\n"
+    first = await project.commit({"list.txt": "".join(lines)})
+    await project.push(project.owner, "main:topic")
+    pull = tickets.pull(project.name, "Reword", "", Tip(first, [project.url]))
+    pull = await project.owner.publish(pull)
+    async with in_general(size=(80, 24)) as ada:
+        await ada.click(f"pull request {pull.id[:8]}")
+        await ada.sees("1 file changed")
+        await ada.press("d")
+        await ada.sees("thirtieth")
+        await ada.press("j", "r")
+        await ada.say("Why?")
+        await ada.press("a", "enter")
+        await ada.sees("✓ approved by Ada")
+        api = RepositoryApi(ada.workspace.client.http)
+        comment, approval = (await api.get_ticket(pull.id)).history
+        # As Block's desktop client reads them.
+        assert [comment.value(x) for x in ("t", "file", "side", "line", "c")] == [
+            *("inline-comment", "list.txt", "new", "31", first)
+        ]
+        assert (approval.kind, approval.value("t"), approval.value("c")) == (1, "approval", first)
+
+        second = await project.commit({"list.txt": "".join(["A title\n", *lines])})
+        await project.push(project.owner, "main:topic")
+        tip = Tip(second, [project.url])
+        await project.owner.publish(tickets.pull_update(project.name, pull.id, pull.pubkey, tip))
+        await ada.sees("u shows what is new", "changed since Ada approved")
+        await ada.press("u")
+        await ada.sees("New since your last look", "+ A title")
+        await ada.sees("“the thirtieth, reworded”")
+        assert "+ the thirtieth" not in ada.text
+        await ada.press("w")
+        await ada.sees("32 + the thirtieth", "╭ line 32")
+        await ada.press("e")
+        await ada.sees("line 7")
 
 
 async def test_without_git_or_the_relay_the_remedy_is_shown(project, in_general, monkeypatch):
     tip = Tip(await project.commit(), [project.url])
     pull = await project.owner.publish(tickets.pull(project.name, "Tidy", "", tip))
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr("buzz_tui.screens.code.reloader._POLL_SECONDS", 1)
+    monkeypatch.setattr("buzz_tui.screens.common.reloader._POLL_SECONDS", 1)
     async with in_general(size=(120, 24)) as ada:
         await ada.click(f"pull request {pull.id[:8]}")
         await ada.sees("This needs git")
@@ -225,6 +290,7 @@ async def test_without_git_or_the_relay_the_remedy_is_shown(project, in_general,
         await ada.press("r")
         await ada.say("Looks fine")
         await ada.sees("connection refused", "Looks fine")
-        await ada.press("escape", "escape")
+        await until(lambda: ada.app.screen.query_one(".problem").display)  # Not the one behind it.
+        await ada.press("escape")
         await ada.stops_seeing("Comment on")
         await ada.sees("connection refused", "Tidy")

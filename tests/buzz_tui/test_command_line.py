@@ -1,8 +1,10 @@
+import re
 from pathlib import Path
 
 from buzz_tui import actions
-from tests.support.programs import run, unused_port
+from tests.support.programs import program, run, unused_port
 from tests.support.relay import person, running_relay
+from tests.support.terminal import on_terminal
 
 
 async def test_each_bad_start_gives_one_line_with_a_remedy(home, tmp_path):
@@ -26,3 +28,11 @@ def test_the_manual_lists_every_action():
         key = f"`{action.key}`" if action.key else ""
         name = action.usage if action in actions.ACTIONS else action.name
         assert f"| {key} | `{name}` | {action.summary} |" in manual
+
+
+async def test_plain_text_has_its_colour_from_the_first_frame(relay, home):
+    command = (program("buzz-tui"), "--relay", relay.address.websocket, "--name", "Ada")
+    async with on_terminal(*command) as terminal:
+        await terminal.shows("Needs you")
+        colours = rb"38;2;([\d;]+);48;2;([\d;]+)m Needs you"
+        assert re.search(colours, terminal.output).groups() == (b"220;217;210", b"28;30;36")

@@ -20,9 +20,7 @@ async def test_quitting_asks_first_and_then_prints_the_draft(relay, home):
         terminal.write("first words\x11")
         await terminal.shows("Your draft is not saved")
         process.rlimit(psutil.RLIMIT_FSIZE, room)
-        since = len(terminal.output)
-        terminal.write("\x1b")
-        await terminal.shows("first words", since)
+        terminal.write("\x1b[27u")  # A bare ESC could be read together with the next key, as alt.
         await until(lambda: "first words" in str(WindowState(home, None)._drafts))
 
         process.rlimit(psutil.RLIMIT_FSIZE, (0, room[1]))

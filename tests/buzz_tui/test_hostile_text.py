@@ -59,8 +59,13 @@ async def test_it_stays_inert_and_in_its_columns_everywhere(relay, ada_on, tmp_p
             await ada.press("escape", "escape", "up", key)
             await check(phrase)
         await ada.press("escape")
+        await ada.press("ctrl+y", "right")
+        await check("mentioned you", "[/]")
+        await ada.press("up", "m")
+        await ada.press("ctrl+y")
+        await check("mentioned you", "[/]")
+        await ada.press("i")
         for command, phrase in (
-            ("/inbox", "mentioned you"),
             ("/browse", "1 channel"),
             ("/members", "2 members of"),
             ("/people", "Everyone"),

@@ -38,18 +38,20 @@ async def test_it_gathers_what_concerns_me_and_works_offline(home, tmp_path):
             await bo.delete(theirs, await bo.send(theirs, "@Ada oops"))
             await bo.send(theirs, "@Ada **urgent**")
             await until(lambda: any("urgent" in each.text for each in work.unread()))
-            await ada.sees("Inbox                2")
+            await ada.sees_row("Needs you", "2")
         proxy.drop(stay_down=True)
         async with window(home, relay=proxy.address.websocket) as ada:
-            await ada.sees("Inbox                2")
+            await ada.sees_row("Needs you", "2")
             await ada.press("ctrl+y")
-            await ada.sees("3 items, 3 new", "@Ada urgent", "just one", "the build is green")
+            await ada.sees("2 items", "@Ada urgent", "just one", "Offline")
             assert "chatter" not in ada.text and "oops" not in ada.text
-            await ada.press("l", "l")
+            await ada.press("l", "l", "l")
+            await ada.sees("1 item, 1 new", "the build is green")
+            await ada.press("h")
             await ada.sees("1 item,", "Bo  replied  # work")
             await ada.press("enter")
             await ada.sees("Thread", "▌  just one")
-            await ada.sees("Inbox               ^y")
+            await ada.sees_row("Needs you", "^y")
 
 
 async def test_alerts_respect_the_open_channel_and_muting(in_general, bo, bells, home):
@@ -88,7 +90,7 @@ async def test_a_row_that_arrives_does_not_change_what_enter_opens(in_general, b
     async with in_general() as ada:
         await until(lambda: ada.workspace.me in bo.general.members)
         await bo.send(bo.general, "@Ada the older one")
-        await ada.press("ctrl+y")
+        await ada.press("ctrl+y", "l")
         await ada.sees("1 item,")
         await bo.send(bo.general, "@Ada the newer one")
         await ada.sees("2 items,")

@@ -20,7 +20,7 @@ def drawn(source, width=30):
         ("```py\nif x:\n\ty = 1\n```", [" if x:", "     y = 1"]),
         ("[here](https://a.example)", ["here (https://a.example)"]),
         ("<b>[/] [@click=app.quit]x", ["<b>[/] [@click=app.quit]x"]),
-        ("\x1b[2J &#x202e; `\x9b`", ["\ufffd[2J \ufffd \ufffd"]),
+        ("\x1b[2J &#x202e; `\x9b`", ["\ufffd[2J &#x202e; \ufffd"]),
         ("\x1b[31m__init__.py\x1b[0m 2*3*4 *so*", ["__init__.py 2*3*4 so"]),
         ("``` \nhi\n```", [" hi"]),
         ("[a]: https://a.example", ["[a]: https://a.example"]),

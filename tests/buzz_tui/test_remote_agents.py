@@ -39,7 +39,7 @@ async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_
         assert providers.requests("deploy")[0]["provider_config"] == config
 
         await ada.say("@Far run true")
-        await ada.sees("Far is waiting for your approval")
+        await ada.sees("Far wants to run a command")
         await ada.allow()
         await ada.sees("The owner said yes")
 

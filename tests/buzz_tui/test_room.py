@@ -4,11 +4,9 @@ from textual import events
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
-from buzz_tui.context import Options
-from buzz_tui.startup.demo import open_demo
 from tests.support.relay import running_relay
 from tests.support.waiting import until
-from tests.support.window import window, window_on
+from tests.support.window import window
 
 
 async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
@@ -86,24 +84,6 @@ async def test_a_doubled_key_closes_an_overlay_and_not_the_room(ada_on, opens, c
         await until(lambda: ada.app.screen is room)
         await ada.say("still here")
         await ada.stops_seeing("No messages yet")
-
-
-async def test_the_demo_answers_and_leaves_nothing_behind(home):
-    async with window_on(open_demo(Options(home=home))) as me:
-        folder, agents = me.app.context.agents.home, me.app.context.agents
-        await me.sees("Ship 2.4 on Friday", "● Scout (scripted)")
-        await me.type("@S")
-        await me.press("tab")
-        await me.say("push")
-        await me.sees("git push origin fix-ci")
-        await me.type("y")
-        await me.sees("│ y ", "^r review")
-        await me.press("ctrl+r")
-        await me.sees("y allow  n deny ")
-        await me.press("n")
-        await me.sees("Denied, so a real agent")
-        assert agents.running()
-    assert not folder.exists() and not home.exists()
 
 
 async def test_keys_that_arrive_together_act_in_order(in_general, bo):

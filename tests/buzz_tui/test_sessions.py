@@ -82,6 +82,8 @@ async def test_the_owner_switches_model_effort_and_mode_and_sees_them(with_dev, 
         await ada.say("/model huge")
         await ada.sees("will not use the model “huge”", "│ /model huge")
 
+        starts = acp_log(folder, "initialize")
+        assert len(starts) == 2  # Once it had named itself, it got Claude Code's sandbox.
         await ada.host.stop(ada.dev)
         await ada.stops_seeing("context 9%")
         await ada.press("enter")
@@ -90,7 +92,7 @@ async def test_the_owner_switches_model_effort_and_mode_and_sees_them(with_dev, 
         await ada.sees("● Dev")
         sessions = ada.workspace.agent_activity.sessions
         await sessions.look(ada.dev.key, ada.panes.current.id)
-        assert not sessions.states and len(acp_log(folder, "initialize")) == 1
+        assert not sessions.states and acp_log(folder, "initialize") == starts
 
 
 async def test_a_picker_starts_the_runtime_of_the_agent_that_is_chosen(with_dev, tmp_path):
@@ -181,9 +183,9 @@ async def test_a_question_is_answered_in_a_form_that_keeps_what_was_typed(
     )
     async with with_dev() as ada:
         await ada.plays(form)
-        await ada.sees("Dev has a question for you  ctrl+r answers", "^r answer", "Which [b]paint?")
+        await ada.sees("Dev has a question", "^r answer", "Which [b]paint?")
         await ada.press("ctrl+y")
-        await ada.sees("Dev  has a question")
+        await ada.sees("Dev has a question")
         await ada.press("enter")
         await ada.sees("○ [b]Teal\ufffd[2J", "■ hall", "● Yes")
         await ada.press("ctrl+s")
@@ -194,11 +196,11 @@ async def test_a_question_is_answered_in_a_form_that_keeps_what_was_typed(
         await ada.press("backspace", "2", "escape", "ctrl+r")
         await ada.sees("● [b]Teal", "■ loft")
 
-        async def is_lost(*_):
+        async def is_lost(*_, **__):
             raise Unreachable("Dev did not answer.")
 
         with monkeypatch.context() as patch:
-            patch.setattr(ada.workspace.agent_activity.sessions, "answer", is_lost)
+            patch.setattr(ada.workspace, "decide", is_lost)
             await ada.press("ctrl+s")
             await ada.sees("Dev did not answer.")
         await ada.press("ctrl+s")
@@ -227,18 +229,19 @@ async def test_a_plan_is_laid_out_and_approved_only_after_all_was_shown(with_dev
     plan = asks_to("p", kind="switch_mode", rawInput={"plan": f"# Tax\n\n{steps}\nThe end"})
     async with with_dev() as ada:
         await ada.plays(plan, plan)
-        await ada.sees("Dev has a plan for you  ctrl+r reviews", "│ Tax", "• step 0")
+        await ada.sees("Dev has a plan for you", "│ Tax", "• step 0")
         await ada.press("ctrl+r", "end")
         await ada.sees("The end", "n reject")
+        await until(lambda: not ada.panes.active.card._is_new)
         await ada.press("y")
         for _ in range(4):
             assert not told(folder)
             await ada.press("space")
             await ada.picture()
         await ada.sees("y approve")
-        await ada.press("y")
-        await ada.sees("│ Tax", "^r review")
-        await ada.press("ctrl+r", "n")
+        await ada.answer("y")
+        await ada.sees("┃ Tax", "n reject")
+        await ada.answer("n")
         await ada.sees("Over")
     assert [each["outcome"]["optionId"] for each in told(folder)] == ["yes", "no"]
 
@@ -276,21 +279,33 @@ def test_a_narrow_session_line_drops_whole_parts_and_keeps_its_warning():
     ]
 
 
-async def test_the_form_lists_every_runtime_and_promises_only_what_holds(in_general, monkeypatch):
+@pytest.mark.parametrize(
+    ("mode", "in_task", "line"),
+    [("Manual", False, "Dev · Manual"), ("Manual", True, ""), ("Plan", True, "Dev · Plan")],
+)
+def test_a_tasks_session_line_names_no_mode_that_promises_approvals(mode, in_task, line):
+    state = SessionState({OptionKind.MODE: SessionOption(mode, ())}, "Plan", asks=True)
+    assert session_line("Dev", state, 40, in_task=in_task).plain == line
+
+
+async def test_the_form_lists_every_runtime_and_promises_only_what_holds(
+    in_general, monkeypatch, folder
+):
+    monkeypatch.chdir(folder)
     async with in_general(size=(80, 24)) as ada:
         monkeypatch.setenv("PATH", "")
         await ada.press("ctrl+g")
         await ada.sees("Claude Code", "Codex", "goose", "Gemini CLI", "OpenCode", "Copilot CLI")
         await ada.fill("Dev", "Work")
         await ada.click("OpenCode")
-        await ada.sees("Missing; npm i -g opencode-ai", "asks you before")
+        await ada.sees("Missing; npm i -g opencode-ai", "asks before it")
         await ada.press("ctrl+s")
         await ada.sees("OpenCode is not installed")
         await ada.click("A command")
         await ada.sees("may act unasked")
         await ada.press("tab")
         await ada.type("/opt/goose acp")
-        await ada.sees("asks you before")
+        await ada.sees("asks before it")
 
 
 async def test_the_summary_marks_an_estimate_and_an_unknown_runtime(with_dev, relay):
@@ -312,7 +327,7 @@ async def test_the_command_line_shows_a_question_and_a_plan(with_dev):
         env = variables_for(ada.workspace.identity, ada.workspace.relay)
         listing = partial(run, "buzz", "--format=table", "agents", "approvals", **env)
         shown = (await listing()).out
-        assert "Dev has a question" in shown and "!allow" not in shown
+        assert "Dev has a question" in shown and "agents allow" not in shown
         assert "colour (required): Red | [b]Teal⟦ESC⟧[2J" in shown
         await ada.workspace.decide(question, allow=False)
         await ada.sees("has a plan for you")

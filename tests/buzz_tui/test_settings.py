@@ -77,13 +77,13 @@ async def test_the_screen_changes_the_theme_and_a_key_for_good(in_general):
         await ada.sees("both jump and search")
         await ada.pick("jump       ctrl+k")
         await ada.sees("Press the key")
-        await ada.press("f6")
-        await ada.sees("jump       f6")
+        await ada.press("f7")
+        await ada.sees("jump       f7")
         await ada.press("escape")
-        await ada.sees("f6 jump")
+        await ada.sees("f7 jump")
     async with in_general() as ada:
         assert not ada.app.current_theme.dark
-        await ada.press("ctrl+k", "f6")
+        await ada.press("ctrl+k", "f7")
         await ada.sees("Jump to a channel")
         await ada.press("escape")
         await ada.stops_seeing("Jump to a channel")
@@ -102,3 +102,11 @@ async def test_keys_can_be_swapped_added_and_taken_away(in_general, home):
             await ada.press("escape")
         await ada.press("ctrl+o", "ctrl+q", "a", "ctrl+b", "b")
         assert ada.panes.channel.composer.text == "a\nb" and ada.app.return_code is None
+
+
+def test_a_letter_has_one_meaning_on_a_message_and_one_in_a_task(tmp_path):
+    values = read(tmp_path, '[keys]\nreact = "x"\nshell = "u"')
+    keys = [values.key_of(name) for name in ("react", "discard", "shell", "upvote", "undo")]
+    assert keys == ["x", "x", "u", "u", ""]
+    with pytest.raises(BuzzError, match="key of diff is one character"):
+        read(tmp_path, '[keys]\ndiff = "enter"')

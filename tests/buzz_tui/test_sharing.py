@@ -91,10 +91,8 @@ async def test_joining_another_relay_checks_it_first_and_lists_it_after(home, re
         await ada.sees("Cannot reach the relay")
         await ada.press("ctrl+u")
         await ada.type(relay.address.websocket)
-        ada.hit("enter")
-        switched = await until(lambda: ada.app.return_value)
-    async with window(home, relay=switched.relay) as ada:
-        await ada.sees(relay.address.authority, "Ada created this channel")
+        await ada.press("enter")
+        await ada.sees(relay.address.authority, "Ada created this channel", "● My workspace")
     async with window(home) as ada:
         await ada.say("/relays")
         await ada.sees("Switch from My workspace", relay.address.websocket)
@@ -109,7 +107,7 @@ async def test_a_key_is_backed_up_and_each_key_keeps_its_own_workspace(home, tmp
         await ada.say("/backup")
         await ada.sees("Back up your secret key")
         await ada.press("ctrl+u")
-        await ada.say(str(backup))
+        await ada.fill(str(backup), "", "")
         await ada.sees("Your key is in")
         assert (backup.read_text(), stat.S_IMODE(backup.stat().st_mode)) == (
             f"{first.nsec}\n",

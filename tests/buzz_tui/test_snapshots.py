@@ -120,7 +120,7 @@ async def test_a_busy_room(home, size, matches_snapshot):
             await scout.client.publish(request.encrypt(SCOUT, ADA.public))
             await me.sees("wants to run")
             await me.press("ctrl+r")
-            await matches_snapshot(me, "thread", "Thread", "y allow  n deny", "y allow  n deny  ↑↓")
+            await matches_snapshot(me, "thread", "Thread", "y allow  n deny", "esc later")
             await me.press("escape", "escape", "ctrl+f")
             await me.say("lock from:scout")
             await matches_snapshot(me, "search", "1 message")
@@ -209,7 +209,7 @@ async def team(home, tmp_path):
             await bo.client.publish(
                 messages.post(general.id, text, mentions=[ADA.public], files=[file])
             )
-            await me.sees("[image] chart.png", "≡ ideas          @1", "Inbox             1")
+            await me.sees("[image] chart.png", "≡ ideas      @1", "Needs you     1")
             yield me
 
 
@@ -231,7 +231,8 @@ async def test_a_team(home, tmp_path, matches_snapshot, monkeypatch):
     async with team(home, tmp_path) as me:
         await me.sees("▀▀▀")
         for command, phrase in (
-            ("inbox", "2 items, 1 new"),
+            ("inbox", "1 item"),
+            ("notify", "Quiet hours"),
             ("browse", "2 channels"),
             ("configure", "Joiners"),
             ("destroy", "Type it"),
@@ -255,7 +256,7 @@ async def test_a_team(home, tmp_path, matches_snapshot, monkeypatch):
         await me.press("escape", "ctrl+o", "h")
         await matches_snapshot(me, "canvas-history", "+Tag v2.4")
         await me.press("escape", "escape", "ctrl+l")
-        await matches_snapshot(me, "forum", "1 comment", "△ 1", "Inbox            ^y")
+        await matches_snapshot(me, "forum", "1 comment", "△ 1", "Needs you    ^y")
 
 
 async def test_what_is_signed_and_an_invite(home, matches_snapshot):
@@ -293,7 +294,8 @@ async def test_agents(home, tmp_path, size, matches_snapshot, monkeypatch):
         runtime.write_text(f"#!/bin/sh\nexec {shlex.join(SCRIPTED_RUNTIME)}")
         runtime.chmod(0o700)
         more = {"gate": Gate(RespondTo.ANYONE), "limits": AgentLimits(daily_turns=50)}
-        scout = await host.create("Scout", "Watch", ["scripted-acp"], tmp_path, general, **more)
+        (folder := tmp_path / "shop").mkdir()
+        scout = await host.create("Scout", "Watch", ["scripted-acp"], folder, general, **more)
         await me.say("@Scout say all green")
         await until(lambda: not me.workspace.state.outbox_entries)
         await matches_snapshot(me, "offline", "ctrl+r starts it", "2 members", "Ada added Scout")
@@ -308,12 +310,16 @@ async def test_agents(home, tmp_path, size, matches_snapshot, monkeypatch):
         for key, name, phrase in (
             ("enter", "agent-actions", "Delete it"),
             ("w", "agent-gate", "Selected people"),
-            ("b", "agent-limits", "Parallel"),
+            ("b", "agent-limits", "at once, 1 to"),
             ("e", "agent-edit", "Model"),
         ):
             await me.press(key)
             await matches_snapshot(me, name, phrase)
             await me.press("escape")
+        await me.press("enter")
+        await me.sees("Delete it")
+        await me.press("b")  # The menu's letters work in it too.
+        await me.sees("Limits of Scout", "before commands and edits")
 
 
 FORM_BUILDER = """\

@@ -13,13 +13,22 @@ from datetime import date
 from pathlib import Path
 
 from buzz_agents.backends.ssh.stored import StoredLaunch
+from buzz_agents.checkouts.landing_notes import LandingNote
+from buzz_agents.checkouts.project import find_project
+from buzz_agents.checkouts.store import CheckoutStore
 from buzz_agents.config.settings import AgentLimits
-from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.asking import Card
+from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.stored_task import StoredTask
 from buzz_agents.hosting.deployments import DEPLOYMENT_FILE, Deployment
 from buzz_agents.hosting.own_relay import stop_own_relay
+from buzz_agents.landing.switching import SwitchJournal
 from buzz_agents.runtime.history import AssistantMessage, FunctionCall, ToolResult, UserMessage
 from buzz_agents.runtime.session import SavedSession
+from buzz_agents.watcher.notifier import Deliveries
+from buzz_agents.watcher.settings import Destination as NotifyDestination
+from buzz_agents.watcher.settings import Method, NotifySettings, QuietHours
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.local import pins
 from buzz_core.local.files import agent_folder
@@ -28,11 +37,17 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Persona
 from buzz_core.personas.project.loader import SyncState
 from buzz_core.personas.routing.team import RoutingTeam
+from buzz_core.protocol.agents.approvals import NEVER, Approval
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.preferences import STARS
 from buzz_core.protocol.git import tickets
-from buzz_core.protocol.people import roster
+from buzz_core.protocol.people import moderation
+from buzz_core.protocol.reviews import Remark
+from buzz_core.protocol.tasks.landings import Destination, Landing
+from buzz_core.protocol.tasks.records import TaskRecord, TaskState
 from buzz_tui.context import Options, open_context
+from buzz_tui.storage.review_progress import ReviewProgress, SeenVersion
 from buzz_tui.storage.window_state import Draft
 from tests.support.git import project_on
 from tests.support.peers import installed
@@ -54,7 +69,7 @@ async def use(home, scratch):
             "Scout",
             "Watch the builds",
             ["goose", "acp"],
-            Path("/"),
+            Path("/usr"),
             general,
             limits=AgentLimits(agents=2),
         )
@@ -62,6 +77,8 @@ async def use(home, scratch):
         await ada.edit(general, question, "@Scout shall we ship on Friday?")
         await ada.delete(general, await ada.send(general, "Pasted by mistake"))
         pins.remember(RelayAddress("10.0.0.5", 3000).pinned(PIN), home)
+        ada.preferences.change(STARS, general.id, is_set=True)
+        await ada.inbox_actions.remind(question.created_at, "Ship it")
         context.settings.change("theme", "light")
         context.window_state.keep_draft(general.id, Draft("Half a thought"))
         context.window_state.save()
@@ -69,7 +86,7 @@ async def use(home, scratch):
             owner = await relay.peer(ada.identity)
             project = await project_on(relay, scratch / "work", owner, general.id)
             await owner.publish(tickets.issue(project.name, "Slow start", "It takes a second."))
-            await owner.publish(roster.ban(person().key))
+            await owner.publish(moderation.ban(person().key))
             _, file = await relay.upload(ada.identity, b"Release notes")
             await owner.publish(messages.post(general.id, f"Notes: {file['url']}"))
             ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
@@ -81,9 +98,16 @@ async def use(home, scratch):
             await flow.reaches("waiting_approval")
             with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
                 event = await ada.client.queries.event(question.id)
-                ledger.save_requests(
-                    [AgentRequest(event, general.id, event.content, "mention", True, True, False)]
+                request = AgentRequest(
+                    event, general.id, event.content, "mention", True, True, False
                 )
+                request.state = RequestState.ASKING
+                place = (agent.key, general.id, event.id)
+                approval = Approval("abcdefghjk", *place, "run a command", "make ship", NEVER)
+                request.asking.cards.append(Card(approval, "a key"))
+                ledger.save_requests([request])
+                ledger.revoke_rule("0123abcd")
+                ledger.save_task(task_in(home, scratch / "work", agent, general.id, event.id))
                 ledger.update_channel(general.id, session="first")
                 ledger.spend(DAY, Spend(3, 1200, 0.25))
                 identity = context.agents.identity_of(agent)
@@ -95,6 +119,28 @@ async def use(home, scratch):
             OutboxEntry(general.id, None, "Written on the train", (), question.created_at, ())
         )
     return agent
+
+
+def task_in(home, project, agent, channel, root):
+    """Its project is not in the sample, so only what the checkout holds itself can be read."""
+    checkout = CheckoutStore(home, agent.owner, None).checkout(root, find_project(project))
+    checkout.create(branch="task/ship", channel=channel, thread_root=root)
+    for number in (1, 2):
+        (checkout.work_folder / "notes.txt").write_text(f"Turn {number}\n")
+        checkout.snapshot(label=f"turn {number}", by=agent.key)
+    checkout.undo()
+    record = TaskRecord(
+        id=root,
+        checkout=checkout.id,
+        agent=agent.key,
+        owner=agent.owner,
+        channel=channel,
+        thread_root=root,
+        created_at=1,
+        state=TaskState.READY,
+        title="Ship it",
+    )
+    return StoredTask(record=record, root=str(project), folder=str(project), has_work=True)
 
 
 def write_documents(folder, agent):
@@ -111,6 +157,16 @@ def write_documents(folder, agent):
     StoredLaunch(["--agent-command=goose"], {"LANG": "C.UTF-8"}).store_in(folder)
     RoutingTeam.of([Persona(id="api", name="API", topics=["http"])]).save(folder / "team.json")
     SyncState("web", {"AGENTS.md": "digest"}, ["api"]).save(folder / "sync-state.json")
+    commit, tree = "c" * 40, "7" * 40
+    SwitchJournal("main", commit, tree, tree).save(folder / "journal.json")
+    place = {"destination": Destination.BRANCH, "into": "main", "branch": "main"}
+    landing = Landing(task_tree=tree, commit=commit, onto="", **place)
+    LandingNote(1, landing).save(folder / "landed.json")
+    progress = ReviewProgress([SeenVersion(tree)], {"cart.py": "digest"}, [Remark("Why?", tree)])
+    progress.save(folder / "review.json")
+    phone = NotifyDestination(Method.APPRISE, "ntfys://a-topic", with_text=True, added_at=1)
+    NotifySettings([phone], QuietHours.parse("22-8"), 300).save(folder / "notify.json")
+    Deliveries({phone.id: ["0123456789ab"]}, {phone.id: "It is down."}).save(folder / "told.json")
     ProcessInfo(1, "0.1.0", True, "http://127.0.0.1:3000").save(folder / "running.json")
 
 

@@ -1,6 +1,7 @@
 """What an earlier release stored opens, whole, in this one."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -11,9 +12,15 @@ from pathlib import Path
 import pytest
 
 from buzz_agents.backends.ssh.stored import StoredLaunch
+from buzz_agents.checkouts.landing_notes import LandingNote
+from buzz_agents.checkouts.store import CheckoutStore
+from buzz_agents.harness.scheduling.request import RequestState
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.deployments import Deployment
+from buzz_agents.landing.switching import SwitchJournal
 from buzz_agents.runtime.session import SavedSession
+from buzz_agents.watcher.notifier import Deliveries
+from buzz_agents.watcher.settings import NotifySettings
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.client.storage.cache import Cache
@@ -26,7 +33,9 @@ from buzz_core.personas.project.loader import SyncState
 from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.protocol.agents import checkpoints
 from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat.preferences import STARS
 from buzz_tui.context import Options, open_context
+from buzz_tui.storage.review_progress import ReviewProgress
 from relay.folder import DataFolder
 from tests.formats.make_sample import DAY, PIN
 from tests.support.git import Project
@@ -45,6 +54,12 @@ DOCUMENTS = {
     "sync-state.json": SyncState,
     "running.json": ProcessInfo,
 }
+SINCE_THE_FIFTH = {
+    "journal.json": SwitchJournal,
+    "landed.json": LandingNote,
+    "review.json": ReviewProgress,
+}
+SINCE_THE_SIXTH = {"notify.json": NotifySettings, "told.json": Deliveries}
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.name[:-7])
@@ -119,6 +134,43 @@ def test_what_the_second_sample_added(sample, home):
         assert [list(each.secrets) for each in snapshot.workflows()] == [["TOKEN"]]
 
 
+@pytest.mark.parametrize("sample", SAMPLES[2:], indirect=True)
+def test_what_the_third_sample_added(sample, home):
+    with closing(Ledger(next(home.glob("agents/*/ledger.db")))) as ledger:
+        (request,) = ledger.open_requests()
+        assert request.state is RequestState.ASKING
+        assert [card.approval.action for card in request.asking.cards] == ["make ship"]
+        assert ledger.revoked_rules() == {"0123abcd"}
+
+
+@pytest.mark.parametrize("sample", SAMPLES[3:], indirect=True)
+def test_what_the_fourth_sample_added(sample, home):
+    with closing(Ledger(next(home.glob("agents/*/ledger.db")))) as ledger:
+        (record,) = (ledger.task(each).record for each in ledger.unsettled_tasks())
+    assert (record.title, record.state) == ("Ship it", "ready for review")
+    checkout = CheckoutStore(home, record.owner, None).get(record.checkout)
+    assert b"+Turn 1" in checkout.changes().diff
+    assert checkout.redo() == "turn 2" and b"+Turn 2" in checkout.changes().diff
+
+
+@pytest.mark.parametrize("sample", SAMPLES[4:], indirect=True)
+def test_what_the_fifth_sample_added(sample):
+    for name, shape in SINCE_THE_FIFTH.items():
+        stored = json.loads((sample / name).read_text())
+        assert holds(json.loads(shape.load(sample / name).encoded()), stored)
+
+
+@pytest.mark.parametrize("sample", SAMPLES[5:], indirect=True)
+async def test_what_the_sixth_sample_added(sample, home):
+    for name, shape in SINCE_THE_SIXTH.items():
+        stored = json.loads((sample / name).read_text())
+        assert holds(json.loads(shape.load(sample / name).encoded()), stored)
+    async with open_context(Options(home=home)) as context:
+        ada = context.workspace
+        assert ada.preferences.has(STARS, ada.state.named("general").id)
+        assert [each.note for each in ada.state.reminders.by_id.values()] == ["Ship it"]
+
+
 def test_the_cache_needs_no_relay(sample):
     with closing(Cache(next(sample.glob("home/relays/*/cache.db")), "")) as cache:
         assert any("general" in str(record.tags) for record in cache.records())
@@ -170,8 +222,15 @@ async def test_a_newer_store_is_refused_untouched(sample, home):
 def test_every_kind_of_document_is_in_the_newest_sample():
     root = Path(__file__).parents[2]
     sources = (path for name in ("buzz_*", "relay") for path in root.glob(f"{name}/**/*.py"))
-    declared = sum(path.read_text().count(f"({Document.__name__}):") for path in sources)
-    in_the_home = ("window.json", "workspace.json", "agent.json", "pins.json")
+    declared = sum(
+        len(re.findall(rf"\({Document.__name__}[,)].*:", x.read_text())) for x in sources
+    )
+    in_the_home = ("window.json", "workspace.json", "agent.json", "pins.json", "task.json")
     with tarfile.open(SAMPLES[-1]) as archive:
         stored = {Path(name).name for name in archive.getnames() if name.endswith(".json")}
-    assert stored == {*DOCUMENTS, *in_the_home} and declared == len(stored)
+    assert stored == {
+        *DOCUMENTS,
+        *SINCE_THE_FIFTH,
+        *SINCE_THE_SIXTH,
+        *in_the_home,
+    } and declared == len(stored)

@@ -59,7 +59,7 @@ async def test_the_pod_answers_and_is_replaced_only_once_it_has_ended(space, rel
     racing = asyncio.gather(*(deploy(space, agent, wait_seconds=60) for _ in range(2)))
     async with space.kubelet(tmp_path) as harness:
         assert await racing == [{"ok": True, "agent_id": name}] * 2
-        await check_it_works(scout, tmp_path / "home" / "agent")
+        await check_it_works(scout, tmp_path / "home" / "agent" / "buzz-agents" / name)
         pod = only_pod(space)
         assert not scout.identity.keys.secret_is_in(str(pod)) and API_KEY not in str(pod)
         spec, (secret,) = pod["spec"], space.all("secrets")

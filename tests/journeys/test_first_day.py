@@ -6,7 +6,7 @@ import stat
 from buzz_core.protocol.chat.messages import Message, written_by
 from buzz_core.protocol.people.members import Role
 from tests.support.agent import prompts_in
-from tests.support.programs import SCRIPTED_RUNTIME, relay_process, run
+from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.waiting import until
 from tests.support.window import window
 
@@ -63,15 +63,15 @@ async def test_on_my_own_workspace(home, tmp_path, monkeypatch):
         await me.sees("@Scout  agent")
         await me.press("tab")
         await me.say("hello")
-        await me.sees("1 reply · Scout: You said: hello")
+        await me.sees("╰ Scout: You said: hello")
         (answer,) = await me.workspace.client.http.query(written_by(scout.key, release.id, 0))
         assert release.thread(Message.parse(answer).root)[0].message.text == "@Scout hello"
         assert "Watch the builds" in prompts_in(tmp_path)[0]
 
         await me.say("@Scout hang")
-        await me.sees("Scout is working")
         await until(lambda: len(prompts_in(tmp_path)) == 2)
-        await me.sees("f8 cancels")
+        # The last message may still have this line too.
+        await until(lambda: "working…  f8 cancels" in me.text.partition("@Scout hang")[2])
         await me.press("f8")
         await me.sees("Cancel Scout's turn?")
         await me.press("enter")
@@ -103,12 +103,11 @@ async def test_on_my_own_workspace(home, tmp_path, monkeypatch):
         assert me.app.context.agents.to_resume() == []
 
 
-async def test_with_a_teammate_on_a_shared_relay(homes, tmp_path, monkeypatch):
+async def test_with_a_teammate_on_a_shared_relay(relay, homes, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "no-runtimes"))
     async with (
-        relay_process(tmp_path / "relay") as (_, address),
-        window(homes("ada"), relay=address.websocket, name="Ada") as ada,
-        window(homes("bo"), relay=f"http://localhost:{address.port}", name="Bo") as bo,
+        window(homes("ada"), relay=relay.address.websocket, name="Ada") as ada,
+        window(homes("bo"), relay=relay.address.http, name="Bo") as bo,
     ):
         await ada.sees("Message #general", "2 members")
         await create_channel(ada, "release")

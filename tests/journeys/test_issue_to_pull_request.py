@@ -7,9 +7,11 @@ from buzz_core.protocol.git import tickets
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.relay_info import GIT_RULES
 from buzz_tui import key_backup
 from tests.support.agent import Scout
 from tests.support.git import PLAIN_GIT, project_on
+from tests.support.waiting import until
 from tests.support.window import window
 
 # What a model would type. The link comes on the line after the request.
@@ -54,7 +56,20 @@ async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(
     key_backup.restore(home, owner.identity.keys)
 
     async with window(home, relay=relay.address.websocket, channel="code") as ada:
-        await ada.click(f"issue {issue.id[:8]}")
+        await ada.sees("Message #code")
+        is_announced = ada.workspace.client.relay_info.supports(GIT_RULES)
+
+        async def open_newest(link):
+            if is_announced:
+                await ada.click(link)
+                return
+            await ada.press("f4")
+            await ada.sees("Clone it")
+            await ada.press("enter")
+            await ada.sees("Greet")
+            await ada.press("enter")
+
+        await open_newest(f"issue {issue.id[:8]}")
         await ada.sees("Issue in app")
         await ada.press("a")
         await ada.pick("Hand the issue to")
@@ -62,16 +77,23 @@ async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(
         await ada.press("ctrl+u")
         await ada.say("run sh take.sh <<END")
 
-        await ada.sees("Scout opened a pull request")
-        (case,) = await RepositoryApi(owner.client.http).list_tickets(project.name, [Kind.PULL])
+        await ada.sees("Scout wants to push to app", "refs/heads/greet: new")
+        assert "refs/heads/greet" not in await project.remote()
+        await owner.decide(await scout.approval(), allow=True)
+        api = RepositoryApi(owner.client.http)
+        (case,) = await until(lambda: api.list_tickets(project.name, [Kind.PULL]))
+        if is_announced:
+            await ada.sees("Scout opened a pull request")
         assert (case.ticket.author, case.ticket.branch) == (scout.key, "greet")
         assert (await project.remote())["refs/heads/greet"] == case.tip.commit
 
-        await ada.click(f"pull request {case.ticket.id[:8]}")
+        await open_newest(f"pull request {case.ticket.id[:8]}")
         await ada.sees("Greet the reader", "1 file changed")
         await ada.press("d")
         await ada.sees("README.md", "+ Hi!")
 
+    if not is_announced:  # Buzz's relay goes by the agent's own membership alone.
+        return
     # Her agent is still in the channel, and can push no more.
     await project.owner.publish(members.remove(project.channel, owner.me))
     await scout.answer_to(await scout.ask("run sh again.sh"))

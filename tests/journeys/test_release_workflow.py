@@ -36,14 +36,14 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
             await until(lambda: not ada.workspace.state.offline_reason)
             await ada.press("ctrl+y")
             await ada.sees(
-                "Release  needs your approval", "Go ahead with: ship 2.4?", "enter decide"
+                "Release needs your approval", "Go ahead with: ship 2.4?", "enter decide"
             )
             await ada.press("enter")
-            await ada.sees("y approves")
-            await ada.say("y")
+            await ada.sees("y approve")
+            await ada.answer("y")
             await ada.sees("Approved: ship 2.4", "Buzz")
             assert ada.text.count("Approved: ship 2.4") == 1
-            assert ada.workspace.inbox.count() == 0
+            assert len(ada.workspace.needs.all()) == 0
 
             await ada.say("/workflows")
             await ada.sees("1 workflow")
@@ -53,7 +53,10 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
             await ada.sees("! ask       waits for approval by Ada", "✓ announce  completed")
             await ada.press("home", "enter")
             await ada.sees("Go ahead with: [b]2.5?")
-            await ada.say("n")
+            await ada.answer("n")
+            await ada.say("/workflows")
+            await ada.sees("1 workflow")
+            await ada.press("enter")
             await ada.sees("✗ ask       denied by Ada")
             await ada.press("escape", "d")
             await ada.sees("Delete Release?")

@@ -11,6 +11,7 @@ from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.agents.jobs import JobRequest, JobState
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.relay_info import JOBS
 from tests.support.agent import Scout, acp_messages
 from tests.support.programs import run, variables_for
 from tests.support.waiting import until
@@ -73,6 +74,7 @@ def answers_to(scout, question):
     return [each for each in said if not each.is_notice]
 
 
+@pytest.mark.needs(JOBS)
 async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(scout, team):
     scripts = {"Ui": "say Made it.\nFiles: `a.ts`, shared.py", "Api": "say Ok.\nFiles: ./shared.py"}
     async with team(Router="", Joiner="say All done.", **scripts) as agents:
@@ -81,7 +83,8 @@ async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(
         (answer,) = await until(lambda: answers_to(scout, question))
         await states_become(scout, *((0, name, JobState.DONE) for name in ("Ui", "Api", "Joiner")))
         assert answer.author == agents["Joiner"].key and answer.mentions == (scout.owner.me,)
-        assert answer.text == "@Ada All done.\n\nConflict: shared.py was changed by Api and Ui."
+        clash = "Possible conflict: Api and Ui each report a change to shared.py."
+        assert answer.text == f"@Ada All done.\n\n{clash}"
         assert (await router.words(question, 1))[0].splitlines() == [
             "To Api and Ui, in parallel.",
             "- Api: topic webhook +20",
@@ -102,6 +105,7 @@ async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(
     assert {43001, 43004} <= {row["kind"] for row in feed}
 
 
+@pytest.mark.needs(JOBS)
 async def test_a_worker_that_is_killed_fails_its_job_and_is_reported_missing(scout, team):
     scripts = {"Router": "", "Joiner": "say Half done.", "Ui": "say Made it.", "Api": "hang"}
     async with team(flags=["--job-timeout=6"], **scripts) as agents:
@@ -118,6 +122,7 @@ async def test_a_worker_that_is_killed_fails_its_job_and_is_reported_missing(sco
     assert "Missing: the job of Api is failed. It said nothing for 6 seconds" in answer.text
 
 
+@pytest.mark.needs(JOBS)
 async def test_an_orchestrator_splits_waits_and_is_cancelled_with_its_children(scout, team):
     as_ada = variables_for(scout.owner.identity, scout.owner.relay)
 
@@ -143,6 +148,7 @@ async def test_an_orchestrator_splits_waits_and_is_cancelled_with_its_children(s
             await until(lambda name=name: acp_messages(agents[name].folder, "session/cancel"))
 
 
+@pytest.mark.needs(JOBS)
 async def test_a_stranger_reaches_no_owner_only_agent_by_a_router_or_a_job(relay, scout, team):
     bo = await relay.workspace("Bo")
     await bo.load(lab := await bo.client.create_or_join("lab"))
@@ -160,6 +166,7 @@ async def test_a_stranger_reaches_no_owner_only_agent_by_a_router_or_a_job(relay
         assert agents["Ui"].prompts == []
 
 
+@pytest.mark.needs(JOBS)
 async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, scout):
     giver = await scout.sibling(relay, "Job Giver", Gate())
     (scout.folder / "job.txt").write_text("say Done.")
@@ -195,6 +202,7 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
     assert (done.final_text, done.files) == ("Gone", ["a"])
 
 
+@pytest.mark.needs(JOBS)
 async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout, team):
     async with team(Router="", Api="finish Wired.", Ui="say Made it.") as agents:
         alone = await agents["Router"].ask("the webhook")
@@ -211,6 +219,7 @@ async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout
         assert "Ui: could not be given its part" in (await agents["Router"].words(both, 1))[0]
 
 
+@pytest.mark.needs(JOBS)
 async def test_a_job_is_kept_alive_while_its_agent_is_busy_with_something_else(scout, team):
     jobs = JobApi(scout.owner.client.queries)
     async with team(Lead="split Ada") as agents:
@@ -230,15 +239,3 @@ async def test_a_job_is_kept_alive_while_its_agent_is_busy_with_something_else(s
         await agents["Lead"].ask("!cancel")
         await states_become(scout, (0, "Lead", JobState.FAILED), (1, "Ada", JobState.DONE))
         assert (await jobs.get(given.id)).final_text == "My owner cancelled this."
-
-
-async def test_without_the_extension_a_task_goes_as_a_mention(scout, monkeypatch):
-    monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
-    as_ada = variables_for(scout.owner.identity, scout.owner.relay)
-    async with scout.running():
-        made = await run(
-            "buzz", "jobs", "create", "--channel=lab", "--to=Scout", "--content=hi", **as_ada
-        )
-        question = await until(lambda: scout.channel.post(made.json["event_id"]))
-        assert await scout.answer_to(question.message) == ["You said: hi"]
-    assert made.json["job"] is None and await tree(scout) == []

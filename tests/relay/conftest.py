@@ -2,8 +2,11 @@
 
 import pytest
 
+from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.members import Role
 from tests.support.postgres import running_postgres
 from tests.support.relay import running_relay
+from tests.support.roster import ADA, BO, CY
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +31,13 @@ def database(request):
 async def relay(tmp_path, database):
     async with running_relay(tmp_path / "relay", database=database) as running:
         yield running
+
+
+@pytest.fixture
+async def closed(tmp_path, database):
+    """Ada owns it, Bo is an admin and Cy a member."""
+    async with running_relay(tmp_path / "relay", ADA.key, database=database) as relay:
+        ada = await relay.peer(ADA)
+        await ada.publish(roster.add(BO.key, Role.ADMIN))
+        await ada.publish(roster.add(CY.key))
+        yield relay

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from websockets.exceptions import ConnectionClosed
 
@@ -7,25 +9,14 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.chat import messages
-from buzz_core.protocol.people import members, roster
-from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people import members, moderation, roster
 from relay.refusal import BANNED
 from tests.support.git import project_on
 from tests.support.programs import run
 from tests.support.relay import agent_of, person, running_relay
+from tests.support.roster import ADA, BO, CY
 
-ADA, BO, CY = person(), person(), person()
 BLOCKED = f"blocked: {BANNED}"
-
-
-@pytest.fixture
-async def closed(tmp_path, database):
-    """Ada owns it, Bo is an admin and Cy a member."""
-    async with running_relay(tmp_path / "relay", ADA.key, database=database) as relay:
-        ada = await relay.peer(ADA)
-        await ada.publish(roster.add(BO.key, Role.ADMIN))
-        await ada.publish(roster.add(CY.key))
-        yield relay
 
 
 async def login(relay, identity):
@@ -86,17 +77,18 @@ async def test_who_may_ban_whom(closed):
     adas, cys = agent_of(ADA), agent_of(CY)
     for agent in (adas, cys):
         await closed.peer(agent)
-    assert await cy.refusal(roster.ban(adas.key)) == "restricted: moderator access required"
-    assert "relay owner" in await bo.refusal(roster.ban(ADA.key))
-    assert "relay owner" in await ada.refusal(roster.ban(closed.key))
-    assert "expiration" in await ada.refusal(roster.ban(cys.key).with_tags(("expiration", "9")))
-    await bo.publish(roster.ban(adas.key))
-    await cy.publish(roster.ban(cys.key))
-    assert "moderator" in await cy.refusal(roster.unban(cys.key))
+    assert await cy.refusal(moderation.ban(adas.key)) == "restricted: moderator access required"
+    assert "relay owner" in await bo.refusal(moderation.ban(ADA.key))
+    assert "relay owner" in await ada.refusal(moderation.ban(closed.key))
+    assert "in the past" in await ada.refusal(moderation.ban(cys.key, 9))
+    assert "moderator" in await cy.refusal(moderation.ban(cys.key, int(time.time()) + 60))
+    await bo.publish(moderation.ban(adas.key))
+    await cy.publish(moderation.ban(cys.key))
+    assert "moderator" in await cy.refusal(moderation.unban(cys.key))
     assert [await login(closed, each) for each in (adas, cys)] == [(False, BLOCKED)] * 2
-    await bo.publish(roster.unban(cys.key))
+    await bo.publish(moderation.unban(cys.key))
     assert await login(closed, cys) == (True, "")
-    await ada.publish(roster.ban(CY.key))
+    await ada.publish(moderation.ban(CY.key))
     assert [await login(closed, each) for each in (CY, cys)] == [(False, BLOCKED)] * 2
 
 

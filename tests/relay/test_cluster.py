@@ -20,6 +20,7 @@ from buzz_core.protocol.people import members, roster
 from relay import limits
 from relay.workflows.runs import updates_of
 from relay.workflows.webhook_client import WebhookClient
+from tests.support import huddles
 from tests.support.git import project_on
 from tests.support.load import flood
 from tests.support.postgres import running_postgres
@@ -299,3 +300,54 @@ async def test_a_client_that_moves_to_the_other_sees_no_gap_or_repeat(tmp_path, 
         assert len(await bo.read(tags.channel_filter(room, [Kind.MESSAGE]))) == 120
     server.close()
     balancer.drop(stay_down=True)
+
+
+async def hears(listener, speaker):
+    """Talk until it gets through: a process starts to listen only after its first peer joins."""
+
+    async def talk():
+        while True:
+            await speaker.speak(bytes(limits.AUDIO_FRAME_BYTES - len(huddles.HEADER)))
+            await asyncio.sleep(0.02)
+
+    talking = asyncio.create_task(talk())
+    try:
+        return (await listener.audio())[0] == speaker.index
+    finally:
+        talking.cancel()
+
+
+async def test_peers_of_a_huddle_meet_and_a_removal_holds_on_each_process(pair):
+    one, two = pair
+    ada, bo = await one.peer(), await two.peer()
+    parent = await ada.create(private=True)
+    await ada.publish(members.add(parent, bo.key))
+    room = await huddles.start(ada, parent)
+    here, there = (
+        await huddles.join(one, room, ada.identity),
+        await huddles.join(two, room, bo.identity),
+    )
+    assert await here.control("joined") == there.welcome
+    assert await hears(there, here) and await hears(here, there)
+    assert (await huddles.knock(two, room, ada.identity, 3))[1]["code"] == "upgrade_required"
+
+    await ada.publish(members.remove(parent, bo.key))
+
+    assert (await there.rest())[-1] == {"type": "error", "message": "not a member"}
+    assert (await here.control("left"))["pubkey"] == bo.key
+
+
+async def test_the_peers_of_a_killed_process_leave_the_huddle(another, tmp_path, url, monkeypatch):
+    monkeypatch.setattr(limits, "HUDDLE_CHECK_SECONDS", 0.2)
+    async with (
+        another() as one,
+        relay_process(tmp_path / "relay", f"--database={url}") as (process, address),
+        clients_of(address) as two,
+    ):
+        ada, bo = await one.peer(), person()
+        room = await huddles.start(ada, await ada.create())
+        here, there = await huddles.join(one, room, ada.identity), await huddles.join(two, room, bo)
+        assert await hears(here, there)
+        process.kill()
+        monkeypatch.setattr(limits, "HUDDLE_GRACE_SECONDS", 0)
+        assert (await here.control("left"))["pubkey"] == bo.key

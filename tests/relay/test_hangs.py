@@ -127,6 +127,7 @@ async def test_one_that_has_missed_a_jobs_update_does_not_fail_it(tmp_path, url,
         job = Job(await ada.publish(request.template()))
         monkeypatch.setattr(ClusterWriter, "_wake", lambda *_: None)
         async with running_relay(tmp_path, database=url) as deaf:
+            await deaf.community.writer.flush()  # A write of its start would fetch the update.
             await bo.publish(job.update(Kind.JOB_ACCEPTED))
             deaf.community._timers._jobs._expire(job.id)
             await deaf.community.writer.flush()

@@ -44,7 +44,7 @@ async def test_requests_past_a_limit(relay, monkeypatch):
         {"limit": 2**64},
     ):
         await ada.send("REQ", "a", wanted)
-        assert (await ada.expect("NOTICE"))[1].startswith("invalid message:")
+        assert (await ada.expect("CLOSED", "a"))[2].startswith("invalid:")
     heavy = {"kinds": [1], "#t": ["x" * 400_000]}
     results = [
         (await ada.subscribe(each))[1] for each in (heavy, heavy, heavy, *[{"kinds": [1]}] * 2)

@@ -1,8 +1,10 @@
 import hashlib
 import io
 import json
+import struct
 import time
 
+import blurhash
 import pytest
 from PIL import Image
 
@@ -86,10 +88,9 @@ async def test_a_closed_relay_serves_only_members_and_their_agents(tmp_path):
         (picture("JPEG", exif=exif()), 422),
         (picture("PNG", exif=exif()), 422),
         (picture("PNG")[:-400], 400),
-        (b"", 400),
         (b"x" * 300_001, 413),
     ],
-    ids=["html", "svg", "jpeg-exif", "png-exif", "cut-short", "empty", "too-big"],
+    ids=["html", "svg", "jpeg-exif", "png-exif", "cut-short", "too-big"],
 )
 async def test_a_refused_upload_leaves_nothing(relay, tmp_path, monkeypatch, data, status):
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 300_000)
@@ -107,7 +108,7 @@ async def test_a_login_is_for_one_verb_file_server_and_minute(relay):
         Template(24242, "upload", expired),
     ):
         assert (await relay.upload(ada, b"data", login=login))[0] == 401
-    assert (await relay.upload(ada, b"other data", sha256))[0] == 400
+    assert (await relay.upload(ada, b"other data", sha256))[0] == 401
 
 
 @pytest.mark.parametrize(
@@ -126,3 +127,52 @@ async def test_an_attachment_must_match_its_file(relay, old, new):
     assert (await ada.refusal(messages.post(room, "x").with_tags(wrong))).startswith(
         "invalid: imeta"
     )
+
+
+def box(type_, content):
+    return struct.pack(">I4s", 8 + len(content), type_) + content
+
+
+def video(header):
+    start = box(b"ftyp", b"isom\0\0\2\0isommp41") + box(b"free", bytes(9))
+    return start + box(b"moov", box(b"iods", b"") + box(b"mvhd", header))
+
+
+async def test_a_picture_gets_a_blurhash(relay):
+    _, answer = await relay.upload(person(), picture("PNG"))
+    assert blurhash.components(answer["blurhash"]) == (4, 3)
+    assert blurhash.decode(answer["blurhash"], 4, 4)[2][2] == pytest.approx([255, 215, 0], abs=30)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        (struct.pack(">B11xII", 0, 600, 1500), 2.5),
+        (struct.pack(">B19xIQ", 1, 1000, 90_000), 90),
+        (struct.pack(">B11xII", 0, 0, 1), None),
+        (b"\7", None),
+        (b"\0", None),
+    ],
+)
+async def test_a_video_gets_its_duration_if_it_has_one(relay, header, seconds):
+    _, answer = await relay.upload(person(), video(header))
+    assert (answer["type"], answer.get("duration")) == ("video/mp4", seconds)
+
+
+async def test_a_videos_poster_is_a_stored_picture(relay):
+    ada = await relay.peer()
+    room = await ada.create()
+    film, still = [await uploaded(relay, ada.identity, x) for x in (video(b""), picture("PNG"))]
+
+    def post(poster):
+        return messages.post(room, "Look").with_tags((*film.imeta(), f"image {poster}"))
+
+    await ada.publish(post(still.url))
+    assert "local /media/" in await ada.refusal(post(f"https://example.org{still.path}"))
+    for poster in (film.url, "https://example.org/still.png", f"/media/{'0' * 64}.png"):
+        assert "imeta image" in await ada.refusal(post(poster))
+
+
+async def test_an_empty_file_is_a_plain_file(relay):
+    status, answer = await relay.upload(person(), b"")
+    assert (status, answer["size"], answer["type"]) == (200, 0, "application/octet-stream")

@@ -166,5 +166,8 @@ async def test_presence_is_live_and_in_a_snapshot(relay):
 async def test_a_malformed_frame_gets_a_reason_and_the_socket_lives(relay, frame):
     ada = await relay.peer()
     await ada.socket.send(frame)
-    assert (await ada.expect("NOTICE"))[1].startswith("invalid message: ")
+    *start, reason = await ada.receive()
+    is_request = frame.startswith('["REQ","a"') and "ud800" not in frame  # That is no JSON.
+    assert start == (["CLOSED", "a"] if is_request else ["NOTICE"])
+    assert reason.startswith("invalid: " if is_request else "invalid message: ")
     assert await ada.read({"kinds": [0]}) == []

@@ -83,7 +83,8 @@ async def test_a_record_is_replaced_and_deleted_by_its_address(cast, kind):
     assert await eve.read({"kinds": [kind], "#d": ["a:b"]}) == [second]
     deletion = Template(5, tags=(("a", f"{kind}:{ada.key}:a:b"),))
     assert await eve.refusal(deletion) == "invalid: must be event author"
-    assert "older than" in await ada.refusal(Template(5, "", deletion.tags, first.created_at))
+    await ada.publish(Template(5, "", deletion.tags, first.created_at))
+    assert await eve.read({"kinds": [kind]}) == [second]
     await ada.publish(deletion.replacing(second.created_at))
     assert await eve.read({"kinds": [kind]}) == []
 

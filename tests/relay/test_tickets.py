@@ -101,7 +101,7 @@ async def test_what_i_did_is_not_unread_for_me(relay, tmp_path):
     await ada.client.http.publish(repos.announce("app", channel=room.id))
     await bo.publish(tickets.issue(RepoName(ada.me, "app"), "Broken", ""))
     (unread,) = await until(lambda: "Broken" in str(room.unread()) and room.unread())
-    assert (unread.actor, ada.inbox.count()) == (bo.key, 1)
+    assert (unread.actor, len(ada.needs.all())) == (bo.key, 1)
 
 
 async def test_announcements_that_are_refused(relay, project, monkeypatch):

@@ -224,7 +224,7 @@ async def test_git_trusts_the_pin_and_no_other_certificate(tmp_path, monkeypatch
         head = (await git(clone, "rev-parse", "HEAD")).out.strip()
         async with HttpClient(relay, ada) as http:
             mirror = review._Mirror(RepoName(ada.key, "app"), http, tmp_path)
-            changes = await mirror.changes(Tip(head, [], None))
+            changes = await mirror.changes(Tip(head, [], None), None)
             assert [file.path for file in changes.files] == ["big.bin"]
 
         url = RepoName(ada.key, "app").clone_url(relay)

@@ -12,7 +12,7 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol import workflows
 from buzz_core.protocol.chat import channels, diffs, messages, reactions
 from buzz_core.protocol.chat.channels import Channel
-from buzz_core.protocol.people import members, roster
+from buzz_core.protocol.people import members, moderation, roster
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.workflows import definition
@@ -162,7 +162,7 @@ async def test_a_banned_authors_workflow_stops(tmp_path):
         await flow.use(relay)
         await ada.publish(messages.post(room, "go"))
         token = (await flow.reaches("waiting_approval")).approval_token
-        await ada.publish(roster.ban(agent.key))
+        await ada.publish(moderation.ban(agent.key))
         await ada.publish(messages.post(room, "again"))
         await flow.workflow_api.decide(token, approved=True)
         assert "author is banned" in (await flow.reaches("failed")).error_message

@@ -9,12 +9,13 @@ from datetime import date
 from pathlib import Path
 
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.sandbox import variables as sandbox_variables
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.workspace import Workspace
-from buzz_core.local.files import agent_folder, home
+from buzz_core.local.files import agent_folder, home, private_folder
 from buzz_core.protocol.agents import directory
 from buzz_core.protocol.chat import presence
 from buzz_core.protocol.people import profiles
@@ -33,6 +34,14 @@ def acp_messages(folder, method):
 
 def acp_log(folder, method):
     return [each["params"] for each in acp_messages(folder, method)]
+
+
+def own_variables(server):
+    """Return an MCP server's variables, without those that a sandbox gives to every server."""
+    common = sandbox_variables.for_sandbox(Path(), 0) | sandbox_variables.for_servers(
+        os.environ, ()
+    )
+    return {x["name"]: x["value"] for x in server["env"] if x["name"] not in common}
 
 
 def prompts_in(folder):
@@ -70,8 +79,8 @@ class Scout:
     """Its BUZZ_HOME, if that is not the test's."""
 
     @classmethod
-    async def enrol(cls, relay, folder):
-        owner = await relay.workspace("Ada")
+    async def enrol(cls, relay, folder, identity=None):
+        owner = await relay.workspace("Ada", identity)
         channel = await owner.client.create_channel("lab", private=False)
         await owner.load(channel)
         return await cls(owner, channel, None, folder.parent).sibling(relay, "Scout", folder=folder)
@@ -121,6 +130,12 @@ class Scout:
 
     async def ask(self, text, thread_root=None):
         return await self.owner.send(self.channel, f"@{self.name} {text}", thread_root)
+
+    async def ask_ahead(self, text):
+        """Ask before its first start, which by itself would look back only five seconds."""
+        folder = private_folder(agent_folder(self.key, self.home or home()))
+        Ledger(folder / "ledger.db").close()
+        return await self.ask(text)
 
     async def play(self, *steps, thread_root=None):
         """Ask it something, and have its runtime follow these steps."""

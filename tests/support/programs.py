@@ -47,7 +47,7 @@ class Finished:
 
     @property
     def json(self):
-        assert (self.code, self.err) == (0, "")
+        assert (self.code, self.err) == (0, ""), self.err
         return json.loads(self.out)
 
     @property

@@ -33,6 +33,8 @@ if not any(ProcessLock(each).is_running() for each in far.glob("agents/*")):
         "BUZZ_PRIVATE_KEY": agent["private_key_nsec"],
         "BUZZ_AUTH_TAG": agent["auth_tag"],
         "BUZZ_RELAY_URL": agent["relay_url"],
+        "BUZZ_ACP_WORKDIR": str(far / "work"),
+        "BUZZ_ACP_ALLOW_READ": {SCRIPTED_RUNTIME[1]!r},  # Its wrapper does not tell.
         "BUZZ_ACP_AGENT_COMMAND": launch["command"],
         "BUZZ_ACP_AGENT_ARGS": ",".join(launch["args"]),
     }}
@@ -49,7 +51,7 @@ class Providers:
     def __init__(self, folder):
         self.bin, self.far = folder / "bin", folder / "far"
         self.bin.mkdir()
-        self.far.mkdir()
+        (self.far / "work").mkdir(parents=True)
         self._write("scripted", f'#!/bin/sh\nexec {" ".join(SCRIPTED_RUNTIME)} "$@"\n')
 
     def add(self, name, deploy=PLAIN, **info):

@@ -5,6 +5,8 @@ Everything that it receives is appended to acp.jsonl in its working folder. With
 resume a session, with --steers it takes a message in the middle of a turn, and with --hardy it
 outlives a command that fails, as real runtimes do. With --future it answers in ACP version 2.
 With --claude it gives Claude Code's name, and has options that last, and commands.
+Told that its owner said no, it reports that and does not try again.
+With --job-script=PATH it runs that for each job, and what it prints is the result.
 The word `play` makes it follow the steps in play.json.
 """
 
@@ -19,6 +21,8 @@ from pathlib import Path
 
 numbers = itertools.count(1)
 costs, children = {}, []
+UNIQUE = os.urandom(4).hex()
+"""In a sandbox, every runtime has the same process id."""
 OPTIONS = [
     {"optionId": "forever", "name": "Always", "kind": "allow_always"},
     {"optionId": "yes", "name": "Allow", "kind": "allow_once"},
@@ -50,10 +54,18 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+def mark_of(pid):
+    """What `processes.running` finds it by, from outside its sandbox."""
+    if not (folder := Path(f"/proc/{pid}")).exists():
+        return str(pid)
+    started = (folder / "stat").read_text().rpartition(")")[2].split()[19]
+    return f"{pid} {(folder / 'ns/pid').readlink()} {started}"
+
+
 def receive():
     message = json.loads(sys.stdin.readline() or sys.exit())
     with Path("acp.jsonl").open("a") as log:
-        log.write(json.dumps(message | {"pid": os.getpid(), "at": time.time()}) + "\n")
+        log.write(json.dumps(message | {"process": mark_of(os.getpid()), "at": time.time()}) + "\n")
     return message
 
 
@@ -62,8 +74,8 @@ def update(session, sort, **fields):
     send(method="session/update", params=params)
 
 
-def permitted(session, kind, arguments):
-    call = {"toolCallId": f"call{next(numbers)}"}
+def permitted(session, kind, arguments, call=None):
+    call = call or {"toolCallId": f"call{next(numbers)}"}
     update(session, "tool_call", **call, title="tool", kind=kind, rawInput=arguments)
     request = {"sessionId": session, "toolCall": call, "options": OPTIONS}
     send(id=call["toolCallId"], method="session/request_permission", params=request)
@@ -84,18 +96,29 @@ def shell(session, command):
     return choice
 
 
+def work(session, command):
+    """Run a command, and report its output and its exit code as real runtimes do."""
+    call = {"toolCallId": f"call{next(numbers)}"}
+    if permitted(session, "execute", {"command": command}, call) == "yes":
+        done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        result = {"output": done.stdout.decode(errors="replace"), "exit_code": done.returncode}
+        update(session, "tool_call_update", **call, status="completed", rawOutput=result)
+    return "I have worked"
+
+
 def hang(session, how):
     if how == "with a child":  # In a session of its own, and never ended from here.
         child = subprocess.Popen(
             [sys.executable, "-c", "input()"], stdin=subprocess.PIPE, start_new_session=True
         )
-        Path("child.pid").write_text(str(child.pid))
+        Path("child.mark").write_text(mark_of(child.pid))
         children.append(child)
     while True:
         message = receive()
         if message.get("method") == "_session/steering":
             send(id=message["id"], result={"outcome": "injected"})
-            return act(session, *events_in(message)[0])
+            if events := events_in(message):
+                return act(session, *events[0])
         if message.get("method") == "session/cancel" and how != "stubbornly":
             raise Ended({"result": {"stopReason": "cancelled"}})
 
@@ -114,7 +137,10 @@ def show(session):
 
 
 def play(request, steps):
-    """A step is an `update`, a `request` with `params`, a file to `wait` for, or the `end`."""
+    """A step is an `update`, a `request` with `params`, a file to `wait` for, or the `end`.
+
+    One with `repeat` has `steps` in which `#` stands for the round, and `run` is a silent command.
+    """
     session = request["params"]["sessionId"]
     for step in steps:
         if "update" in step:
@@ -124,6 +150,11 @@ def play(request, steps):
             send(id=(id_ := f"ask{next(numbers)}"), method=step["request"], params=params)
             while receive().get("id") != id_:
                 pass
+        elif "repeat" in step:
+            for number in range(step["repeat"]):
+                play(request, json.loads(json.dumps(step["steps"]).replace("#", str(number))))
+        elif "run" in step:
+            subprocess.run(step["run"], shell=True, check=True, stdout=subprocess.DEVNULL)
         elif "wait" in step:
             while not Path(step["wait"]).exists():
                 time.sleep(0.02)
@@ -148,11 +179,14 @@ def think(session, verb, rest):
         "mute": lambda: None,
         "say": lambda: None,
         "run": lambda: f"The owner said {shell(session, rest)}",
+        "work": lambda: work(session, rest),
         "edit": lambda: f"The owner said {permitted(session, 'edit', {'file_path': rest})}",
         "session": lambda: f"This is {session}",
         "recall": lambda: memory.read_text() if memory.exists() else "I know nothing",
         "volley": lambda: "@{1} volley {1} {0}".format(*rest.split()),
     }
+    if verb == "Please" and Path("follow-up.sh").exists():  # What it prints is the answer.
+        return subprocess.run(["sh", "follow-up.sh"], capture_output=True, text=True).stdout
     if verb == "burn":
         update(session, "usage_update", used=900, size=1000, cost={"amount": float(rest)})
         fail("429 rate limit exceeded")
@@ -198,8 +232,14 @@ def work_on_a_job(session, request):
     text = "\n".join(block.get("text", "") for block in request["params"]["prompt"])
     if not (found := JOB.search(text)):
         return
-    verb, _, rest = Path("job.txt").read_text().partition(" ")
-    if "[Buzz event: job results]" in text:
+    script = next((x.partition("=")[2] for x in sys.argv if x.startswith("--job-script=")), None)
+    verb, _, rest = ("" if script else Path("job.txt").read_text()).partition(" ")
+    has_results = "[Buzz event: job results]" in text
+    if script:
+        variables = os.environ | {"JOB": found[2], "RESULTS": found[1] * has_results}
+        done = subprocess.run(["sh", script], env=variables, stdout=subprocess.PIPE, text=True)
+        rest = fail(done.stdout) if done.returncode else done.stdout
+    elif has_results:
         rest = f"Gathered: {found[1]}"
     elif verb == "split":
         for name in rest.split():
@@ -217,7 +257,9 @@ def turn(request):
     try:
         work_on_a_job(session, request)
         for content, destination in events:
-            if not ("shy" in content and events[1:]):
+            if re.search(r"Your owner said no", str(request)):
+                shell(session, f"{destination} --content 'The owner said no'")
+            elif not ("shy" in content and events[1:]):
                 act(session, content, destination)
     except Ended as ended:
         return ended.args[0]
@@ -234,7 +276,7 @@ def turn(request):
 
 
 def as_claude(request):
-    params, session = request["params"], f"s{os.getpid()}"
+    params, session = request["params"], f"s{UNIQUE}"
     if request["method"] == "session/new":
         send(id=request["id"], result={"sessionId": session, "configOptions": claude_options()})
         update(session, "available_commands_update", availableCommands=COMMANDS)
@@ -268,7 +310,7 @@ def respond(request):
         case "session/new":
             return {
                 "result": {
-                    "sessionId": f"s{os.getpid()}-{next(numbers)}",
+                    "sessionId": f"s{UNIQUE}-{next(numbers)}",
                     "configOptions": [UNKNOWN_OPTION, MODELS],
                 }
             }

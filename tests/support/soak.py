@@ -43,8 +43,35 @@ class Restartable:
         await self.__aenter__()
 
 
+@dataclass
+class Killer:
+    relay: Restartable
+    harness: Restartable
+    chance: random.Random
+    seconds_apart: float
+
+    async def kill_during(self, work, start_a_runtime):
+        """Return how often each was killed, which is at least once."""
+        asking, chance, kills = asyncio.create_task(work), self.chance, Counter()
+        victims = ["runtime", "harness", "relay"]
+        while not asking.done() or len(kills) < len(victims):
+            await asyncio.sleep(chance.uniform(0, 2 * self.seconds_apart))
+            victim = victims[kills.total() % 3] if kills.total() < 3 else chance.choice(victims)
+            if victim == "relay":
+                await self.relay.kill(self.relay.running[0])
+            elif victim == "harness":
+                await self.harness.kill(self.harness.running)
+            elif not _kill_a_runtime(self.harness.running, chance):
+                if asking.done():  # None is running, and nothing else would start one.
+                    await start_a_runtime()
+                continue
+            kills[victim] += 1
+        await asking
+        return kills
+
+
 async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills, seed=1):
-    chance, port, kills, asked = random.Random(seed), unused_port(), Counter(), []
+    chance, port, asked = random.Random(seed), unused_port(), []
     async with (
         Restartable(lambda: relay_process(folder / "relay", f"--port={port}")) as relay,
         clients_of(relay.running[1]) as clients,
@@ -59,28 +86,18 @@ async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills,
                 asked.append(await chance.choice(scouts).ask(text))
                 await asyncio.sleep(chance.uniform(0, 2 * seconds_apart))
 
+        async def start_a_runtime():
+            asked.append(await first.ask(f"plain n{len(asked)}"))
+
         async with Restartable(lambda: first.running(*flags)) as harness:
-            asking = asyncio.create_task(ask())
-            victims = ["runtime", "harness", "relay"]
-            while not asking.done() or len(kills) < len(victims):
-                await asyncio.sleep(chance.uniform(0, 2 * seconds_between_kills))
-                victim = victims[kills.total() % 3] if kills.total() < 3 else chance.choice(victims)
-                if victim == "relay":
-                    await relay.kill(relay.running[0])
-                elif victim == "harness":
-                    await harness.kill(harness.running)
-                elif not _kill_a_runtime(harness.running, chance):
-                    if asking.done():  # None is running, and nothing else would start one.
-                        asked.append(await first.ask(f"plain n{len(asked)}"))
-                    continue
-                kills[victim] += 1
-            await asking
+            killer = Killer(relay, harness, chance, seconds_between_kills)
+            kills = await killer.kill_during(ask(), start_a_runtime)
             await first.owner.state.online()  # The last kill may have been the relay's.
-            await _drain(scouts, asked)
+            await drain(scouts, asked)
         return await _count(first, scouts, asked, kills)
 
 
-async def _drain(scouts, asked):
+async def drain(scouts, asked):
     """Wait for as long as it is getting on. What it then has not answered is counted as such."""
 
     def heard():

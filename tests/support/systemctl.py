@@ -11,11 +11,13 @@ import psutil
 home, (_, verb, *units) = Path.home(), sys.argv[1:]
 with (home / "systemctl.log").open("a") as log:
     print(verb, file=log)
-if verb == "restart":
+if verb in ("restart", "start"):
     unit = (home / ".config" / "systemd" / "user" / units[0]).read_text()
     line = unit.partition("ExecStart=:")[2].partition("\n")[0].replace("%%", "%")
+    pairs = shlex.split(unit.partition("Environment=")[2].partition("\n")[0].replace("%%", "%"))
+    variables = {"HOME": home} | dict(pair.split("=", 1) for pair in pairs)
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    service = subprocess.Popen(shlex.split(line), env={"HOME": home}, **quiet)
+    service = subprocess.Popen(shlex.split(line), env=variables, **quiet)
     (home / "service.pid").write_text(str(service.pid))
 if verb == "is-active":
     pid = int((home / "service.pid").read_text())

@@ -5,6 +5,7 @@ import fcntl
 import os
 import pty
 import re
+import signal
 import struct
 import subprocess
 import termios
@@ -50,7 +51,12 @@ async def on_terminal(*command, size=(120, 36), **variables):
     env = {k: v for k, v in (os.environ | variables).items() if k not in ("COLUMNS", "LINES")}
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     terminal = Terminal(ours)
-    terminal.process = subprocess.Popen(command, env=env, start_new_session=True, **streams)
+    # Under nohup, the tests would otherwise pass on that a hang-up is ignored.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    try:
+        terminal.process = subprocess.Popen(command, env=env, start_new_session=True, **streams)
+    finally:
+        signal.signal(signal.SIGHUP, inherited)
     os.close(theirs)
     asyncio.get_running_loop().add_reader(ours, terminal.read)
     try:

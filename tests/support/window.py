@@ -10,15 +10,19 @@ from textual import events
 
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Options, open_context
+from buzz_tui.screens.common.form import Form
 from tests.support.waiting import until
 
 
 class Window:
     def __init__(self, pilot, textual_context):
         self.app = pilot.app
-        self.workspace = pilot.app.context.workspace
         self._pilot = pilot
         self._textual_context = textual_context
+
+    @property
+    def workspace(self):
+        return self.app.context.workspace
 
     @property
     def text(self):
@@ -35,6 +39,7 @@ class Window:
         return re.findall(r"\w+", self.text)
 
     async def press(self, *keys):
+        await self._form_done()
         await self._as_app(self._pilot.press(*keys))
         await until(lambda: not self.app.has_pending_keys)
 
@@ -55,6 +60,7 @@ class Window:
                 self.app.post_message(events.Key(key, character))
             await self._pilot.pause()
 
+        await self._form_done()
         await self._as_app(burst())
         await until(lambda: not self.app.has_pending_keys)
 
@@ -67,10 +73,18 @@ class Window:
         await self.press("enter")
 
     async def allow(self):
-        await self.sees("^r review")
+        await until(lambda: self.panes.active.card.request, lambda: f"no card:\n{self.text}")
         await self.press("ctrl+r")
         await self.sees("y allow")
-        await self.press("y")
+        await self.answer("y")
+
+    async def answer(self, key):
+        """Press one of a card's keys, and wait out the pause in which it could become a word."""
+        card = self.panes.active.card
+        await until(lambda: card.can_agree or (key == "n" and not card._is_new))
+        request = card.request
+        await self.press(key)
+        await until(lambda: card.request != request, lambda: f"not answered:\n{self.text}")
 
     async def pick(self, title, query=""):
         """Wait for a list, narrow it, and choose its first row."""
@@ -105,6 +119,11 @@ class Window:
 
         await until(lambda: not missing(), lambda: f"{missing()} not on screen:\n{self.text}")
 
+    async def sees_row(self, label, aside):
+        """Wait for a row of the sidebar, whatever its width."""
+        row = re.compile(rf"^.{{0,3}}{re.escape(label)} +{re.escape(aside)} ", re.MULTILINE)
+        await until(lambda: row.search(self.text), lambda: f"no {label} {aside}:\n{self.text}")
+
     async def stops_seeing(self, phrase):
         await until(lambda: phrase not in self.text, lambda: f"still on screen:\n{self.text}")
 
@@ -118,6 +137,14 @@ class Window:
             if current == previous:
                 return current
             previous = current
+
+    async def _form_done(self):
+        """A form's effect can show behind it before it closes, and until then it takes the keys."""
+
+        def is_working():
+            return isinstance(self.app.screen, Form) and self.app.screen._busy
+
+        await until(lambda: not is_working(), lambda: f"a form is still working:\n{self.text}")
 
     async def _as_app(self, work):
         # Textual finds its app through context variables, and a test may have two apps open.

@@ -46,8 +46,12 @@ def secret(launch: Launch, config: PodConfig, owner: Pod) -> Manifest:
         "kind": "Secret",
         "metadata": _metadata(launch, owner.secret) | {"ownerReferences": [reference]},
         "immutable": True,
-        "stringData": launch.variables(config.inactivity_seconds) | {_KEY: launch.key_file_text},
+        "stringData": _variables(launch, config) | {_KEY: launch.key_file_text},
     }
+
+
+def _variables(launch: Launch, config: PodConfig) -> dict[str, str]:
+    return launch.variables(config.inactivity_seconds, is_contained=True)
 
 
 def _metadata(launch: Launch, name: str) -> Manifest:
@@ -61,7 +65,7 @@ def _metadata(launch: Launch, name: str) -> Manifest:
 
 def _intent(launch: Launch, config: PodConfig) -> str:
     """Hash the Pod's settings. It is an HMAC, so that a reader cannot test guesses at a secret."""
-    wanted = [_spec(launch, config, ""), launch.variables(config.inactivity_seconds)]
+    wanted = [_spec(launch, config, ""), _variables(launch, config)]
     data = msgspec.json.encode(wanted, order="sorted")
     return hmac.digest(launch.key_file_text.encode(), data, "sha256").hex()
 
@@ -106,7 +110,7 @@ def _container(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:
     # Any of these may be secret; and in a value from a Secret, $(NAME) is not expanded.
     given = [
         {"name": name, "valueFrom": {"secretKeyRef": {"name": secret_name, "key": name}}}
-        for name in sorted(launch.variables(config.inactivity_seconds))
+        for name in sorted(_variables(launch, config))
     ]
     return {
         "image": config.image,

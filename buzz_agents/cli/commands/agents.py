@@ -5,15 +5,16 @@ from typing import Any
 import click
 
 from buzz_agents.cli.common import inputs, output
-from buzz_agents.cli.common.context import channel_option, connected, publish_live
+from buzz_agents.cli.common.context import channel_option, connected
 from buzz_agents.cli.common.group import CommandGroup
-from buzz_agents.cli.own_agents import import_export, manage
-from buzz_agents.cli.own_agents.approvals import list_approvals
+from buzz_agents.cli.own_agents import approvals, import_export, manage, rules
 from buzz_agents.config.runtimes import RUNTIMES
+from buzz_core.client.api import drafts
 from buzz_core.client.api.queries import Queries
+from buzz_core.client.transport.http import Receipt
 from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
+from buzz_core.protocol.agents.drafts import Proposal
 from buzz_core.protocol.people import archived_identities, profiles
 from buzz_core.text import one_line
 
@@ -23,6 +24,11 @@ _PROMPT_HELP = "Its job, or - to read stdin."
 _target_argument = click.argument("member")
 _reason_option = click.option("--reason", help="A short code, such as retired or rotated.")
 _content_option = click.option("--content", default="", help="The reason in words.")
+_admin_option = click.option(
+    "--admin",
+    is_flag=True,
+    help="As the relay's admin, for a key that is not yours or your agent's.",
+)
 
 group = CommandGroup(
     "agents",
@@ -31,6 +37,7 @@ group = CommandGroup(
     draft-create --channel general --display-name Lep --system-prompt 'Review each diff'
     draft-update --channel general --agent-name Lep --system-prompt - < job.md
     archive Lep --reason retired
+    archive Bo --admin --reason left-organization
     unarchive Lep
     archived
     create --name Scout --job 'Watch the builds' --channel general
@@ -43,14 +50,21 @@ group = CommandGroup(
     serve Scout
     list
     approvals
+    allow k7m2p9xq4t --thread
+    deny k7m2p --reason 'Use the mirror'
+    rules Scout
+    permit Scout --host example.org --read ~/notes
+    revoke 3fa9c01e
+    sandbox Scout off
     start Scout
     stop Scout
+    work-in Scout tasks --tasks-at-once 5
     logs Scout --lines 20
     login Scout
     delete Scout --yes
     """,
 )
-for _command in (*manage.COMMANDS, *import_export.COMMANDS, list_approvals):
+for _command in (*manage.COMMANDS, *import_export.COMMANDS, *approvals.COMMANDS, *rules.COMMANDS):
     group.add_command(_command)
 
 
@@ -84,9 +98,10 @@ async def draft_update(queries: Queries, **fields: Any) -> object:
 @_reason_option
 @click.option("--replaced-by", metavar="MEMBER")
 @_content_option
+@_admin_option
 @connected
 async def archive(queries: Queries, replaced_by: str | None, **request: Any) -> object:
-    """List a key as no longer in use: your own, your agent's or, as an admin, any."""
+    """List a key as no longer in use: your own, your agent's or, with --admin, any."""
     successor = await queries.key_of(replaced_by) if replaced_by else None
     return await _publish_archive_request(queries, archives=True, successor=successor, **request)
 
@@ -95,6 +110,7 @@ async def archive(queries: Queries, replaced_by: str | None, **request: Any) -> 
 @_target_argument
 @_reason_option
 @_content_option
+@_admin_option
 @connected
 async def unarchive(queries: Queries, **request: Any) -> object:
     """Take a key off that list."""
@@ -117,17 +133,16 @@ async def _propose(
     owner = identity.attestation.owner
     channel = await queries.channel_id(channel)
     prompt = system_prompt and inputs.text_or_stdin(system_prompt)
-    draft = AgentDraft.new(queries.me, Proposal(channel, system_prompt=prompt, **fields))
+    proposal = Proposal(channel, system_prompt=prompt, **fields).checked()
     identity.refuse_own_secret(" ".join(filter(None, (prompt, *fields.values()))))
     if not {queries.me, owner} <= (await queries.members(channel)).keys():
         raise InvalidInput("Name a channel that both you and your owner are in.")
-    if name := draft.proposal.agent_name:
+    if name := proposal.agent_name:
         await _check_owner_has_agent(queries, owner, name)
-    await queries.http.publish(draft.record(identity.keys, owner).sign(identity.keys))
-    receipt = await publish_live(queries, draft.frame(identity.keys, owner).sign(identity.keys))
-    action = draft.proposal.action
+    sent = await drafts.send(queries.http, owner, proposal)
+    receipt = Receipt(sent.event_id, accepted=True)
     return output.receipt_with(
-        receipt, message=_SENT, request_id=draft.id, action=action, saved=False
+        receipt, message=_SENT, request_id=sent.id, action=proposal.action, saved=False
     )
 
 
@@ -139,17 +154,23 @@ async def _check_owner_has_agent(queries: Queries, owner: str, name: str) -> Non
 
 
 async def _publish_archive_request(
-    queries: Queries, member: str, content: str, **details: Any
+    queries: Queries, member: str, content: str, admin: bool, **details: Any
 ) -> object:
     request = archived_identities.ArchiveRequest(
         target=await queries.key_of(member), content=content, **details
     )
     profile = await queries.current(profiles.of([request.target]))
     proof = Attestation.carried_by(profile) if profile else None
-    command = request.command(proof if proof and proof.owner == queries.me else None)
+    is_my_agent = proof is not None and proof.owner == queries.me
+    if not (admin or is_my_agent or request.target == queries.me):
+        raise InvalidInput(
+            "That key is not yours, and its profile does not name you as its owner. "
+            "If you are the relay's admin, add --admin."
+        )
+    command = request.command(proof if is_my_agent else None)
     identity = queries.http.identity
     identity.refuse_own_secret(f"{content} {request.reason}")
     # Here an auth tag is about the target, so the caller's own is left off.
-    receipt = await queries.http.publish(command.sign(identity.keys))
+    receipt = await queries.http.publish(identity.sign(command, attested=False))
     action = "archive" if request.archives else "unarchive"
     return {"ok": True, "event_id": receipt.event_id, "action": action, "target": request.target}

@@ -1,9 +1,13 @@
+import os
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
+from buzz_agents.cli.channel_templates import applying, store
+from buzz_agents.cli.channel_templates.store import ChannelTemplate
 from buzz_agents.cli.common import output
-from buzz_agents.cli.common.context import channel_option, connected, pubkey_option
+from buzz_agents.cli.common.context import PATH, channel_option, connected, pubkey_option
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
@@ -13,7 +17,11 @@ from buzz_core.protocol.chat import channels
 from buzz_core.protocol.chat.channels import Channel, ChannelChanges, Visibility
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import AddPolicy, Role
+from buzz_core.text import one_line
 
+_ALLOWED_POLICIES = "BUZZ_ACP_ALLOWED_CHANNEL_ADD_POLICIES"
+_PRINTED = {Visibility.OPEN: "public", Visibility.PRIVATE: "private"}
+"""Buzz's JSON has a different word from its flags."""
 _VISIBILITY = click.Choice([visibility.value for visibility in Visibility])
 _ttl_option = click.option(
     "--ttl", type=click.IntRange(1, 10**9 - 1), help="Archive it after this many idle seconds."
@@ -27,6 +35,7 @@ group = CommandGroup(
     get --channel release
     search --query rel
     create --name release --type stream --visibility private
+    create --name release-2-5 --template Release --templates-file templates.json
     update --channel release --description 'Shipping 2.4'
     topic --channel release --topic 'Ship on Friday'
     purpose --channel release --purpose 'Plan each release'
@@ -83,18 +92,19 @@ async def search(
     wanted = " ".join(query.strip().lstrip("#").split()).casefold()
     if not wanted:
         raise InvalidInput("--query is empty. Give part of a name, or use `buzz channels list`.")
+    visible = map(Channel.parse, await queries.http.query_all(channels.records()))
     rows = [
         {
             "channel_id": channel.id,
             "name": channel.name,
             "channel_type": channel.type,
-            "visibility": channel.visibility,
+            "visibility": channel.visibility if output.is_table() else _PRINTED[channel.visibility],
             "archived": channel.archived,
             "about": channel.about or None,
             "topic": channel.topic or None,
             "purpose": channel.purpose or None,
         }
-        for channel in map(Channel.parse, await queries.http.query_all(channels.records()))
+        for channel in sorted(visible, key=lambda each: (each.name, each.id))
         if (wanted == channel.name.casefold() if exact else wanted in channel.name.casefold())
         and (include_archived or not channel.archived)
     ]
@@ -103,21 +113,40 @@ async def search(
 
 @group.command()
 @click.option("--name", required=True)
-@click.option("--type", "type_", type=click.Choice(["stream", "forum"]), default="stream")
-@click.option("--visibility", type=_VISIBILITY, default=Visibility.OPEN.value)
-@click.option("--description", default="")
+@click.option("--type", "type_", type=click.Choice(["stream", "forum"]), help="Default: stream.")
+@click.option("--visibility", type=_VISIBILITY, help="Default: open.")
+@click.option("--description")
 @_ttl_option
+@click.option("--template", metavar="NAME", help="Take settings, a canvas and agents from it.")
+@click.option("--templates-file", type=PATH, help="Default: the one of Buzz's desktop app.")
 @connected
 async def create(
-    queries: Queries, name: str, type_: str, visibility: str, description: str, ttl: int | None
+    queries: Queries,
+    name: str,
+    type_: str | None,
+    visibility: str | None,
+    description: str | None,
+    ttl: int | None,
+    template: str | None,
+    templates_file: Path | None,
 ) -> object:
     """Create a channel, with you as its owner."""
+    if templates_file and template is None:
+        raise InvalidInput("--templates-file only says where to look. Give --template too.")
+    base = ChannelTemplate("") if template is None else store.find(template, templates_file)
     visible = map(Channel.parse, await queries.http.query_all(channels.records()))
     if any(not other.archived for other in channels.named(name, visible)):
         raise channels.name_taken(name)
     channel = Channel(
-        channels.new_id(), name, type_, Visibility(visibility), description, ttl=ttl or 0
+        channels.new_id(),
+        name,
+        type_ or base.channel_type,
+        Visibility(visibility or base.visibility),
+        (base.description or "") if description is None else description,
+        ttl=ttl or 0,
     )
+    if template is not None:
+        return await applying.create(queries, channel, base)
     return output.receipt_with(await queries.http.publish(channel.create()), channel_id=channel.id)
 
 
@@ -125,6 +154,7 @@ async def create(
 @channel_option
 @click.option("--name")
 @click.option("--description")
+@click.option("--visibility", type=_VISIBILITY, help="Opening it shows its history to everyone.")
 @_ttl_option
 @click.option("--no-ttl", is_flag=True, help="Never archive it for being idle.")
 @connected
@@ -133,13 +163,21 @@ async def update(
     channel: str,
     name: str | None,
     description: str | None,
+    visibility: str | None,
     ttl: int | None,
     no_ttl: bool,
 ) -> object:
-    """Change a channel's name, description or lifetime."""
-    changes = ChannelChanges(name=name, about=description, ttl=0 if no_ttl else ttl)
+    """Change a channel's name, description, visibility or lifetime."""
+    if ttl and no_ttl:
+        raise InvalidInput("Give --ttl or --no-ttl, not both.")
+    changes = ChannelChanges(
+        name=name,
+        about=description,
+        visibility=Visibility(visibility) if visibility else None,
+        ttl=0 if no_ttl else ttl,
+    )
     if changes == ChannelChanges():
-        raise InvalidInput("Give --name, --description, --ttl or --no-ttl.")
+        raise InvalidInput("Give --name, --description, --visibility, --ttl or --no-ttl.")
     return await _publish(queries, channel, changes.command)
 
 
@@ -198,6 +236,9 @@ async def remove_member(queries: Queries, channel: str, pubkey: str) -> object:
 @connected
 async def set_add_policy(queries: Queries, policy: str) -> object:
     """Say who may add you to channels."""
+    allowed = os.environ.get(_ALLOWED_POLICIES, "").replace(",", " ").split()
+    if allowed and policy not in allowed:
+        raise InvalidInput(f"{_ALLOWED_POLICIES} allows only {one_line(' or '.join(allowed))}.")
     previous = await queries.current(members.add_policy_record(queries.me))
     record = members.set_add_policy(AddPolicy(policy))
     return await queries.http.publish(record.replacing(previous.created_at if previous else None))

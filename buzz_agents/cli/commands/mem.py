@@ -6,13 +6,13 @@ from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import PATH, connected
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_core import patch as patches
-from buzz_core.client.api.memory import MemoryApi
+from buzz_core.client.api.memory import MemoryApi, cipher_for
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import Conflict, InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol.agents import memory
-from buzz_core.protocol.agents.memory import CORE, CORE_BYTES, MemoryCipher
+from buzz_core.protocol.agents.memory import CORE, CORE_BYTES
 
 _slug_argument = click.argument("slug", callback=lambda _context, _, name: memory.slug_for(name))
 _owner_option = click.option("--owner", metavar="MEMBER", help="Default: the auth tag's signer.")
@@ -171,9 +171,9 @@ async def _memories(queries: Queries, owner: str | None, agent: str | None = Non
             "A memory belongs to an agent and its owner. An agent needs BUZZ_AUTH_TAG or "
             "--owner. An owner can only read, with --agent NAME."
         )
-    cipher_for = MemoryCipher.of_owner if agent else MemoryCipher.of_agent
+    parties = (other, queries.me) if agent else (queries.me, other)
     try:
-        memories = MemoryApi(queries.http, cipher_for(identity.keys, other))
+        memories = MemoryApi(queries.http, cipher_for(identity, *parties))
     except InvalidKey as problem:
         raise InvalidInput(str(problem)) from None
     # An agent with no attestation names its owner only in the memories themselves.

@@ -1,9 +1,9 @@
-import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import click
 
@@ -18,6 +18,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import diffs, media, messages, reactions, views
+from buzz_core.protocol.chat.links import MessageLink
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 
@@ -34,9 +35,11 @@ group = CommandGroup(
     send-diff --channel general --repo https://example.com/app --commit 1a2b3c4 --diff -
     edit --event EVENT_ID --content 'Deployed **2.5**'
     delete --event EVENT_ID
+    delete --event EVENT_ID --reason-code spam --public-reason 'No adverts here'
     vote --event EVENT_ID --direction up
     get --channel general --limit 10
     thread --channel general --event EVENT_ID
+    thread --link 'buzz://message?channel=…'
     search --query 'lock file' --author Scout
     watch --channel general | jq -r .content
     """,
@@ -92,20 +95,28 @@ async def send_diff(
 @_content_option
 @connected
 async def edit(queries: Queries, event: str, content: str) -> object:
-    """Replace the text of your message. Its files stay."""
-    (target,) = await queries.as_edited([await _message_event(queries, event)])
+    """Replace the text of your message, or of your agent's. Its files stay."""
+    original = await _message_event(queries, event)
+    earlier = await queries.edits_of([original])
+    target = Message.parse(original).after(earlier[-1]) if earlier else Message.parse(original)
     text = media.with_links(inputs.text_or_stdin(content), target.files)
-    template = messages.edit(target.channel, target.id, text, target.files)
+    template = messages.edit(target.channel, target.id, text, target.files, earlier)
     return await queries.http.publish(template)
 
 
 @group.command()
 @event_option
+@click.option("--action-id", type=click.UUID, help="The entry in the log of moderation.")
+@click.option("--reason-code", help="A short code, such as spam.")
+@click.option("--public-reason", help="Why, for all in the channel. Only an admin can give one.")
 @connected
-async def delete(queries: Queries, event: str) -> object:
-    """Delete your message or, as an admin, anyone's."""
+async def delete(
+    queries: Queries, event: str, action_id: UUID | None, **reasons: str | None
+) -> object:
+    """Delete your message, your agent's or, as an admin, anyone's."""
     target = await _message(queries, event)
-    return await queries.http.publish(messages.moderate(target.channel, target.id))
+    why = tags.optional(action_id=None if action_id is None else str(action_id), **reasons)
+    return await queries.http.publish(messages.moderate(target.channel, target.id).with_tags(*why))
 
 
 @group.command()
@@ -141,18 +152,30 @@ async def get(
 
 
 @group.command()
-@channel_option
-@event_option
+@click.option("--channel", help=context.CHANNEL_HELP, shell_complete=context.complete_channel)
+@click.option("--event", help="An event's id.")
+@click.option("--link", metavar="URL", help="A buzz:// link to a message, in place of those two.")
 @paged(100, 500)
 @click.option("--depth-limit", type=click.IntRange(0), help="Leave out replies nested deeper.")
 @connected
 async def thread(
-    queries: Queries, channel: str, event: str, paging: PageRequest, depth_limit: int | None
+    queries: Queries,
+    channel: str | None,
+    event: str | None,
+    link: str | None,
+    paging: PageRequest,
+    depth_limit: int | None,
 ) -> object:
     """List the thread that a message is in: its root, and then its newest replies."""
+    if link is not None and channel is None and event is None:
+        channel, event = _linked_message(link)
+    elif link is not None or channel is None or event is None:
+        raise InvalidInput("Give --channel and --event, or only --link.")
     message = await _message(queries, event)
     if message.channel != await queries.channel_id(channel):
-        raise InvalidInput(f"That message is in another channel. Give --channel {message.channel}")
+        raise InvalidInput(
+            f"That message is in another channel. Give --channel {message.channel} and --event."
+        )
     replies = messages.replies_to(message.channel, message.root)
     if depth_limit is not None:
         replies = replace(
@@ -161,7 +184,7 @@ async def thread(
     events, cursor = await paging.events(queries, replies) if replies.ids != [] else ([], None)
     root = [] if paging.cursor else await queries.http.query(messages.by_id(message.root))
     root = [each for each in root if each.kind != Kind.WORKFLOW]  # Its calls may hold tokens.
-    return await output.event_page(queries, root + events[::-1], cursor)
+    return await output.event_page(queries, root + messages.in_reading_order(events), cursor)
 
 
 @group.command()
@@ -173,7 +196,10 @@ async def thread(
 async def search(
     queries: Queries, query: str | None, author: str | None, since: int | None, paging: PageRequest
 ) -> object:
-    """Find messages in every channel that you can read."""
+    """Find messages in every channel that you can read.
+
+    What agents did in their tasks is no message: `buzz --as-me tasks list --search` finds that.
+    """
     if not (query or author):
         raise InvalidInput("Give --query, --author or both.")
     authors = [await queries.key_of(author)] if author else None
@@ -208,11 +234,20 @@ async def watch(
     # Late: `send` must not import the WebSocket client and the cache.
     from buzz_agents.cli.common import watch_output
 
-    since = int(time.time()) if since is None else since
+    since = await queries.http.now() if since is None else since
     only = [await queries.channel_id(each) for each in channel]
     with suppress(OutputPipeClosed):  # That is how a pipeline ends it.
         await watch_output.print_forever(queries, only, _kinds(kinds, queries), since)
     return output.SILENT
+
+
+def _linked_message(text: str) -> tuple[str, str]:
+    match MessageLink.all_in(text):
+        case [MessageLink(channel, str(event))]:
+            return channel, event
+    raise InvalidInput(
+        "That is no whole link to one message. Put it in quotes, since a shell cuts it at &."
+    )
 
 
 async def _message(queries: Queries, event_id: str) -> Message:

@@ -8,7 +8,7 @@ import click
 from buzz_agents.cli.common import inputs
 from buzz_agents.cli.common.context import PATH, connected
 from buzz_agents.cli.common.group import CommandGroup
-from buzz_agents.cli.git import lookup, ticket_commands
+from buzz_agents.cli.git import lookup, review_commands, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.git import tickets
@@ -27,10 +27,13 @@ group = CommandGroup(
     get --event PATCH_ID
     show --event PATCH_ID --content-only | git am --keep-cr
     comment --event PATCH_ID --content 'It needs a test.'
+    comment --event PATCH_ID --file src/login.py --line 7-9 --content 'Why twice?'
+    approve --event PATCH_ID
     status --root PATCH_ID --status merged
     """,
 )
 ticket_commands.add_shared_commands(group, Kind.PATCH)
+review_commands.add_review_commands(group, Kind.PATCH)
 
 
 @group.command()

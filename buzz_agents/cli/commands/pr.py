@@ -7,14 +7,16 @@ import click
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import PATH, complete_channel, connected, stacked
 from buzz_agents.cli.common.group import CommandGroup
-from buzz_agents.cli.git import clones, lookup, ticket_commands
+from buzz_agents.cli.git import clones, lookup, review_commands, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.errors import InvalidInput
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.protocol.chat.messages import check_size
 from buzz_core.protocol.git import tickets
-from buzz_core.protocol.git.repos import RepoName
+from buzz_core.protocol.git.repos import MAX_LISTED_REFS, Refs, RepoName
 from buzz_core.protocol.git.tickets import Tip
 from buzz_core.protocol.kinds import Kind
+from buzz_core.text import one_line
 
 _BRANCHES = "refs/heads/"
 
@@ -40,10 +42,15 @@ group = CommandGroup(
     get --event PR_ID
     show --event 'buzz://pr?id=…'
     comment --event PR_ID --content 'Looks right.'
-    status --pr PR_ID --status merged --merge-commit HEAD
+    comment --event PR_ID --file src/login.py --line 7-9 --content 'Why twice?'
+    comment --event PR_ID --resolve COMMENT_ID --content 'Now once.'
+    approve --event PR_ID
+    merge --event PR_ID
+    status --pr PR_ID --status closed
     """,
 )
 ticket_commands.add_shared_commands(group, Kind.PULL)
+review_commands.add_review_commands(group, Kind.PULL)
 
 
 @group.command("open")
@@ -52,6 +59,7 @@ ticket_commands.add_shared_commands(group, Kind.PULL)
 @_body_options
 @_tip_options
 @click.option("--branch-name", help="Default: the pushed branch that is at the commit.")
+@click.option("--target-branch", metavar="BRANCH", help="To merge into. Default: the default one.")
 @ticket_commands.label_option
 @click.option("--channel", help="Where it was asked for.", shell_complete=complete_channel)
 @click.option("--revision-of", metavar="PATCH", help="A patch that it takes the place of.")
@@ -65,6 +73,7 @@ async def open_(
     body: str | None,
     body_file: Path | None,
     branch_name: str | None,
+    target_branch: str | None,
     labels: Sequence[str],
     channel: str | None,
     revision_of: str | None,
@@ -75,13 +84,22 @@ async def open_(
     """Open a pull request. Push its branch first."""
     text = _body(body, body_file)
     repo = await lookup.repo(queries, repo_id, repo_owner)
-    tip, branch = await _tip(queries, repo, **proposed)
+    target = (target_branch or "").removeprefix(_BRANCHES)
+    refs = await RepositoryApi(queries.http).refs(repo)
+    # A relay lists only so many.
+    is_whole = refs and len(refs.commits) < MAX_LISTED_REFS
+    if target and refs and is_whole and _BRANCHES + target not in refs.commits:
+        raise NotFound(f"“{repo.id}” has no branch {one_line(target, 80)}. Push it first.")
+    tip, branch = await _tip(
+        queries, repo, refs, _BRANCHES + target if target else None, **proposed
+    )
     pull = tickets.pull(
         repo,
         subject,
         text,
         tip,
         branch=branch_name or branch,
+        target_branch=target or None,
         labels=labels,
         channel=channel and await queries.channel_id(channel),
         revision_of=revision_of and await lookup.ticket_id(queries, Kind.PATCH, revision_of),
@@ -117,9 +135,27 @@ async def update(
     tags = await lookup.common_tags(queries, to, euc)
     if pr_author and await queries.key_of(pr_author) != pull.author:
         raise InvalidInput("Someone else opened that pull request. Leave out --pr-author.")
-    tip, _ = await _tip(queries, pull.repo, **proposed)
+    refs = await RepositoryApi(queries.http).refs(pull.repo)
+    tip, _ = await _tip(queries, pull.repo, refs, pull.target_ref, **proposed)
+    await RepositoryApi(queries.http).check_may_change(pull)
     template = tickets.pull_update(pull.repo, pull.id, pull.author, tip, text, tags)
     return await queries.http.publish(state.dated_after_history(template))
+
+
+@group.command()
+@ticket_commands.event_option(Kind.PULL)
+@review_commands.commit_option
+@_body_options
+@connected
+async def merge(
+    queries: Queries, name: str, commit: str, body: str | None, body_file: Path | None
+) -> object:
+    """Merge it on the relay, and mark it merged. It exits with 5 on a conflict."""
+    text = check_size(_body(body, body_file), "remark")
+    state = await lookup.ticket_state(queries, Kind.PULL, name)
+    review_commands.check_commit(state, commit)
+    result = await RepositoryApi(queries.http).merge(state, text)
+    return {"ref": result.ref, "commit": result.commit, "link": state.ticket.link}
 
 
 @group.command()
@@ -134,10 +170,10 @@ async def status(
     merge_commit: str | None,
     **flags: Any,
 ) -> object:
-    """Change the status, as its author or a maintainer. Merging itself is done with git."""
-    merge = tickets.MergeDetails(merge_commit=merge_commit and await _commit(merge_commit))
+    """Change the status, as its author or a maintainer. It moves no branch: `merge` does."""
+    details = tickets.MergeDetails(merge_commit=merge_commit and await _commit(merge_commit))
     return await ticket_commands.set_status(
-        queries, Kind.PULL, _body(body, body_file), merge, **flags
+        queries, Kind.PULL, _body(body, body_file), details, **flags
     )
 
 
@@ -155,17 +191,23 @@ async def _commit(name: str) -> str:
 
 
 async def _tip(
-    queries: Queries, repo: RepoName, commit: str, clone: Sequence[str], merge_base: str | None
+    queries: Queries,
+    repo: RepoName,
+    refs: Refs | None,
+    target: str | None,
+    commit: str,
+    clone: Sequence[str],
+    merge_base: str | None,
 ) -> tuple[Tip, str | None]:
     """Return the proposed commit, and the relay's branch that points at it."""
     commit = await _commit(commit)
-    refs = await RepositoryApi(queries.http).refs(repo)
-    head, pushed = refs or ("", {})
+    default, pushed = refs or ("", {})
+    head = target or default
     at_commit = [ref for ref in pushed if pushed[ref] == commit and ref.startswith(_BRANCHES)]
     if refs and not (at_commit or clone):
         advice = "If it is not pushed yet, push it, or nobody can review it."
         output.write_notice("unpushed", f"No branch of “{repo.id}” is at {commit[:10]}. {advice}")
-    # The default branch may have moved on since the clone last fetched it.
+    # The target may have moved on since the clone last fetched it.
     bases = [pushed[head], f"origin/{head.removeprefix(_BRANCHES)}"] if head in pushed else []
     base = await _commit(merge_base) if merge_base else await clones.merge_base(commit, bases)
     branch = next((ref.removeprefix(_BRANCHES) for ref in at_commit if ref != head), None)

@@ -9,7 +9,7 @@ from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import PATH, channel_option, complete_channel, connected
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.paging import PageRequest, paged
-from buzz_agents.cli.git import clones, kept_refs, lookup, repo_rules
+from buzz_agents.cli.git import clones, default_branch, kept_refs, lookup, repo_rules
 from buzz_agents.cli.git.credential import credential
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import Conflict, InvalidInput
@@ -38,6 +38,8 @@ group = CommandGroup(
     maintainers add --id app --pubkey Ada
     maintainers list --id app
     maintainers remove --id app --pubkey Ada
+    default-branch get --id app
+    default-branch set --id app --branch trunk
     kept list --id app
     kept restore --id app --kept 3f9a1c07be
     kept drop --id app --ref main
@@ -48,6 +50,7 @@ group = CommandGroup(
 group.add_command(credential)
 group.add_group("protect", "Limit who may change a branch or a tag.", repo_rules.PROTECT)
 group.add_group("maintainers", "Choose who else has an admin's rights.", repo_rules.MAINTAINERS)
+group.add_group("default-branch", "The branch that a clone starts on.", default_branch.COMMANDS)
 group.add_group("kept", "Restore or erase overwritten and deleted refs.", kept_refs.COMMANDS)
 
 

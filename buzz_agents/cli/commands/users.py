@@ -49,11 +49,15 @@ async def get(
     people = await queries.people()
     wanted = (name or "").strip().casefold()
     found = [each for each in people.all_profiles() if wanted in _names(people.records[each.key])]
+    ownership: dict[str, object] = {}
     if owner is not None:
         key = await _owner_key(queries, owner)
         found = [x for x in found if x.owner == key and wanted in ("", x.given_name.casefold())]
+        if not output.is_table():
+            is_mine = key == await _owner_key(queries, "me")
+            ownership = {"verification": "verified", "owned_by_me": is_mine, "owner_pubkey": key}
     found.sort(key=lambda each: (each.name.casefold(), each.key))
-    return paging.of([_row(people.records[each.key]) for each in found])
+    return paging.of([_row(people.records[each.key]) | ownership for each in found])
 
 
 @group.command()

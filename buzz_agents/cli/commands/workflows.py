@@ -8,7 +8,7 @@ from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import channel_option, connected
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.api.workflows import WorkflowApi, approval_warning
 from buzz_core.client.transport.http import Receipt
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import workflow_secrets, workflows
@@ -65,6 +65,7 @@ async def create(queries: Queries, channel: str, yaml: str) -> object:
     """Save a new workflow. A webhook's secret is printed this once."""
     text = _definition(yaml)
     channel = await queries.channel_id(channel)
+    await _warn(queries, channel, text)
     return _result(await WorkflowApi(queries.http).save(channel, text))
 
 
@@ -78,6 +79,7 @@ async def update(queries: Queries, channel: str, workflow: str, yaml: str) -> ob
     workflow_api = WorkflowApi(queries.http)
     text = _definition(yaml)
     channel = await queries.channel_id(channel)
+    await _warn(queries, channel, text)
     return _result(await workflow_api.save(channel, text, await workflow_api.existing(workflow)))
 
 
@@ -210,6 +212,11 @@ def _run_summary(run: WorkflowRun) -> dict[str, object]:
         "why": run.error_message,
         "approval_token": run.approval_token,
     }
+
+
+async def _warn(queries: Queries, channel: str, text: str) -> None:
+    if warning := approval_warning(parse(text, channel), await queries.http.info()):
+        output.write_notice("no_approvals", warning)
 
 
 def _result(receipt: Receipt) -> dict[str, object]:

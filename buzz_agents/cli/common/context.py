@@ -12,10 +12,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from buzz_agents import lease_file
 from buzz_agents.cli.common import output, relay_timeout
+from buzz_core import json_text
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.identity import Identity
+from buzz_core.client.identity import Identity, has_signer, through_signer
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import BuzzError, InvalidInput, InvalidKey, NotAdmitted
@@ -49,8 +49,12 @@ class Caller:
     auth_tag: str | None
     as_me: bool
     output: str
+    uses_signer: bool = False
+    """In an agent's sandbox, unless a flag gives a key."""
 
     def keys(self) -> Keys | None:
+        if self.uses_signer:
+            return None
         if not self.as_me:
             return given_keys(self.private_key, self.private_key_file)
         from buzz_agents.hosting.own_relay import existing_own_keys  # Late: it loads the launcher.
@@ -68,6 +72,11 @@ class Caller:
         return False
 
     def resolve(self) -> tuple[RelayAddress, Identity]:
+        if self.uses_signer:
+            relay, agent = through_signer()
+            if self.relay and RelayAddress.parse(self.relay).canonical != relay.canonical:
+                raise InvalidInput(f"This sandbox reaches only {relay}. Leave out --relay.")
+            return relay, agent
         if self.as_me:
             from buzz_agents.hosting import own_relay, relay_aliases  # Late, as above.
 
@@ -83,7 +92,7 @@ class Caller:
                 "or act as yourself with `buzz --as-me`."
             )
         try:
-            return relay, Identity.with_auth_tag(keys, self.auth_tag)
+            return relay, Identity.with_auth_tag(keys, self.auth_tag and _requoted(self.auth_tag))
         except InvalidKey as problem:
             raise NotAdmitted(str(problem)) from None
 
@@ -111,7 +120,7 @@ def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
         relay, identity = caller().resolve()
 
         async def run() -> None:
-            async with HttpClient(relay, identity, lease_file.wait_until_held) as http:
+            async with HttpClient(relay, identity) as http:
                 queries = Queries(http)
                 await output.show(await action(queries, **options), queries)
 
@@ -147,7 +156,7 @@ def caller(context: click.Context | None = None) -> Caller:
     for name in ("private_key", "private_key_file"):
         if key_flags and name not in key_flags:  # A flag for a key beats any variable for one.
             params[name] = None
-    who = Caller(**params)
+    who = Caller(**params, uses_signer=has_signer() and not key_flags)
     # An empty --relay always means your own workspace. A clone's credential helper passes that.
     if who.as_me and who.relay is None:
         from buzz_agents.hosting.own_relay import default_relay  # Late, as in `Caller`.
@@ -156,6 +165,11 @@ def caller(context: click.Context | None = None) -> Caller:
     if who.relay and who.is_own_relay(who.relay):
         return replace(who, relay=None)
     return who
+
+
+def require_as_me() -> None:
+    if not click.get_current_context().find_root().params["as_me"]:
+        raise InvalidInput("This is about your own machine, so put --as-me right after `buzz`.")
 
 
 async def publish_live(queries: Queries, event: Event) -> Receipt:
@@ -180,6 +194,12 @@ def complete_channel(context: click.Context, _: click.Parameter, start: str) -> 
         return sorted(name for name in plain if name.lower().startswith(start.lower()))
     except (BuzzError, TimeoutError):
         return []
+
+
+def _requoted(auth_tag: str) -> str:
+    """A shell takes the double quotes out of an attestation that is not itself in quotes."""
+    bare = re.fullmatch(r'\[([^"]*)\]', auth_tag.strip())
+    return json_text.encode([each.strip() for each in bare[1].split(",")]) if bare else auth_tag
 
 
 def _is_utf8(argument: str) -> bool:

@@ -10,8 +10,9 @@ _WIDTH = 76
 
 
 class CommandGroup(click.Group):
-    def __init__(self, name: str, summary: str, examples: str) -> None:
+    def __init__(self, name: str, summary: str, examples: str, *, as_me: bool = False) -> None:
         """Each line of `examples` is what follows `buzz NAME`."""
+        self._start = f"buzz --as-me {name}" if as_me else f"buzz {name}"
         self.examples = [line.strip() for line in examples.strip().splitlines()]
         super().__init__(name, help=summary)
         self.epilog = self._epilog_for(self.examples)
@@ -30,7 +31,7 @@ class CommandGroup(click.Group):
         self.add_command(inner, name)
 
     def _epilog_for(self, examples: Iterable[str]) -> str:
-        return "\n".join(["\b", "Examples:", *(_wrap(f"  buzz {self.name} {x}") for x in examples)])
+        return "\n".join(["\b", "Examples:", *(_wrap(f"  {self._start} {x}") for x in examples)])
 
 
 def _wrap(example: str) -> str:

@@ -71,10 +71,12 @@ async def event_page(
     if is_table() or as_edited:
         for row, message in zip(rows, await queries.as_edited(events), strict=True):
             if is_table():
-                row["content"] = message.text.rstrip() + (" (edited)" if message.edited else "")
+                note = " (edited by its owner)" if message.corrected_by else " (edited)"
+                row["content"] = message.text.rstrip() + (note if message.edited else "")
                 row["channel"] = message.channel if names_channels else None
             elif message.edited:
                 row |= {"content": message.text, "edited": True}
+                row |= {"edited_by": message.corrected_by} if message.corrected_by else {}
     return ResultPage(rows, cursor)
 
 

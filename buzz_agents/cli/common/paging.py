@@ -36,8 +36,10 @@ class PageRequest:
         match = self._parse_cursor(_EVENT_CURSOR) if self.cursor else None
         before = (int(match[1]), int(match[2]), match[3]) if match else None
         events, has_more = await queries.page(filters, self.limit, before)
-        cursor = "-".join(map(str, tags.order_of(events[-1]))) if has_more else None
-        return events, cursor
+        return events, self.after(events[-1]).cursor if has_more else None
+
+    def after(self, event: Event) -> "PageRequest":
+        return PageRequest(self.limit, "-".join(map(str, tags.order_of(event))))
 
     def _parse_cursor(self, pattern: re.Pattern[str]) -> re.Match[str]:
         if match := pattern.fullmatch(self.cursor or ""):

@@ -8,7 +8,7 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_core.client.transport import failures, slow_relay
-from buzz_core.errors import Unreachable
+from buzz_core.errors import AgentSilent, Unreachable
 from buzz_core.nostr.address import RelayAddress
 
 _SLOW_START_SECONDS = 5
@@ -21,6 +21,8 @@ def report_slow_relay(relay: RelayAddress) -> Iterator[None]:
     token = slow_relay.watcher.set(watcher)
     try:
         yield
+    except AgentSilent:
+        raise
     except Unreachable as error:
         if watcher.unanswered_writes:
             raise failures.outcome_unknown(relay) from None

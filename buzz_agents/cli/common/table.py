@@ -30,6 +30,8 @@ _PUBKEY_FIELDS = (
     "owner",
     "requester",
     "assignee",
+    "assignees",
+    "author",
     "set_off_by",
 )
 _DATE_FIELDS = ("created_at", "updated_at", "published_at", "uploaded")

@@ -29,11 +29,12 @@ async def clone(queries: Queries, url: str, folder: Path) -> None:
                 "if that is this project, run `buzz repos connect` in it."
             )
     settings = _login_settings(queries)
+    signer = queries.http.identity.signer
+    unsaved = (signer.git_settings if signer else git.proxy_settings)(queries.http.relay)
     if sys.stderr.isatty():
         output.report(f"Cloning into {folder}…")
-    await git.output_of(
-        "clone", "--quiet", "--", url, folder, limit=_MAX_OUTPUT_BYTES, settings=settings
-    )
+    command = ("clone", "--quiet", "--", url, folder)
+    await git.output_of(*command, limit=_MAX_OUTPUT_BYTES, settings=[*settings, *unsaved])
     await _configure(queries, folder, settings)
 
 
@@ -53,11 +54,11 @@ async def connect(queries: Queries, url: str, folder: Path, remote: str | None) 
     ours = next((name for name in names if urls[name] in same), None)
     remote = remote or ours or ("buzz" if "origin" in names else "origin")
     if remote not in names:
-        await _git(folder, "remote", "add", "--", remote, url)
-    elif urls[remote] in same:
-        await _git(folder, "remote", "set-url", "--", remote, url)
-    else:
+        await _set_remote(queries, folder, "add", remote, url)
+    elif urls[remote] not in same:
         raise InvalidInput(f"The remote “{remote}” points elsewhere. Name another with --remote.")
+    elif urls[remote] != url:
+        await _set_remote(queries, folder, "set-url", remote, url)
     await _configure(queries, folder, _login_settings(queries))
     return remote
 
@@ -82,8 +83,22 @@ async def merge_base(commit: str, branches: Sequence[str]) -> str | None:
     return None
 
 
+async def _set_remote(queries: Queries, folder: Path, verb: str, remote: str, url: str) -> None:
+    try:
+        await _git(folder, "remote", verb, "--", remote, url)
+    except git.GitFailed as failure:
+        if not queries.http.identity.signer:
+            raise
+        raise InvalidInput(
+            f"The remote was not saved ({failure}). A sandbox may keep a clone's settings "
+            f"read-only. Git needs no remote if you name the URL: git push {url} BRANCH"
+        ) from None
+
+
 def _login_settings(queries: Queries) -> list[Setting]:
     """Return the settings with which git acts as the caller, from any later shell."""
+    if queries.http.identity.signer:
+        return []  # A sandbox's variables do that, and the host would run a stored helper.
     who = caller()
     relay = queries.http.relay
     if who.as_me:
@@ -107,7 +122,15 @@ async def _configure(queries: Queries, folder: Path, settings: Sequence[Setting]
     written = set()
     for name, value in [*settings, *await _missing_author(queries, folder)]:
         how = "--add" if name in written else "--replace-all"
-        await _git(folder, "config", "--local", how, name, value)
+        try:
+            await _git(folder, "config", "--local", how, name, value)
+        except git.GitFailed:
+            if not queries.http.identity.signer:
+                raise
+            output.write_notice(
+                "unsaved",
+                f"This clone's settings are read-only. To commit: git -c {name}=… commit",
+            )
         written.add(name)
 
 

@@ -9,10 +9,11 @@ from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import caller
 from buzz_core.client.transport import relay_clock
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.errors import BuzzError, InvalidInput, Unsupported
 from buzz_core.nostr import nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.git.repos import RepoName
+from buzz_core.protocol.relay_info import RelayInfo
 
 _CLOCK_SECONDS = 3
 
@@ -46,16 +47,18 @@ def _answer(lines: list[str]) -> dict[str, str]:
         raise InvalidInput("Git named no repository. Run `buzz repos connect ID` in the clone.")
     if RepoName.in_path(request["path"]) is None:
         return {}
-    if not is_own:
-        asyncio.run(_sync_clock(HttpClient(relay, identity)))
+    info = None if is_own else asyncio.run(_info_and_clock(HttpClient(relay, identity)))
     login = nip98.login_for_git(f"{origin}/{request['path'].strip('/')}", relay_clock.now(relay))
     scheme, _, token = nip98.header_for(identity.sign(login)).partition(" ")
     if "capability[]=authtype" not in lines:
+        if info and not info.is_ours:  # Only our relay takes a login as a password.
+            raise Unsupported("This relay needs git 2.46 or later. Install a newer git.")
         return {"username": "nostr", "password": token}
     return {"capability[]": "authtype", "authtype": scheme, "credential": token, "ephemeral": "1"}
 
 
-async def _sync_clock(http: HttpClient) -> None:
+async def _info_and_clock(http: HttpClient) -> RelayInfo | None:
     with suppress(BuzzError, TimeoutError):  # Git will report a relay that it cannot reach.
         async with http, asyncio.timeout(_CLOCK_SECONDS):
-            await http.info()
+            return await http.info()
+    return None

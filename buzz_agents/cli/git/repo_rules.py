@@ -1,16 +1,21 @@
 """`buzz repos protect` and `buzz repos maintainers`."""
 
+from collections.abc import Sequence
+
 import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import connected, pubkey_option
 from buzz_agents.cli.git import lookup
 from buzz_core.client.api.queries import Queries
-from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.errors import InvalidInput, NotFound, Unsupported
 from buzz_core.nostr import Event
 from buzz_core.protocol.git import repos
 from buzz_core.protocol.git.repos import Protection, Repo
 from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.relay_info import MERGES
+from buzz_core.protocol.tasks.checks import MAX_NAME_CHARACTERS
+from buzz_core.text import one_line
 
 _ref_option = click.option("--ref", required=True, help="Such as refs/heads/main or refs/tags/**.")
 
@@ -59,17 +64,49 @@ async def list_protections(queries: Queries, id_: str) -> object:
 @click.option(
     "--agents-may-force", is_flag=True, help="Let maintainers' agents rewrite or delete it."
 )
+@click.option(
+    "--require-approvals",
+    type=click.IntRange(1, 99),
+    metavar="N",
+    help="Take only pull requests that so many people have approved.",
+)
+@click.option(
+    "--require-check",
+    "checks",
+    multiple=True,
+    metavar="NAME",
+    help="Take only pull requests whose receipt says that it passed.",
+)
 @connected
 async def set_protection(
-    queries: Queries, id_: str, ref: str, push: str | None, **switches: bool
+    queries: Queries,
+    id_: str,
+    ref: str,
+    push: str | None,
+    require_approvals: int | None,
+    checks: Sequence[str],
+    **switches: bool,
 ) -> object:
     """Protect a ref. This replaces its earlier rules."""
     known = (repos.NO_FORCE_PUSH, repos.NO_DELETE, repos.REQUIRE_PATCH, repos.AGENTS_MAY_FORCE)
     rules = [f"push:{push}"] if push else []
     rules += [rule for rule in known if switches[rule.replace("-", "_")]]
+    rules += [f"{repos.REQUIRE_APPROVALS}{require_approvals}"] if require_approvals else []
+    rules += [repos.REQUIRE_CHECK + _check_name(name) for name in dict.fromkeys(checks)]
     protection = Protection.checked(ref, rules)
+    if protection.takes_only_merges and not (await queries.http.info()).supports(MERGES):
+        raise Unsupported(
+            "This relay does not merge, so it would ignore required approvals and checks. "
+            "Limit who may push with --push instead."
+        )
     announcement = await own_announcement(queries, id_)
     return await queries.http.publish(repos.protect(announcement, protection))
+
+
+def _check_name(name: str) -> str:
+    if not name or one_line(name, MAX_NAME_CHARACTERS) != name:
+        raise InvalidInput("No check can have that name. Copy one from [checks] in .buzz.toml.")
+    return name
 
 
 @click.command("remove")

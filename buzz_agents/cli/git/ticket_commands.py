@@ -1,9 +1,7 @@
 """What `buzz issues`, `patches` and `pr` share: get, list, show, comment, and a new status."""
 
-import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 
 import click
 
@@ -12,17 +10,16 @@ from buzz_agents.cli.common.context import Decorator, connected, stacked
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.cli.common.paging import PageRequest, paged
-from buzz_agents.cli.git import lookup
+from buzz_agents.cli.git import lookup, ticket_details
 from buzz_agents.cli.git.lookup import SHORT_ID, TICKET_HELP
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.api.repositories import RepositoryApi, TicketState, TicketUpdate
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.errors import NotFound
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol.git import tickets
-from buzz_core.protocol.git.tickets import NOUNS, MergeDetails, Ticket, TicketStatus, Tip
-from buzz_core.protocol.kinds import STATUS_KINDS, Kind
+from buzz_core.protocol.git.tickets import NOUNS, MergeDetails, Ticket, TicketStatus
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import mentions
-from buzz_core.text import printable
 
 _STATUSES = {each.word_for(kind): each for each in TicketStatus for kind in NOUNS}
 _OWN_FLAGS = {Kind.ISSUE: "--issue", Kind.PATCH: "--root", Kind.PULL: "--pr"}
@@ -31,14 +28,15 @@ _OWN_FLAGS = {Kind.ISSUE: "--issue", Kind.PATCH: "--root", Kind.PULL: "--pr"}
 label_option = click.option("--label", "labels", multiple=True)
 
 
+def event_option(kind: Kind) -> Decorator:
+    return click.option("--event", _OWN_FLAGS[kind], "name", required=True, help=TICKET_HELP)
+
+
 def add_shared_commands(group: CommandGroup, kind: Kind) -> None:
     noun = NOUNS[kind]
-    event_option = click.option(
-        "--event", _OWN_FLAGS[kind], "name", required=True, help=TICKET_HELP
-    )
 
     @group.command(help=f"Print the {noun}'s event, as it was signed.")
-    @event_option
+    @event_option(kind)
     @connected
     async def get(queries: Queries, name: str) -> object:
         found = await lookup.ticket_events(queries, name)
@@ -69,26 +67,28 @@ def add_shared_commands(group: CommandGroup, kind: Kind) -> None:
         return paging.of([_row(x) for x in states if x.status is _STATUSES[status]])
 
     @group.command(help=f"Show the {noun} as it now stands, with its comments.")
-    @event_option
+    @event_option(kind)
     @click.option("--content-only", is_flag=True, help="Print only its own text, exactly.")
     @connected
     async def show(queries: Queries, name: str, content_only: bool) -> object:
         state = await lookup.ticket_state(queries, kind, name)
         if content_only:
             return output.ExactOutput(state.ticket.event.content)
-        return await _details(queries, state)
+        return await ticket_details.of(queries, state)
+
+    if kind is not Kind.ISSUE:  # The others' comments are in `review_commands`.
+        return
 
     @group.command(help="Add a comment. The author and each @Name in it are notified.")
-    @event_option
+    @event_option(kind)
     @click.option("--content", "--body", required=True, help="Markdown, or - to read stdin.")
     @lookup.to_option
     @connected
     async def comment(queries: Queries, name: str, content: str, to: Sequence[str]) -> object:
         state = await lookup.ticket_state(queries, kind, name)
         text = text_or_stdin(content)
-        notified = (await lookup.common_tags(queries, to)).to
-        mentioned = await _mentioned_keys(text, state.ticket, notified, queries)
-        return await RepositoryApi(queries.http).comment(state, text, [*notified, *mentioned])
+        notified = await notified_by(text, state.ticket, to, queries)
+        return await RepositoryApi(queries.http).comment(state, text, notified)
 
 
 def status_options(kind: Kind) -> Decorator:
@@ -115,6 +115,7 @@ async def set_status(
     revision: str | None = None,
 ) -> object:
     state = await lookup.ticket_state(queries, kind, name, repo_id, repo_owner)
+    await RepositoryApi(queries.http).check_may_change(state.ticket)
     update = tickets.set_status(
         state.ticket.id,
         _STATUSES[status],
@@ -138,16 +139,16 @@ def _status_option(kind: Kind, *, required: bool) -> Decorator:
     return click.option("--status", required=required, type=choice, metavar=f"[{usual}]")
 
 
-async def _mentioned_keys(
-    text: str, ticket: Ticket, notified: Sequence[str], queries: Queries
-) -> list[str]:
+async def notified_by(text: str, ticket: Ticket, to: Sequence[str], queries: Queries) -> list[str]:
+    """Return the keys of those named with --to, and with an @ in a comment."""
+    named = (await lookup.common_tags(queries, to)).to
     if "@" not in text:
-        return []
+        return [*named]
     roster = None
     with suppress(NotFound):
         repo = await RepositoryApi(queries.http).repo(ticket.repo.id, ticket.repo.owner)
         roster = await queries.members(repo.channel) if repo.channel else None
-    return mentions.resolve(text, await queries.profiles(roster), notified)
+    return [*named, *mentions.resolve(text, await queries.profiles(roster), named)]
 
 
 async def _rows(queries: Queries, events: Sequence[Event]) -> Sequence[object]:
@@ -161,73 +162,5 @@ def _row(state: TicketState) -> object:
         case "json":
             return state.ticket.event
         case "table":
-            return _summary(state) | {"id": state.ticket.id[:SHORT_ID]}
-    return _summary(state) | {"link": state.ticket.link}
-
-
-async def _details(queries: Queries, state: TicketState) -> object:
-    if output.is_table():
-        return await _as_text(queries, state)
-    ticket = state.ticket
-    return {
-        **_summary(state),
-        "link": ticket.link,
-        "repo_id": ticket.repo.id,
-        "repo_owner": ticket.repo.owner,
-        **_tip_fields(state),
-        "content": ticket.event.content,
-        "history": [_history_row(event, state) for event in state.history],
-    }
-
-
-def _summary(state: TicketState) -> dict[str, object]:
-    ticket = state.ticket
-    return {
-        "id": ticket.id,
-        "status": state.status_word,
-        "title": ticket.title,
-        "labels": ticket.labels,
-        "pubkey": ticket.author,
-        "created_at": ticket.event.created_at,
-    }
-
-
-def _tip_fields(state: TicketState) -> dict[str, object]:
-    tip = state.tip
-    if not tip:
-        return {}
-    where = {"branch_name": state.ticket.branch or None, "clone": tip.clone}
-    return {"commit": tip.commit, "merge_base": tip.merge_base, **where}
-
-
-def _history_row(event: Event, state: TicketState) -> dict[str, object]:
-    action: dict[str, object] = {"type": "comment"}
-    if event.kind in STATUS_KINDS:
-        word = TicketStatus.of(event).word_for(state.ticket.event.kind)
-        action = {"type": "status", "status": word}
-    elif event.kind == Kind.PULL_UPDATE:
-        tip = Tip.parse(event)
-        action = {"type": "update", "commit": tip.commit if tip else None}
-    when = {"pubkey": event.pubkey, "created_at": event.created_at}
-    return {"id": event.id, **action, **when, "content": event.content}
-
-
-async def _as_text(queries: Queries, state: TicketState) -> str:
-    ticket = state.ticket
-    tip = state.tip
-    people = await queries.people()
-
-    def describe(step: TicketUpdate) -> str:
-        when = f"{datetime.fromtimestamp(step.created_at):%Y-%m-%d %H:%M}"
-        # Indented, so that a comment cannot pass for someone else's heading.
-        text = textwrap.indent(printable(step.text).strip("\n"), "    ")
-        return f"{when}  {people[step.author].name} {step.action or 'commented'}\n{text}".rstrip()
-
-    summary = [state.status_word, f"{ticket.noun} in {ticket.repo.id}", *ticket.labels]
-    heading = [ticket.title, " · ".join(summary), ticket.link]
-    if tip:
-        heading.append(f"{ticket.branch or 'Its tip'} is at {tip.commit}")
-    opening = TicketUpdate(
-        ticket.author, ticket.event.created_at, "opened it", ticket.event.content
-    )
-    return "\n\n".join(["\n".join(heading), *map(describe, [opening, *state.steps])])
+            return ticket_details.summary(state) | {"id": state.ticket.id[:SHORT_ID]}
+    return ticket_details.summary(state) | {"link": state.ticket.link}

@@ -15,11 +15,12 @@ from buzz_agents.cli.own_agents import remote_flags
 from buzz_agents.config.flags import options_for
 from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.runtimes import BUILT_IN
-from buzz_agents.config.settings import AgentLimits
+from buzz_agents.config.settings import MAX_PROCESSES, AgentLimits, SandboxMode, WorkIn
 from buzz_agents.hosting import built_in, launcher, runtime_commands, sign_in
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost, UnreadableAgent
 from buzz_agents.hosting.deployments import MayBeRunning
+from buzz_agents.sandbox import work_folders
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
@@ -30,10 +31,18 @@ from buzz_core.protocol.agents.gates import Gate, RespondTo
 _LIMIT_DEFAULTS = {
     name: default
     for name, default in asdict(AgentLimits()).items()
-    if name not in ("idle_timeout", "max_turn_duration")
+    if name not in ("idle_timeout", "max_turn_duration", "work_in", "agents")
 }
 _RUNTIMES = ", ".join(["built-in", *(runtime.id for runtime in runtime_commands.KNOWN)])
 _GATES = click.Choice(["owner-only", "allowlist", "anyone"])
+_WORK_IN = click.Choice([each.value for each in WorkIn])
+_at_once_option = click.option(
+    "--tasks-at-once",
+    "--agents",
+    "at_once",
+    type=click.IntRange(1, MAX_PROCESSES),
+    help=f"More wait in a queue. A new agent has {AgentLimits().agents}.",
+)
 
 runtime_options = context.stacked(
     click.option("--runtime", help=f"{_RUNTIMES} or a command."),
@@ -83,7 +92,7 @@ def setup_from(
     access = _access(options, provider, model) if command == BUILT_IN.command else None
     if access is None and any(options[name] for name in ("provider", "address", "api_key_file")):
         raise InvalidInput("--provider, --address and --api-key-file are for --runtime built-in.")
-    folder = (options["folder"] or Path()).absolute()
+    folder = (options["folder"] or work_folders.default(Path.cwd())).absolute()
     return {"command": command, "model": model, "access": access, "gate": gate, "folder": folder}
 
 
@@ -100,11 +109,19 @@ async def conversation_of(host: AgentHost, channel: str) -> Conversation:
 @context.channel_option
 @runtime_options
 @remote_flags.options
+@click.option(
+    "--work-in",
+    type=_WORK_IN,
+    default=WorkIn.TASKS.value,
+    help="A checkout for each thread, or its folder itself. Default: tasks, if the folder has git.",
+)
+@_at_once_option
 @options_for(_LIMIT_DEFAULTS)
 @pass_host
 async def create(host: AgentHost, name: str, job: str, channel: str, **options: Any) -> object:
     """Make an agent, add it to a channel and start it."""
     limits = AgentLimits(**{flag: options[flag] for flag in _LIMIT_DEFAULTS})
+    limits = _working_in(limits, options["work_in"], options["at_once"])
     conversation = await conversation_of(host, channel)
     job = inputs.text_or_stdin(job)
     place = await remote_flags.read(host, options)
@@ -160,11 +177,41 @@ async def move(host: AgentHost, name: str, force: bool, **options: Any) -> objec
     """Choose where an agent runs next: --on a provider, or else on this machine."""
     agent = host.named(name)
     place = await remote_flags.read(host, options, agent.place)
-    folder = (options["folder"] or Path(agent.folder)).absolute()
+    here = Path(agent.folder) if agent.folder else work_folders.default(Path.cwd())
+    folder = (options["folder"] or here).absolute()
     try:
         await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
     except MayBeRunning as error:
         raise InvalidInput(f"{error} If you know that it is gone, give --force.") from None
+    return row_of(host, host.named(name))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("mode", type=click.Choice([mode.value for mode in SandboxMode]))
+@pass_host
+async def sandbox(host: AgentHost, name: str, mode: str) -> object:
+    """Turn an agent's sandbox on or off. One that runs here is restarted."""
+    agent = host.named(name)
+    await host.update(replace(agent, limits=replace(agent.limits, sandbox=SandboxMode(mode))))
+    return row_of(host, host.named(name))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("where", type=_WORK_IN)
+@_at_once_option
+@pass_host
+async def work_in(host: AgentHost, name: str, where: str, at_once: int | None) -> object:
+    """Give an agent a checkout for each thread, or have it work in place. It is restarted."""
+    agent = host.named(name)
+    agent = replace(agent, limits=_working_in(agent.limits, where, at_once))
+    if where == WorkIn.TASKS and not agent.has_tasks():
+        raise InvalidInput(
+            f"{agent.name}'s folder is in no git repository, so it can only work in place. "
+            "Run `git init` there, or give another with `agents move --folder`."
+        )
+    await host.update(agent)
     return row_of(host, host.named(name))
 
 
@@ -203,14 +250,21 @@ async def login(host: AgentHost, name: str, method_id: str | None) -> object:
 @click.confirmation_option(prompt="Its key will be destroyed. Go on?")
 @pass_host
 async def delete(host: AgentHost, name: str) -> object:
-    """Stop an agent, take it out of its channels, and destroy and ban its key."""
+    """Stop an agent, take it out of its channels, and destroy and ban its key. Its tasks stay."""
     agent = host.named(name)
     is_banned = await host.delete(agent)
     result = {"name": agent.name, "pubkey": agent.key, "deleted": True, "banned": is_banned}
     return result if is_banned else result | {"warning": CANNOT_BAN}
 
 
-COMMANDS = (create, list_, start, stop, move, logs, login, delete, remote_flags.providers)
+COMMANDS = (
+    *(create, list_, start, stop, move, sandbox, work_in, logs, login, delete),
+    remote_flags.providers,
+)
+
+
+def _working_in(limits: AgentLimits, where: str, at_once: int | None) -> AgentLimits:
+    return replace(limits, work_in=WorkIn(where), agents=at_once or limits.agents)
 
 
 def _access(options: dict[str, Any], provider: str, model: str) -> built_in.ProviderAccess:
@@ -237,6 +291,7 @@ def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object]:
         "provider": agent.provider or None,
         "model": agent.model or None,
         "folder": agent.folder or None,
+        "works_in": WorkIn.TASKS if agent.has_tasks() else WorkIn.PLACE,
         "on": agent.place.provider if agent.place else None,
         "remote": remote_flags.row_of(host, agent),
         "respond_to": agent.gate.mode,

@@ -68,6 +68,10 @@ class AnswerChunks:
         self._chunks = [each for each in self._chunks if each[0] != self._passage]
 
     @property
+    def passage(self) -> int:
+        return self._passage
+
+    @property
     def text(self) -> str:
         passages = self._passages()
         last = self._passage if self.pictures else max(passages, default=0)

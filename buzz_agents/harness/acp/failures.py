@@ -110,3 +110,10 @@ def _quoting(words: str) -> RuntimeFailure:
     if _BAD_KEY.search(words):
         return NotSignedIn(quoted if "Check the key" in words else f"{quoted} {_SIGN_IN}", words)
     return RuntimeFailure(quoted)
+
+
+def would_not_start(error: OSError) -> RuntimeFailure:
+    return RuntimeFailure(
+        f"my runtime would not start ({error.strerror}). Check that it is installed, "
+        "and that my folder is there."
+    )

@@ -10,13 +10,15 @@ from buzz_agents.config.settings import Permissions
 from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.session import AcpSession
-from buzz_agents.harness.config import environment
-from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
+from buzz_agents.harness.sandboxing.sandbox import Sandbox
 from buzz_agents.harness.state.ledger import SessionTotals
 from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
+
+_ASKING = (Permissions.ASK, Permissions.ACCEPT_EDITS)
 
 
 async def list_models(command: Sequence[str], variables: Mapping[str, str]) -> dict[str, str]:
@@ -34,6 +36,7 @@ async def list_models(command: Sequence[str], variables: Mapping[str, str]) -> d
 async def open_session(
     runtime: Runtime,
     config: HarnessConfig,
+    sandbox: Sandbox,
     system_prompt: list[str],
     earlier: str | None,
     totals: SessionTotals | None,
@@ -41,8 +44,8 @@ async def open_session(
     """Resume `earlier`, of which `totals` are booked, if the runtime can. Else start afresh."""
     title = config.settings.session_title
     params: dict[str, Any] = {
-        "cwd": str(config.workdir),
-        "mcpServers": [] if runtime.spec.mcp_config_arguments else _servers(config),
+        "cwd": str(sandbox.occupant.folder(config)),
+        "mcpServers": [] if runtime.spec.mcp_config_arguments else _described(sandbox.mcp_servers),
         "_meta": {"sessionTitle": title} if title else {},
     }
     # A runtime that does not declare it drops a system prompt silently, or refuses the session.
@@ -54,7 +57,11 @@ async def open_session(
     session = await _resume(runtime, earlier, totals, params) if earlier else None
     session = session or await _new(runtime, params)
     session.system_prompt = [] if "systemPrompt" in params else system_prompt
-    await _set_first_mode(runtime, session, config.permissions)
+    permissions = config.permissions
+    is_unasked = sandbox.occupant.checkout and config.is_sandboxed and permissions in _ASKING
+    if is_unasked and runtime.spec.has_own_sandbox:
+        permissions = Permissions.BYPASS
+    await _set_first_mode(runtime, session, permissions)
     if config.model:
         await choose(runtime, session, OptionKind.MODEL, config.model)
     if config.settings.effort_level and session.options.get(OptionKind.EFFORT):
@@ -118,7 +125,7 @@ def _opened(session: AcpSession, answer: object) -> AcpSession:
     return session
 
 
-def _servers(config: HarnessConfig) -> list[dict[str, object]]:
+def _described(servers: Sequence[McpServer]) -> list[dict[str, object]]:
     return [
         {
             "name": server.name,
@@ -126,7 +133,7 @@ def _servers(config: HarnessConfig) -> list[dict[str, object]]:
             "args": server.command[1:],
             "env": [{"name": k, "value": x} for k, x in (server.variables or {}).items()],
         }
-        for server in environment.mcp_servers(config)
+        for server in servers
     ]
 
 

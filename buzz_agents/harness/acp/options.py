@@ -1,74 +1,45 @@
 """A session's model, effort and mode. ACP has config options for them, and two older ways."""
 
 from dataclasses import dataclass, field
-from typing import Any
-
-import msgspec
 
 from buzz_agents.config.runtimes import RuntimeSpec
-from buzz_core.protocol.agents.observer import convert_payload
-from buzz_core.protocol.agents.sessions import OptionKind, OptionValue, SessionOption
-from buzz_core.text import one_line
+from buzz_core.protocol.agents import runtime_options
+from buzz_core.protocol.agents.runtime_options import CATEGORIES, ConfigOption
+from buzz_core.protocol.agents.sessions import OptionKind, SessionOption
 
 Request = tuple[str, dict[str, str]]
 """A method and its parameters, without the session's id."""
 
-_CATEGORIES = {
-    OptionKind.MODEL: "model",
-    OptionKind.EFFORT: "thought_level",
-    OptionKind.MODE: "mode",
-}
-# The field of a session's answer, and the names of its list, its current value and an item's id.
-_OLDER_WAYS = {
-    OptionKind.MODEL: ("models", "availableModels", "currentModelId", "modelId"),
-    OptionKind.MODE: ("modes", "availableModes", "currentModeId", "id"),
-}
 _OLDER_METHODS = {
     OptionKind.MODEL: ("session/set_model", "modelId"),
     OptionKind.MODE: ("session/set_mode", "modeId"),
 }
 
 
-class _ConfigOption(msgspec.Struct, rename="camel"):
-    id: str
-    category: str | None = None
-    current_value: str = ""
-    options: list[dict[str, Any]] = []
-
-    def values(self) -> tuple[OptionValue, ...]:
-        flat = (each for group in self.options for each in _items(group.get("options", [group])))
-        return tuple(_value(each, "value") for each in flat)
-
-
 @dataclass
 class SessionOptions:
     spec: RuntimeSpec
-    _config: list[_ConfigOption] = field(default_factory=list)
+    _config: list[ConfigOption] = field(default_factory=list)
     _older: dict[OptionKind, SessionOption] = field(default_factory=dict)
 
     def take_answer(self, answer: object) -> None:
         """Read the answer to opening a session, or to setting an option."""
         fields = answer if isinstance(answer, dict) else {}
         self.take_config(fields.get("configOptions"))
-        for kind, (name, listed, current, id_) in _OLDER_WAYS.items():
-            if isinstance(group := fields.get(name), dict):
-                values = tuple(_value(each, id_) for each in _items(group.get(listed)))
-                self._older[kind] = SessionOption(str(group.get(current) or ""), values)
+        self._older |= runtime_options.older_options(fields)
 
     def take_config(self, options: object) -> None:
-        """An option in a shape that we do not know is passed over."""
-        known = (convert_payload(each, _ConfigOption) for each in _items(options))
-        self._config = [*filter(None, known)] or self._config
+        self._config = runtime_options.config_options(options) or self._config
 
     def set_current(self, kind: OptionKind, value: str) -> None:
-        if option := self._config_option(_CATEGORIES[kind]):
+        if option := self._config_option(CATEGORIES[kind]):
             option.current_value = value
-        elif kind in _OLDER_WAYS:
+        elif kind in _OLDER_METHODS:
             older = self._older.get(kind)
             self._older[kind] = SessionOption(value, older.values if older else ())
 
     def get(self, kind: OptionKind) -> SessionOption | None:
-        config = self._config_option(_CATEGORIES[kind])
+        config = self._config_option(CATEGORIES[kind])
         option = (
             SessionOption(config.current_value, config.values())
             if config
@@ -100,7 +71,7 @@ class SessionOptions:
             if plan.current_value == self.spec.plan_mode:
                 others = (x.value for x in plan.values() if x.value != self.spec.plan_mode)
                 requests.append(_set(plan, next(others, "default")))
-        if option := self._config_option(_CATEGORIES[kind]):
+        if option := self._config_option(CATEGORIES[kind]):
             requests.append(_set(option, value))
         elif kind in _OLDER_METHODS:
             method, name = _OLDER_METHODS[kind]
@@ -108,22 +79,12 @@ class SessionOptions:
         return requests
 
     @property
-    def _plan_option(self) -> _ConfigOption | None:
+    def _plan_option(self) -> ConfigOption | None:
         return self._config_option(self.spec.plan_option) if self.spec.plan_option else None
 
-    def _config_option(self, category: str) -> _ConfigOption | None:
-        return next((x for x in self._config if category in (x.category, x.id)), None)
+    def _config_option(self, category: str) -> ConfigOption | None:
+        return runtime_options.find(self._config, category)
 
 
-def _set(option: _ConfigOption, value: str) -> Request:
+def _set(option: ConfigOption, value: str) -> Request:
     return "session/set_config_option", {"configId": option.id, "value": value}
-
-
-def _items(listed: object) -> list[dict[str, Any]]:
-    return [x for x in listed if isinstance(x, dict)] if isinstance(listed, list) else []
-
-
-def _value(item: dict[str, Any], id_: str) -> OptionValue:
-    value = str(item.get(id_))
-    name, note = str(item.get("name") or value), str(item.get("description") or "")
-    return OptionValue(value, one_line(name, 60), one_line(note, 80))

@@ -20,7 +20,12 @@ from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.elicitation import fields_of
 from buzz_agents.harness.acp.failures import Crash, NotSignedIn, RuntimeFailure, TooLong
 from buzz_agents.harness.acp.session import AcpSession, Work
+from buzz_agents.harness.acp.tool_calls import paths_of
+from buzz_agents.harness.acp.transcript import Transcript
+from buzz_agents.harness.background_tasks import run_to_completion
 from buzz_agents.harness.processes import ProcessTree
+from buzz_agents.harness.sandboxing.blocked import ToolResult
+from buzz_agents.sandbox import isolation
 from buzz_core import __version__
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
 from buzz_core.text import one_line
@@ -32,7 +37,7 @@ _REQUEST_SECONDS = 60
 _WATCH_SECONDS = 0.2
 _CANCEL_SECONDS = (0.5, 2.5)
 """For the runtime to end its own commands, and then to end its turn."""
-_STARTUP_ERROR = re.compile(rb"^buzz-agent: (.+)", re.MULTILINE)
+_STARTUP_ERROR = re.compile(rb"^buzz-(?:agent|sandbox): (.+)", re.MULTILINE)
 
 _ARGUMENTS_SECONDS = 2
 _CAPABILITIES = {
@@ -47,9 +52,14 @@ Block = dict[str, Any]
 
 
 class Runtime:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    def __init__(
+        self, process: asyncio.subprocess.Process, tree: ProcessTree, sandbox_processes: int = 0
+    ) -> None:
+        """The first `sandbox_processes` of the tree are its sandbox's."""
         assert process.stdin, "it was started with pipes"
-        self.process_tree = ProcessTree.of(process.pid)
+        self.process_tree = tree
+        self._sandbox_processes = sandbox_processes
+        self.on_tool_result: Callable[[ToolResult], None] = lambda result: None
         self.initialize_result: dict[str, Any] = {}
         """Its answer to `initialize`."""
         self.spec = runtimes.UNKNOWN
@@ -58,7 +68,7 @@ class Runtime:
         self.on_message: Callable[[bool, object], None] = lambda is_incoming, message: None
         self._process = process
         self._prompted: AcpSession | None = None
-        self._last_heard = 0.0
+        self._last_heard = self._last_message = 0.0
         self._startup_error = ""
         self._logging = asyncio.create_task(self._forward_stderr())
         self._connection = Connection(
@@ -69,23 +79,12 @@ class Runtime:
     async def start(
         cls, command: Sequence[str], folder: Path, variables: Mapping[str, str]
     ) -> Self:
-        pipe = asyncio.subprocess.PIPE
+        """Start one with no sandbox, to sign in or to list its models. It gets no prompt."""
         try:
-            process = await asyncio.create_subprocess_exec(
-                *command,
-                cwd=folder,
-                env=variables,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                start_new_session=True,
-            )
+            process = await isolation.spawn(command, folder, variables, asyncio.subprocess.PIPE)
         except OSError as error:
-            raise RuntimeFailure(
-                f"my runtime would not start ({error.strerror}). Check that it is installed, "
-                "and that my folder is there."
-            ) from None
-        return cls(process)
+            raise failures.would_not_start(error) from None
+        return cls(process, ProcessTree.of(process.pid))
 
     @property
     def is_alive(self) -> bool:
@@ -98,6 +97,18 @@ class Runtime:
     @property
     def is_built_in(self) -> bool:
         return self.spec is runtimes.BUILT_IN
+
+    @property
+    def running_commands(self) -> list[str]:
+        works = filter(None, (session.work for session in self._sessions.values()))
+        return [x.command or x.title for work in works for x in work.transcript.running_calls]
+
+    @property
+    def seconds_held(self) -> float:
+        """For how long it has done nothing but wait for an answer of its owner's."""
+        works = [session.work for session in self._sessions.values() if session.work]
+        is_held = works and all(work.waiting for work in works)
+        return time.monotonic() - self._last_message if is_held else 0
 
     def declares(self, *path: str) -> bool:
         """Whether it has this among its `agentCapabilities`."""
@@ -134,9 +145,10 @@ class Runtime:
             if session.work:
                 session.work.cancel()
         members = self.process_tree.members()
-        processes.end(members, gently=True)
+        processes.end(members[self._sandbox_processes :], gently=True)
         await self._exit_within(1)
-        processes.end([*members, *self.process_tree.members()])
+        processes.end(members)
+        self.process_tree.end()
         await self._exit_within(1)
         with suppress(ConnectionError):
             await self._connection.close()
@@ -177,7 +189,7 @@ class Runtime:
             if not answer.done():
                 work.transcript.is_cancelled = True
                 answer.add_done_callback(partial(_take_usage, work))
-                await _run_to_completion(self._cancel(session.id, answer, before))
+                await run_to_completion(self._cancel(session.id, answer, before))
             self._prompted = session.work = None
 
     async def interrupt(self, session: str) -> None:
@@ -206,10 +218,11 @@ class Runtime:
     async def _result(
         self, answer: "asyncio.Future[Any]", silence: float, most: float, work: Work | None = None
     ) -> Any:
-        started = self._last_heard = time.monotonic()
+        started = now = self._last_heard = time.monotonic()
         # Its children may hold the pipes open, so its end is not seen there.
         while not answer.done() and self.is_alive:
-            now = time.monotonic()
+            before, now = now, time.monotonic()
+            started += now - before if work and work.waits_for_owner else 0
             if self.is_signed_out and not self.initialize_result:
                 raise NotSignedIn
             if work and (work.waiting or work.transcript.is_running_a_tool):
@@ -247,13 +260,14 @@ class Runtime:
         await self.interrupt(session)
         started = self.process_tree.members(excluding=before)  # Now, before any loses its parent.
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[0])
-        processes.end([*started, *self.process_tree.members(excluding=before)])
+        processes.end(started)
+        self.process_tree.end(excluding=before)
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[1])
         if not answer.done():
             await self.stop()
 
     async def _forward_stderr(self) -> None:
-        """What a runtime prints may hold a secret, so only buzz-agent's own error is quoted."""
+        """What a runtime prints may hold a secret, so only our own programs' errors are quoted."""
         while self._process.stderr and (data := await self._process.stderr.read(2**16)):
             with suppress(OSError):
                 self._print(data)
@@ -261,6 +275,8 @@ class Runtime:
                 continue
             if line := _STARTUP_ERROR.search(data):
                 self._startup_error = one_line(line[1].decode(errors="replace"), 300)
+            elif data.startswith(b"bwrap: "):  # Its words name paths.
+                self._startup_error = "Its sandbox failed, and my log says why."
             for spec in runtimes.RUNTIMES:
                 if spec.signed_out_output and spec.signed_out_output.encode() in data:
                     self.spec, self.is_signed_out = spec, True
@@ -276,14 +292,26 @@ class Runtime:
 
     def _observe(self, event: StreamEvent) -> None:
         is_incoming = event.direction is StreamDirection.INCOMING
+        self._last_message = time.monotonic()
         watch = self.on_message
         if is_incoming:
             self._last_heard = time.monotonic()
             if carried := SessionUpdate.carried_by(event.message):
                 session = self.session(carried[0])
                 session.take(carried[1])
-                watch = session.work.watch if session.work else watch
+                if session.work:
+                    watch = session.work.watch
+                    self._note_output(session.work.transcript, carried[1])
         watch(is_incoming, event.message)
+
+    def _note_output(self, transcript: Transcript, update: SessionUpdate) -> None:
+        call = transcript.calls.get(update.tool_call_id)
+        if call and update.status in ("completed", "failed"):
+            output = call.output or call.text
+            paths = [] if call.command else paths_of(call.locations)
+            self.on_tool_result(
+                ToolResult(call.command or call.title, output, paths, call.kind == "edit")
+            )
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> object:
         if is_notification:
@@ -332,6 +360,7 @@ class Runtime:
             return await work.permit(transcript.calls[id_] if self.spec.asks_early else asked)
 
         is_allowed = await _owners_decision(work, permit())
+        transcript.mark_decided(id_, bool(is_allowed))
         if not is_allowed:  # Not every runtime says that a refused call has ended.
             transcript.tool_call(
                 SessionUpdate("tool_call_update", tool_call_id=id_, status="failed")
@@ -354,15 +383,6 @@ async def _owners_decision(work: Work, deciding: Awaitable[T]) -> T | None:
         decision.cancel()  # The runtime may have withdrawn its request.
         work.waiting.discard(decision)
     return None if decision.cancelled() else decision.result()
-
-
-async def _run_to_completion(work: Awaitable[None]) -> None:
-    """A cancel that comes during the clean-up of a timeout must not cut that short."""
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.shield(task)
-    finally:
-        await task
 
 
 def text_blocks(texts: Iterable[str]) -> list[Block]:

@@ -34,9 +34,16 @@ class Work:
     ask: Callable[[str, Sequence[QuestionField]], Awaitable[Answers | None]]
     watch: Callable[[bool, object], None]
     """It gets whether a JSON-RPC message is incoming, and the message."""
+    is_held_outside: Callable[[], bool] = lambda: False
+    """Whether one of its tools waits for the owner at the edge of the sandbox."""
     waiting: set["asyncio.Future[Any]"] = field(default_factory=set)
     """The owner's decisions that the runtime waits for."""
     is_cancelled: bool = False
+
+    @property
+    def waits_for_owner(self) -> bool:
+        """That time does not count toward a turn's limit."""
+        return bool(self.waiting) or self.is_held_outside()
 
     def cancel(self) -> None:
         self.is_cancelled = True
@@ -63,6 +70,8 @@ class AcpSession:
         self._commands_due = asyncio.get_running_loop().time() + _COMMANDS_SECONDS
         self.context_used = self.context_size = 0
         self.has_acted_unasked = False
+        self.dropped_choice = ""
+        """Why a choice of its owner's does not hold, until the thread has been told."""
         self.background_askers: list[AgentRequest] = []
         """Whose turns started a background command that has not been reported on."""
         self.work: Work | None = None

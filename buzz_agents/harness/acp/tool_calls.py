@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ _INERT_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"$`\\]|\\["\\])*"|[\w./:=,+@%-])+"
 _TODO_TOOL = re.compile(r"(?i)(?:^|_)(?:todo|update_plan$)|^Task(?:Create|Update)$")
 _MAX_TEXT_CHARACTERS = 100_000
 """Over what an approval can hold, so a text that is cut here is refused there."""
+_MAX_OUTPUT_CHARACTERS = 8000
 _PLACE_KEYS = ("workdir", "cwd")
 _DIFF_KEYS = ("path", "oldText", "newText")
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
@@ -37,6 +38,8 @@ class ToolCall:
     """What the runtime shows with it."""
     status: str = "pending"
     was_asked: bool = False
+    output: str = ""
+    """The end of what it has printed, if that is not in `text`."""
 
     def updated(self, update: SessionUpdate, spec: RuntimeSpec) -> "ToolCall":
         """A request for permission may repeat only some of the arguments, so the rest are kept."""
@@ -46,15 +49,26 @@ class ToolCall:
         arguments = self.arguments if update.raw_input is None else update.raw_input
         if isinstance(arguments, dict) and isinstance(self.arguments, dict):
             arguments = self.arguments | arguments
-        text = _text_in(update.content) or self.text
+        text = text_in(update.content)[:_MAX_TEXT_CHARACTERS] or self.text
         if spec.command_is_title and kind == "execute" and update.raw_input is None:
             arguments = {"command": title, "note": text or None}
         locations = _about_files(update.locations) or self.locations
         diffs = _about_files(update.content) or self.diffs
         status = update.status or self.status
+        output = (self.output + _output_in(update))[-_MAX_OUTPUT_CHARACTERS:]
         return ToolCall(
-            title, kind, arguments, locations, diffs, name, text, status, self.was_asked
+            title, kind, arguments, locations, diffs, name, text, status, self.was_asked, output
         )
+
+    def without_contents(self) -> "ToolCall":
+        """What is kept of one that has ended, since a turn may have thousands."""
+        arguments = self.arguments
+        if self.command is None and isinstance(arguments, dict):
+            arguments = {k: x if isinstance(x, bool) else None for k, x in arguments.items()}
+        elif isinstance(arguments, dict) and "note" in arguments:  # It holds Gemini CLI's output.
+            arguments = arguments | {"note": None}
+        diffs = [{"path": path} for path in paths_of(self.diffs)]
+        return replace(self, arguments=arguments, diffs=diffs, text="", output="")
 
     @property
     def is_bookkeeping(self) -> bool:
@@ -103,7 +117,7 @@ class ToolCall:
     def describe(self, folder: Path) -> tuple[str, str]:
         """Return what an agent that works in `folder` wants, in a few words and then exactly."""
         if self.command is not None:
-            moves = [f"cd {shlex.quote(x)}" for x in self._places() if folder / x != folder]
+            moves = [f"cd {shlex.quote(x)}" for x in self.places() if folder / x != folder]
             return "run a command", "\n".join([*moves, self.command])
         given = "" if self.arguments is None else _shown(self.arguments)
         # A runtime may tell of a file only beside the arguments.
@@ -114,18 +128,22 @@ class ToolCall:
         details = filter(None, [self.title, given, note, *places, *changes])
         return _VERBS.get(self.kind, "use a tool"), "\n".join(details)
 
-    def other_arguments(self) -> str:
+    def other_arguments(self, without: Sequence[str] = ()) -> str:
         """Return all that comes with a command and that `describe` leaves out."""
         if self.command is None:
             return ""
-        told = ("command", *_PLACE_KEYS) if self._places() else ("command",)
-        rest = {k: x for k, x in self.arguments.items() if k not in told and x is not None}
-        return "\n".join(json.dumps({k: x}, ensure_ascii=False)[1:-1] for k, x in rest.items())
+        told = ("command", *without, *(_PLACE_KEYS if self.places() else ()))
+        return argument_lines({k: x for k, x in self.arguments.items() if k not in told})
 
-    def _places(self) -> list[str]:
+    def places(self) -> list[str]:
         """Return a command's folder, if its arguments name just one."""
         named = [self.arguments[key] for key in _PLACE_KEYS if self.arguments.get(key) is not None]
         return named if len(named) == 1 and isinstance(named[0], str) else []
+
+
+def argument_lines(arguments: Mapping[str, object]) -> str:
+    given = ({name: value} for name, value in arguments.items() if value is not None)
+    return "\n".join(json.dumps(each, ensure_ascii=False)[1:-1] for each in given)
 
 
 def _is_quoted(word: str, text: str) -> bool:
@@ -149,12 +167,20 @@ def _about_files(items: object) -> list[dict[str, Any]]:
     return [each for each in listed if isinstance(each.get("path"), str)]
 
 
-def _text_in(content: object) -> str:
+def _output_in(update: SessionUpdate) -> str:
+    if isinstance(delta := value_at(update, "_meta.terminal_output_delta.data"), str):  # Codex's.
+        return delta
+    raw = update.raw_output
+    values = raw.values() if isinstance(raw, dict) else [raw]
+    return "".join(f"{each}\n" for each in values if isinstance(each, str))
+
+
+def text_in(content: object) -> str:
     texts = []
     for each in content if isinstance(content, list) else ():
         match each:
             case {"content": {"text": str(text)}}:
-                texts.append(text[:_MAX_TEXT_CHARACTERS])
+                texts.append(text)
     return "\n".join(texts)
 
 

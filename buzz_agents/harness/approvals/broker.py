@@ -1,97 +1,149 @@
-"""Decide a runtime's requests for permission, by the mode or the owner, and put its questions."""
+"""Decide what a runtime or its sandbox asks for: by the mode, a rule or the owner."""
 
-import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
+from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.config.settings import Permissions
 from buzz_agents.harness.acp.session import AcpSession, Answers
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
-from buzz_agents.harness.approvals import unasked
+from buzz_agents.harness.approvals import calls, commands, unasked, words
+from buzz_agents.harness.approvals.answers import OwnerAnswers
+from buzz_agents.harness.approvals.posting import CardPoster
+from buzz_agents.harness.approvals.rules import RuleBook, covers
+from buzz_agents.harness.approvals.waiting import OpenCard, Steer, WaitingCards
+from buzz_agents.harness.approvals.words import Verdict
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
-from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
+from buzz_agents.harness.sandboxing.plan import NEED_A_NEW_SANDBOX
+from buzz_agents.harness.scheduling.asking import Asking, Card
+from buzz_agents.harness.scheduling.commands import ScheduledTurn
+from buzz_agents.harness.scheduling.request import (
+    AgentRequest,
+    ConversationKey,
+    RequestState,
+    conversation_of,
+)
+from buzz_agents.harness.scheduling.scheduler import Scheduler
+from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_core.client.live_client import LiveClient
-from buzz_core.errors import InvalidInput, NotFound
-from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol.agents import approvals, questions
+from buzz_core.protocol.agents import approvals
 from buzz_core.protocol.agents.approvals import Approval, ApprovalKind, ApprovalStatus
+from buzz_core.protocol.agents.permits import Permit, PermitKind
 from buzz_core.protocol.agents.questions import QuestionField
 from buzz_core.protocol.agents.sessions import OptionKind
-from buzz_core.protocol.chat import messages
-from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.workflows import WorkflowOrigin
 
 log = logging.getLogger(__name__)
 
-_APPROVAL_TAG = "approval"
-"""On the notice that says that an approval is waiting. It holds the approval's public id."""
+MAX_WAYS_OUT = 5
+"""How many of the sandbox's cards may wait in one thread."""
 
-_READ_IT_FIRST = (
-    "Read the request before you allow it: in buzz-tui, or with `buzz --as-me agents approvals`, "
-    "which ends with the id that allows it."
-)
-
+_REFUSING = (Permissions.DONT_ASK, Permissions.PLAN)
+_MAX_DETAIL_CHARACTERS = 4000
 _UNASKED = (
     "My runtime {} without asking, so approvals do not hold it back. My owner can change that "
     "in the runtime's own settings."
 )
-
-_Posted = tuple[Event | None, Event | None]
-"""An approval and its notice, as far as the relay took them."""
-
-
-_NOTICES = {
-    ApprovalKind.ACTION: "I need my owner's approval to {title}. They can read it",
-    ApprovalKind.PLAN: "I have a plan for my owner to approve. They can read it",
-    ApprovalKind.QUESTION: "I have a question for my owner. They can answer it",
-}
-
-
-@dataclass
-class _Waiting:
-    approval: Approval
-    request: AgentRequest
-    outcome: asyncio.Future[ApprovalStatus] = field(default_factory=asyncio.Future)
-    answers: Answers = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
 class ApprovalBroker:
     config: HarnessConfig
     client: LiveClient
+    ledger: Ledger
+    scheduler: Scheduler
     publisher: Publisher
     term: LeaseTerm
     tasks: BackgroundTasks
+    schedule: Callable[[], None]
+    """Carries out the scheduler's commands."""
+    steer: Steer
+    keep_session: Callable[[ScheduledTurn], None]
+    is_planning: Callable[[ConversationKey], bool]
+    """Whether the owner holds a conversation to planning."""
+    checkout_of: Callable[[ConversationKey], Checkout | None]
 
     def __post_init__(self) -> None:
-        self._owner = self.config.owner or ""
-        self._waiting: dict[str, _Waiting] = {}
-        """By public id."""
+        config, client, publisher = self.config, self.client, self.publisher
+        self._poster = CardPoster(config=config, client=client, publisher=publisher)
+        self._rules = RuleBook(config, self.ledger)
+        self.on_rules_changed = self._rules.on_change
+        self.waiting = WaitingCards(
+            config=config,
+            poster=self._poster,
+            publisher=publisher,
+            scheduler=self.scheduler,
+            tasks=self.tasks,
+            schedule=self.schedule,
+            steer=self.steer,
+            keep_session=self.keep_session,
+        )
+        self.answers = OwnerAnswers(
+            config=config,
+            client=client,
+            publisher=publisher,
+            rules=self._rules,
+            waiting=self.waiting,
+            rules_count_for=self._rules_count_for,
+        )
         self._has_warned_of_unasked = False
         self._told_refusals: deque[tuple[str, str]] = deque(maxlen=100)
+        self._granted_at_start: WeakKeyDictionary[ScheduledTurn, frozenset[Permit]] = (
+            WeakKeyDictionary()
+        )
+        self._pushes: deque[tuple[AgentRequest, str, Transcript]] = deque(maxlen=100)
+        """One for each `git push` in a command that the owner has allowed by hand."""
 
-    def __contains__(self, approval_id: str) -> bool:
-        return approvals.public_id(approval_id) in self._waiting
+    # A turn starts, and its requests end.
+
+    def turn_started(self, turn: ScheduledTurn) -> None:
+        """Call before its sandbox is chosen."""
+        if turn.requests:
+            self._granted_at_start[turn] = self.granted(turn.requests[-1])
+
+    def prompt_sections(self, requests: Sequence[AgentRequest]) -> list[str]:
+        """Return what the owner has decided for these requests, and what still waits."""
+        notes = [note for request in requests for note in request.asking.take_notes()]
+        roots = dict.fromkeys(request.root for request in requests)
+        waiting = [each.card for root in roots for each in self.waiting.in_thread(root)]
+        was_paused = any(request.asking.is_put_aside for request in requests)
+        return words.sections(list(dict.fromkeys(notes)), waiting, was_paused=was_paused)
+
+    def forget(self, ended: Sequence[AgentRequest]) -> None:
+        """Withdraw their cards, and end what was allowed them once."""
+        self.waiting.withdraw(ended.__contains__)
+        for request in ended:
+            request.asking = Asking()
+
+    # A runtime asks.
 
     async def permit(
-        self, request: AgentRequest | None, call: ToolCall, *, is_planning: bool = False
+        self,
+        request: AgentRequest | None,
+        call: ToolCall,
+        transcript: Transcript,
+        *,
+        is_planning: bool = False,
     ) -> bool:
-        """Say whether a call made while answering a request may go ahead. Silence denies."""
-        is_allowed = await self._permit(request, call, is_planning)
+        """Say whether a call made while answering a request may go ahead."""
+        verdict = await self._judge(request, await transcript.with_its_plan(call), is_planning)
+        if request and call.command and verdict.allows and verdict.is_by_hand:
+            self._pushes += [(request, call.command, transcript)] * commands.pushes_in(call.command)
+            self._grant(request, calls.hosts_of(call))
         # A runtime posts by itself, so its calls wait while another harness may be answering.
         await self.term.confirmed()
-        return is_allowed
+        return verdict.allows
 
     async def ask(
         self, request: AgentRequest | None, text: str, fields: Sequence[QuestionField]
@@ -99,17 +151,28 @@ class ApprovalBroker:
         """Return the owner's answers to a runtime's question, unless they decline or are silent."""
         title = "ask my owner a question"
         if request is None or self.config.permissions is Permissions.DONT_ASK:
-            await self._refuse(request, title)
+            if telling := self._refuse(request, title):
+                await telling
             return None
-        question = self._new(request, ApprovalKind.QUESTION, title, text or "Please answer this.")
-        return await self._put(request, replace(question, fields=tuple(fields)))
+        question = replace(
+            self._blank(request),
+            kind=ApprovalKind.QUESTION,
+            title=title,
+            action=text or "Please answer this.",
+            fields=tuple(fields),
+        )
+        verdict = await self._put(request, Card(question, calls.key_of(text, question.fields)))
+        return verdict.answers if verdict.allows else None
 
     def report_unasked(
         self, request: AgentRequest | None, session: AcpSession, transcript: Transcript
     ) -> None:
         """Nobody may believe that a runtime asks, once it has acted without asking."""
+        self._pushes = deque((x for x in self._pushes if x[2] is not transcript), maxlen=100)
         mode = session.options.current(OptionKind.MODE)
-        if self.config.limits.never_asks or session.asks_in(mode) is False or session.is_planning:
+        if self.config.never_asks or session.asks_in(mode) is False or session.is_planning:
+            return
+        if self._can_be_undone(request) or (self.config.project and self.config.sandbox):
             return
         must_ask_to_run = not session.spec.runs_safe_commands
         found = (
@@ -128,163 +191,205 @@ class ApprovalBroker:
                 told = [request] if request else []
                 self.tasks.spawn(self.publisher.notify(told, _UNASKED.format(what)))
 
-    async def _permit(
+    async def _judge(
         self, request: AgentRequest | None, call: ToolCall, is_planning: bool
-    ) -> bool:
-        mode, folder = self.config.permissions, self.config.workdir
+    ) -> Verdict:
+        checkout = self.checkout_of(conversation_of(request)) if request else None
+        mode = self.config.permissions
+        folder = checkout.folder_inside if checkout else self.config.workdir
+        passes = Verdict(ApprovalStatus.ALLOWED, is_by_hand=False)
         if unasked.passes_unasked(call) or (mode is Permissions.BYPASS and not is_planning):
-            return True
-        if (
-            mode is Permissions.ACCEPT_EDITS
-            and not is_planning
-            and unasked.edits_within(call, folder)
-        ):
-            return True
-        title, action = ("carry out this plan", call.plan) if call.plan else call.describe(folder)
-        if request is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
-            await self._refuse(request, title)
-            return False
-        kind = ApprovalKind.PLAN if call.plan else ApprovalKind.ACTION
-        approval = replace(
-            self._new(request, kind, title, action), arguments=call.other_arguments()
-        )
-        return await self._put(request, approval) is not None
+            return passes
+        if unasked.is_left_to_sandbox(call, self.config):
+            return passes
+        is_held_back = is_planning or mode in _REFUSING
+        if self._can_be_undone(request) and unasked.stays_in_sandbox(call) and not is_held_back:
+            return passes
+        permits = None if is_held_back else calls.permits_for(call, folder)
+        held = self._rules.permits_in(request.root if request else None)
+        offered = permits or ()
+        if self.config.lacks_sandbox:  # A rule for a command relies on the sandbox.
+            held, offered = frozenset(), ()
+        if mode is Permissions.ACCEPT_EDITS:
+            held |= {Permit(PermitKind.EDIT)}
+        if permits is not None and covers(held, permits):
+            return passes
+        if request is None or mode in _REFUSING:
+            title = "carry out this plan" if call.plan else call.describe(folder)[0]
+            if telling := self._refuse(request, title):
+                await telling
+            return Verdict(ApprovalStatus.DENIED)
+        forms = calls.forms_of(replace(self._blank(request), permits=offered), call, folder)
+        approval = next((x for x in forms[:-1] if not self._poster.why_not_shown(x)), forms[-1])
+        return await self._put(request, Card(approval, calls.key_of_call(approval, call)))
 
-    async def _refuse(self, request: AgentRequest | None, title: str) -> None:
+    def _can_be_undone(self, request: AgentRequest | None) -> bool:
+        return bool(request and request.task) and self.config.is_sandboxed
+
+    def _grant(self, request: AgentRequest, hosts: Sequence[Permit]) -> None:
+        """Spare the owner a second card. A host that they have denied stays so."""
+        new = [
+            host
+            for host in dict.fromkeys(hosts)
+            if host not in request.asking.grants
+            and not self._denial(request, calls.key_of(host, ""))
+        ]
+        if new and request.state is not RequestState.WITHDRAWN:
+            request.asking.grants += new
+            self.waiting.save([request])
+            for listener in self.on_rules_changed:  # A local port has to be opened inside.
+                listener()
+
+    async def _put(self, request: AgentRequest, card: Card) -> Verdict:
+        if (answers := self._take_pass(request, card.key)) is not None:
+            return Verdict(ApprovalStatus.ALLOWED, answers=answers)
+        if self._denial(request, card.key) or request.state is RequestState.WITHDRAWN:
+            return Verdict(ApprovalStatus.DENIED)
+        if why := self._poster.why_not_shown(card.approval):
+            await self.publisher.notice(request, f"I may not {card.approval.title}: {why}.")
+            return Verdict(ApprovalStatus.DENIED)
+        verdict = await self.waiting.verdict(self.waiting.open(request, card))
+        if verdict.reason or verdict.status is ApprovalStatus.EXPIRED:
+            await self.waiting.explain(request, words.for_model(card, verdict))
+        return verdict
+
+    # The sandbox asks.
+
+    async def refusal(self, request: AgentRequest | None, permit: Permit, detail: str = "") -> str:
+        """Return why the model may not do this, in words for it. If it may, return nothing."""
+        found = self._card_for(request, permit, detail)
+        if isinstance(found, OpenCard):
+            verdict = await self.waiting.verdict(found)
+            found = "" if verdict.allows else words.for_model(found.card, verdict)
+        return found
+
+    def report_blocked(
+        self, request: AgentRequest | None, permit: Permit, detail: str = ""
+    ) -> None:
+        """Ask the owner for what has just been blocked, and tell the model so."""
+        if isinstance(found := self._card_for(request, permit, detail), OpenCard):
+            self.waiting.announce(found)
+
+    def granted(self, request: AgentRequest | None) -> frozenset[Permit]:
+        """Return what the rules, and the owner's answers for this request, permit now."""
+        if self.config.permissions in _REFUSING:
+            return frozenset()
+        if request is None:
+            return self._rules.permits_in(None)
+        once = frozenset(x for each in self._askings(request) for x in each.grants)
+        if not self._rules_count_for(request):
+            return once
+        return once | self._rules.permits_in(request.root)
+
+    def is_waiting_for(self, request: AgentRequest | None) -> bool:
+        """Whether one of its tools is held up by the owner right now."""
+        return any(each.callers and request in each.requests for each in self.waiting.all())
+
+    def _card_for(
+        self, request: AgentRequest | None, permit: Permit, detail: str
+    ) -> OpenCard | str:
+        """Return the card to wait for, or what `refusal` returns."""
+        if covers(self.granted(request), [permit]):
+            if request:
+                self._renew_sandbox(request, permit)
+            return ""
+        no = f"You may not {permit}"
+        if request is None or request.state is RequestState.WITHDRAWN:
+            return f"{no}: no rule allows it, and this work is for no request to ask about."
+        if (mode := self.config.permissions) in _REFUSING:
+            self._refuse(request, words.in_public(permit))
+            return f"{no}: your permission mode is {mode}, so your owner is not asked."
+        is_push = permit.kind is PermitKind.PUSH
+        key = calls.key_of(permit, detail if is_push else "")
+        if is_push and (self._take_pass(request, key) is not None or self._take_push(request)):
+            return ""
+        if denial := self._denial(request, key):
+            return denial
+        waiting = [each for each in self.waiting.in_thread(request.root) if each.card.way_out]
+        if shared := next((each for each in waiting if each.card.key == key), None):
+            self.waiting.join(shared, request)
+            return shared
+        if len(waiting) >= MAX_WAYS_OUT:
+            return f"{no} now: {MAX_WAYS_OUT} such requests wait for your owner in this thread."
+        return self._open_way_out(request, permit, detail, key)
+
+    def _open_way_out(
+        self, request: AgentRequest, permit: Permit, detail: str, key: str
+    ) -> OpenCard | str:
+        # A push's detail is what it would do, so that is never cut.
+        if permit.kind is not PermitKind.PUSH and len(detail) > _MAX_DETAIL_CHARACTERS:
+            detail = f"{detail[:_MAX_DETAIL_CHARACTERS]}…"
+        approval = replace(
+            self._blank(request),
+            title=str(permit),
+            action=detail or permit.target or str(permit),
+            permits=(permit,),
+        )
+        if why := self._poster.why_not_shown(approval):
+            return f"Your owner cannot be asked: {why}."
+        return self.waiting.open(request, Card(approval, key, permit))
+
+    def _renew_sandbox(self, request: AgentRequest, permit: Permit) -> None:
+        """A rule that was made during a turn is not in that turn's sandbox."""
+        turn = self.scheduler.turn_of(request)
+        had = self._granted_at_start.get(turn) if turn else None
+        if permit.kind in NEED_A_NEW_SANDBOX and had is not None and not covers(had, [permit]):
+            self.waiting.start_again(request, words.now_allowed(permit))
+
+    def _take_push(self, request: AgentRequest) -> bool:
+        for index, (asker, command, transcript) in enumerate(self._pushes):
+            if asker is request and transcript.is_running(command):
+                del self._pushes[index]
+                return True
+        return False
+
+    # What both need.
+
+    def _rules_count_for(self, request: AgentRequest) -> bool:
+        is_refusing = self.config.permissions in _REFUSING
+        return not (is_refusing or self.is_planning(conversation_of(request)))
+
+    def _askings(self, request: AgentRequest) -> list[Asking]:
+        """A request that goes on may share its turn with a newer one, which then asks."""
+        return [each.asking for each in self.scheduler.together_with(request)]
+
+    def _take_pass(self, request: AgentRequest, key: str) -> Answers | None:
+        for each in self.scheduler.together_with(request):
+            if (answers := each.asking.passes.pop(key, None)) is not None:
+                each.asking.last_told = []
+                self.waiting.save([each])
+                return answers
+        return None
+
+    def _denial(self, request: AgentRequest, key: str) -> str:
+        return next((x.denials[key] for x in self._askings(request) if key in x.denials), "")
+
+    def _refuse(self, request: AgentRequest | None, title: str) -> Awaitable[None] | None:
         """The action is for the owner alone, and may hold a secret, so neither line has it."""
         why = f"my permission mode is {self.config.permissions}" if request else "nobody had asked"
         log.info("Refused to %s without asking its owner: %s", title, why)
-        if request and (request.id, title) not in self._told_refusals:
-            self._told_refusals.append((request.id, title))
-            text = f"I was refused when I tried to {title}: {why}, so I do not ask my owner."
-            await self.publisher.notify([request], text)
+        if request is None or (request.id, title) in self._told_refusals:
+            return None
+        self._told_refusals.append((request.id, title))
+        text = f"I was refused when I tried to {title}: {why}, so I do not ask my owner."
+        return self.tasks.spawn(self.publisher.notify([request], text))
 
-    def _new(self, request: AgentRequest, kind: ApprovalKind, title: str, action: str) -> Approval:
+    def _blank(self, request: AgentRequest) -> Approval:
+        event = request.job or request.event
+        origin = WorkflowOrigin.of(event, self.client.relay_key)
+        now, timeout = int(time.time()), self.config.settings.approval_timeout
+        id_ = approvals.new_id()
+        while id_ in self.answers:
+            id_ = approvals.new_id()
         return Approval(
-            id=approvals.new_id(),
+            id=id_,
             agent=self.client.me,
             channel=request.channel,
             thread_root=request.root,
-            title=title,
-            action=action,
-            expires_at=int(time.time()) + self.config.settings.approval_timeout,
-            asked_by=self._asker(request),
-            kind=kind,
+            title="",
+            action="",
+            expires_at=now + timeout if timeout else approvals.NEVER,
+            asked_by=origin.set_off_by if origin and is_hex_id(origin.set_off_by) else event.pubkey,
+            asked_at=now,
+            is_unsandboxed=not self.config.is_sandboxed,
         )
-
-    async def _put(self, request: AgentRequest, approval: Approval) -> Answers | None:
-        if why := self._why_not_shown(approval):
-            await self.publisher.notice(request, f"I may not {approval.title}: {why}.")
-            return None
-        waiting = _Waiting(approval, request)
-        outcome = await self._wait_for(waiting)
-        if outcome is ApprovalStatus.EXPIRED:
-            is_question = approval.kind is ApprovalKind.QUESTION
-            so = "I go on without an answer" if is_question else f"I may not {approval.title}"
-            await self.publisher.notice(request, f"My owner did not answer, so {so}.")
-        return waiting.answers if outcome is ApprovalStatus.ALLOWED else None
-
-    def decide(self, approval_id: str, *, allow: bool, answers: Answers | None = None) -> None:
-        """Take the owner's answer, or raise why it does not count."""
-        public_id = approvals.public_id(approval_id)
-        waiting = self._waiting.get(public_id)
-        if waiting is None or approval_id not in (public_id, waiting.approval.id):
-            raise NotFound(f"No request {approval_id} is waiting.")
-        if allow and approval_id != waiting.approval.id:
-            raise InvalidInput(_READ_IT_FIRST)
-        if allow and answers is None and waiting.approval.fields:
-            raise InvalidInput("That is a question with a form. Answer it in buzz-tui.")
-        if answers is not None:
-            waiting.answers = questions.checked_answers(waiting.approval.fields, answers)
-        del self._waiting[public_id]
-        waiting.outcome.set_result(ApprovalStatus.ALLOWED if allow else ApprovalStatus.DENIED)
-
-    def withdraw(self, deleted: AgentRequest) -> None:
-        """Deny the calls that wait in a deleted request's name, though its turn may go on."""
-        for public_id, waiting in list(self._waiting.items()):
-            if waiting.request is deleted:
-                del self._waiting[public_id]
-                waiting.outcome.set_result(ApprovalStatus.WITHDRAWN)
-
-    async def withdraw_leftovers(self) -> None:
-        """Close the approvals of a run that was killed, which nothing waits for any more."""
-        me = self.client.me
-        since = int(time.time()) - approvals.MAX_WAIT_SECONDS
-        channels = set()
-        for event in await self._all(approvals.made_by(me, since)):
-            if approval := Approval.decrypt(event, self.config.identity.keys):
-                channels.add(approval.channel)
-                if approval.outcome is ApprovalStatus.PENDING and approval.id not in self:
-                    await self._record(replace(approval, outcome=ApprovalStatus.WITHDRAWN), event)
-        for channel in channels:
-            for event in await self._all(messages.written_by(me, channel, since)):
-                is_asking = Message.parse(event).status is RequestStatus.ASKING
-                if is_asking and event.value(_APPROVAL_TAG) not in self._waiting:
-                    await self.publisher.publish(partial(messages.retract, event.id))
-
-    def _asker(self, request: AgentRequest) -> str:
-        event = request.job or request.event
-        origin = WorkflowOrigin.of(event, self.client.relay_key)
-        return origin.set_off_by if origin and is_hex_id(origin.set_off_by) else event.pubkey
-
-    def _why_not_shown(self, approval: Approval) -> str:
-        """The owner gets all of a request or none of it."""
-        if not approval.action:
-            return "my runtime did not say what it would do"
-        try:
-            self._seal(replace(approval, outcome=ApprovalStatus.WITHDRAWN))
-        except InvalidInput:
-            return "the request is too long to show my owner"
-        except UnicodeError:
-            return "the request is not valid text, so it cannot be shown to my owner"
-        return ""
-
-    async def _all(self, wanted: Filter) -> list[Event]:
-        return await self.publisher.retry(partial(self.client.http.query_all, wanted))
-
-    async def _wait_for(self, waiting: _Waiting) -> ApprovalStatus:
-        approval, request, answer = waiting.approval, waiting.request, waiting.outcome
-        self._waiting[approval.public_id] = waiting
-        outcome = ApprovalStatus.WITHDRAWN
-        # Posting and closing are tasks of their own, so that a cancelled turn leaves nothing open.
-        posting = asyncio.create_task(self._post(request, approval))
-        try:
-            event, _ = await asyncio.shield(posting)
-            if event:
-                await asyncio.wait([answer], timeout=approval.expires_at + 1 - time.time())
-                outcome = answer.result() if answer.done() else ApprovalStatus.EXPIRED
-            return outcome
-        finally:
-            self._waiting.pop(approval.public_id, None)
-            if request.state is RequestState.WITHDRAWN:  # The action may quote the deleted text.
-                approval = replace(approval, action="", arguments="", fields=())
-            self.tasks.spawn(self._close(replace(approval, outcome=outcome), posting))
-
-    async def _post(self, request: AgentRequest, approval: Approval) -> _Posted:
-        event = await self.publisher.publish(partial(self._seal, approval))
-        if event is None:
-            why = "the relay refused my request, so my owner cannot see it"
-            await self.publisher.notice(request, f"I may not {approval.title}: {why}.")
-        if event is None or approval.id not in self:
-            return event, None
-        notice = await self.publisher.notice(
-            request,
-            _NOTICES[approval.kind].format(title=approval.title)
-            + f" in buzz-tui, or refuse it with `!deny {approval.public_id}`.",
-            RequestStatus.ASKING,
-            [(_APPROVAL_TAG, approval.public_id)],
-        )
-        return event, notice
-
-    async def _close(self, approval: Approval, posting: asyncio.Task[_Posted]) -> None:
-        event, notice = await posting
-        if event:
-            await self._record(approval, event)
-        if notice:
-            await self.publisher.publish(partial(messages.retract, notice.id))
-
-    async def _record(self, approval: Approval, previous: Event) -> None:
-        await self.publisher.publish(lambda: self._seal(approval).replacing(previous.created_at))
-
-    def _seal(self, approval: Approval) -> Template:
-        return approval.encrypt(self.config.identity.keys, self._owner)

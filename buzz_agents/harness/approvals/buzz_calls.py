@@ -16,19 +16,23 @@ _CALL = re.compile(
 _SWITCHES = {
     *("--broadcast", "--member", "--exact", "--include-archived", "--help", "--json", "--latest"),
     *("--content-only", "--allow-empty", "--no-base-hash", "--dry-run", "--open", "--all"),
+    *("--old", "--hold"),
 }
 _PAGE = "--limit --cursor"
+_ON_LINES = "--file --line --old --reply-to --resolve --hold"
+"""A verdict is left out, since others may act on one."""
 # Each word that is no flag stands for one argument.
 _UNASKED = {
     "messages send": "--channel --content --reply-to --mention --broadcast --kind",
     "messages get": f"--channel --before --since --kinds {_PAGE}",
-    "messages thread": f"--channel --event --depth-limit {_PAGE}",
+    "messages thread": f"--channel --event --link --depth-limit {_PAGE}",
     "messages search": f"--query --author --since {_PAGE}",
     "channels list": f"--visibility --member {_PAGE}",
     "channels get": "--channel",
     "channels search": f"--query --exact --include-archived {_PAGE}",
     "channels members": "--channel",
-    "canvas get": "--channel",
+    "canvas get": "--channel --revision",
+    "canvas history": f"--channel {_PAGE}",
     "canvas set": "--channel --content",
     "reactions add": "--event --emoji",
     "reactions remove": "--event --emoji",
@@ -40,6 +44,12 @@ _UNASKED = {
     "emoji list": "",
     "notes get": "--naddr --name --author --latest --content-only",
     "notes ls": f"--author --tag {_PAGE}",
+    "social event": "--event",
+    "social notes": f"--pubkey --before --before-id {_PAGE}",
+    "social contacts": "--pubkey",
+    "social list": "--pubkey --kind --d-tag",
+    "projects get": "SLUG --owner",
+    "projects list": f"--owner {_PAGE}",
     "mem ls": "--json",
     "mem get": "SLUG",
     "mem hash": "SLUG",
@@ -52,6 +62,7 @@ _UNASKED = {
         "--respond-to"
     ),
     "agents archived": "",
+    "sandbox request": "--host --read --write --variable --why",
     "jobs create": "--to --content --channel --within --timeout",
     "jobs list": "--channel --open --limit",
     "jobs get": "JOB",
@@ -59,19 +70,20 @@ _UNASKED = {
     **{f"jobs {verb}": "JOB --content" for verb in ("accept", "report", "fail", "cancel")},
     "repos get": "--id --owner",
     "repos list": f"--owner --all {_PAGE}",
+    "repos default-branch get": "--id --owner",
     "repos protect list": "--id",
     "repos maintainers list": "--id",
     **{
         f"{group} {verb}": flags
-        for group, event in (
-            ("issues", "--event --issue"),
-            ("patches", "--event --root"),
-            ("pr", "--event --pr"),
+        for group, event, review in (
+            ("issues", "--event --issue", ""),
+            ("patches", "--event --root", _ON_LINES),
+            ("pr", "--event --pr", f"{_ON_LINES} --commit"),
         )
         for verb, flags in (
             ("get", event),
             ("show", f"{event} --content-only"),
-            ("comment", f"{event} --content --body --to"),
+            ("comment", f"{event} --content --body --to {review}"),
             ("list", f"--repo-id --repo-owner --author --label --status {_PAGE}"),
         )
     },

@@ -62,6 +62,7 @@ class PersonaConfig:
             settings.subscribe != "mentions" or settings.keywords or settings.no_mention_filter
         )
         model, variables = self._model()
+        at_home = skill_copies.skills_in(self._bundle) if config.project and config.sandbox else ()
         return replace(
             config,
             prompts=dataclasses.replace(
@@ -78,6 +79,7 @@ class PersonaConfig:
             # Of two with one name, the later counts.
             mcp_servers=(*map(_expand_variables, persona.mcp_servers), *config.mcp_servers),
             hooks={name: config.state / "pack" / script for name, script in persona.hooks.items()},
+            skills=tuple(config.state / "pack/skills" / name for name in at_home),
             # A steered message would reach the model without passing the hook.
             handling=Handling.QUEUE if "on_message" in persona.hooks else config.handling,
         )
@@ -92,7 +94,10 @@ class PersonaConfig:
                 folder / path, data.replace(b"\r\n", b"\n") if file_tree.is_script(data) else data
             )
         skill_copies.remove(self._skipped_skills, config.workdir)
-        warnings = skill_copies.copy(self._bundle, config.workdir, self._runtime.skill_folders)
+        if config.skills:
+            warnings = skill_copies.copy(self._bundle, folder, ["skills"])
+        else:
+            warnings = skill_copies.copy(self._bundle, config.workdir, self._runtime.skill_folders)
         for warning in self._bundle.warnings + warnings:
             log.warning("%s", warning)
 
@@ -132,7 +137,7 @@ def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
     commands, digest = consent.ConsentListing([persona], bundle), consent.digest_of(persona, bundle)
     if not commands or given == digest:
         return
-    click.echo("\n  ".join([f"{persona.id} would run these, as you:", *commands]), err=True)
+    click.echo("\n  ".join([f"{persona.id} would run these, unasked:", *commands]), err=True)
     if not (sys.stdin and sys.stdin.isatty() and click.confirm("Allow them?", err=True)):
         raise InvalidInput(
             f"Its commands {'have changed' if given else 'are not agreed to'}. Read them, and "

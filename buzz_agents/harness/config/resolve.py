@@ -1,5 +1,6 @@
 """Turn `AgentSettings` into a `HarnessConfig`, and refuse settings that cannot work."""
 
+import os
 import re
 import shutil
 from importlib import resources
@@ -8,10 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_agents import shims
+from buzz_agents.checkouts.project import Project, find_project
 from buzz_agents.config import runtimes
-from buzz_agents.config.settings import AgentSettings, Handling
+from buzz_agents.config.settings import AgentSettings, Handling, SandboxMode, WorkIn
 from buzz_agents.harness.config import rules
 from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer, Prompts
+from buzz_agents.sandbox import work_folders
+from buzz_agents.sandbox.hosts import Address
+from buzz_agents.sandbox.support import probe
 from buzz_agents.small_files import text_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
@@ -20,6 +25,7 @@ from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import parse_public_key
 from buzz_core.personas.model import Persona
 from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.agents.permits import Permit, PermitKind
 from buzz_core.text import one_line
 
 _HEARTBEAT_PROMPT = (
@@ -33,10 +39,10 @@ def harness_config(settings: AgentSettings) -> HarnessConfig:
     if keys is None:
         raise InvalidKey("The agent has no key. Set BUZZ_PRIVATE_KEY_FILE or BUZZ_PRIVATE_KEY.")
     identity = Identity.with_auth_tag(keys, settings.auth_tag)
-    workdir = settings.workdir.absolute()
-    if not workdir.is_dir():
-        raise NotFound(f"Its folder {workdir} is not there. Create it, or change --workdir.")
+    support = None if settings.limits.sandbox is SandboxMode.OFF else probe()
+    has_sandbox = support is not None and not support.problem
     has_rules_file = settings.subscribe == "config"
+    workdir = _workdir(settings, keys.public, has_sandbox)
     return HarnessConfig(
         settings=replace(settings.checked(), private_key=None),  # Only `identity` holds the key.
         relay=pins.resolve(settings.relay_url, files.home()),
@@ -47,11 +53,14 @@ def harness_config(settings: AgentSettings) -> HarnessConfig:
         model=settings.model,
         mcp_servers=_mcp_servers(settings),
         workdir=workdir,
+        project=_project(settings, workdir),
+        support=support,
+        permits=_permits(settings),
         gate=_gate(settings),
         route_team=_team(settings.route_team) if settings.route_team else None,
         rules=tuple(_rules(settings)),
         channels=frozenset() if has_rules_file else rules.channel_ids(settings.channels),
-        prompts=_prompts(settings),
+        prompts=_prompts(settings, has_sandbox),
         handling=_handling(settings),
     )
 
@@ -67,6 +76,37 @@ def runtime_command(settings: AgentSettings) -> tuple[str, ...]:
     if runtime and settings.agent_args == AgentSettings().agent_args:
         arguments = list(runtime.command[1:])
     return (*_installed(program, "--agent-command"), *arguments, *settings.agent_arg)
+
+
+def _workdir(settings: AgentSettings, key: str, has_sandbox: bool) -> Path:
+    workdir = settings.workdir.absolute()
+    if not workdir.is_dir():
+        raise NotFound(f"Its folder {workdir} is not there. Create it, or change --workdir.")
+    if settings.workdir == Path() and work_folders.holds_a_home(workdir):
+        return files.private_folder(work_folders.own_folder(f"buzz-agent-{key[:12]}"))
+    if has_sandbox and not settings.route_team:
+        work_folders.check_for_sandbox(workdir)
+    return workdir
+
+
+def _project(settings: AgentSettings, workdir: Path) -> Project | None:
+    by_default = WorkIn.TASKS if settings.session_policy == "thread" else WorkIn.PLACE
+    has_tasks = (settings.limits.work_in or by_default) is WorkIn.TASKS and not settings.route_team
+    return find_project(workdir) if has_tasks else None
+
+
+def _permits(settings: AgentSettings) -> frozenset[Permit]:
+    for host in settings.allow_host:
+        if (address := Address.parse(host)) is None or (address.is_local and not address.port):
+            raise InvalidInput("--allow-host takes names like example.org or localhost:5432.")
+    paths = {PermitKind.READ: settings.allow_read, PermitKind.WRITE: settings.allow_write}
+    given = {
+        PermitKind.HOST: settings.allow_host,
+        PermitKind.VARIABLE: settings.allow_variable,
+        PermitKind.PUSH: [""] * settings.allow_push,
+        **{kind: [os.path.abspath(os.path.expanduser(x)) for x in paths[kind]] for kind in paths},  # noqa: PTH100, PTH111
+    }
+    return frozenset(Permit(kind, target) for kind in given for target in given[kind])
 
 
 def _owner(identity: Identity, settings: AgentSettings) -> str | None:
@@ -104,6 +144,14 @@ def _gate(settings: AgentSettings) -> Gate:
     keys = frozenset(map(parse_public_key, settings.respond_to_allowlist))
     if settings.respond_to is RespondTo.ALLOWLIST and not keys:
         raise InvalidInput("--respond-to allowlist needs keys in --respond-to-allowlist.")
+    allowed = [mode.lower() for mode in settings.allowed_respond_to]
+    if not set(allowed) <= set(RespondTo):
+        raise InvalidInput(f"--allowed-respond-to takes some of {', '.join(RespondTo)}.")
+    if allowed and settings.respond_to not in allowed:
+        raise InvalidInput(
+            f"--respond-to {settings.respond_to} is not permitted here: --allowed-respond-to, or "
+            f"BUZZ_ACP_ALLOWED_RESPOND_TO, allows only {', '.join(allowed)}. Choose one of those."
+        )
     return Gate(settings.respond_to, keys)
 
 
@@ -125,14 +173,17 @@ def _handling(settings: AgentSettings) -> Handling:
     return Handling.QUEUE
 
 
-def _prompts(settings: AgentSettings) -> Prompts:
+def _prompts(settings: AgentSettings, has_sandbox: bool) -> Prompts:
     base = _base_prompt(settings)
+    if base and has_sandbox:
+        base += f"\n\n{_packaged('sandbox_prompt.md')}"
     system = _text_or_file(settings.system_prompt, settings.system_prompt_file, "--system-prompt")
     heartbeat = _text_or_file(
         settings.heartbeat_prompt, settings.heartbeat_prompt_file, "--heartbeat-prompt"
     )
     return Prompts(
         base=base,
+        task=_packaged("task_prompt.md") if base else "",
         system=system,
         team=settings.team_instructions.strip(),
         initial=settings.initial_message.strip(),
@@ -147,7 +198,11 @@ def _base_prompt(settings: AgentSettings) -> str:
         return ""
     if settings.base_prompt_file:
         return _read(settings.base_prompt_file)
-    return resources.files(__package__).joinpath("base_prompt.md").read_text("utf-8").strip()
+    return _packaged("base_prompt.md")
+
+
+def _packaged(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8").strip()
 
 
 def _text_or_file(text: str | None, path: Path | None, flag: str) -> str:

@@ -7,12 +7,15 @@ import logging
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.config.rules import JOB, MENTION, Rule
+from buzz_agents.harness.guests import Guests
+from buzz_agents.harness.jobs.delegation import RESULTS
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
+from buzz_agents.harness.tasks.registry import TaskRegistry
 from buzz_agents.harness.verification import verifier
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
@@ -27,10 +30,16 @@ from buzz_core.protocol.agents.directory import (
     is_runtime_command,
     without_command,
 )
-from buzz_core.protocol.agents.gates import RespondTo
+from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.agents.jobs import JobRequest
 from buzz_core.protocol.chat import reactions
-from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.messages import (
+    Message,
+    OwnerOf,
+    authors_versions,
+    may_change,
+    may_delete,
+)
 from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.members import Role
@@ -42,7 +51,7 @@ log = logging.getLogger(__name__)
 _DELETIONS_KEPT = 200
 _UNTAGGED = (
     "This message does not mention me, and only the relay says that it was written to me. "
-    "Mention me in it."
+    "Mention me in a new one."
 )
 
 
@@ -71,17 +80,23 @@ class MessageEdit:
     """New text for a message that may be a waiting request."""
 
     message_id: str
-    author: str
+    editor: str
     text: str
+    owner_of: OwnerOf
+
+    def edits(self, request: AgentRequest) -> bool:
+        is_named = request.id == self.message_id
+        return is_named and may_change(self.editor, request.author, self.owner_of)
 
 
 @dataclass(frozen=True)
 class MessageDeletion:
     event: Event
+    owner_of: OwnerOf
 
     def deletes(self, request: AgentRequest) -> bool:
-        may_delete = self.event.kind == Kind.MODERATE or self.event.pubkey == request.author
-        return may_delete and request.id in tags.targets_of(self.event)
+        is_named = request.id in tags.targets_of(self.event)
+        return is_named and may_delete(self.event, request.author, self.owner_of)
 
 
 @dataclass(frozen=True)
@@ -100,7 +115,7 @@ class UnverifiedPost:
 
 @dataclass(frozen=True)
 class EditedMention:
-    """An edit that puts the agent's name in a message, which has to be fetched."""
+    """An edit that names or tags the agent in a message, which has to be fetched."""
 
     conversation: Conversation
     event: Event
@@ -126,6 +141,7 @@ class EventClassifier:
     config: HarnessConfig
     client: LiveClient
     ledger: Ledger
+    registry: TaskRegistry
 
     def __post_init__(self) -> None:
         self._deletions: deque[MessageDeletion] = deque(maxlen=_DELETIONS_KEPT)
@@ -137,7 +153,7 @@ class EventClassifier:
         if event.kind in DELETE_KINDS:
             if event.pubkey == self.client.me:
                 return None
-            self._deletions.append(MessageDeletion(event))
+            self._deletions.append(MessageDeletion(event, self._proven_owner))
             return self._deletions[-1]
         if event.id in self.ledger or self._is_replayed(channel, event):
             return None
@@ -145,11 +161,11 @@ class EventClassifier:
             return JobEnding(event)
         if event.kind == Kind.EDIT:
             return self._classify_edit(conversation, event)
-        return self._classify_post(conversation, event, event.content)
+        return self._classify_post(conversation, event, Message.parse(event))
 
     def classify_verified(self, conversation: Conversation, signed: Event) -> Classified:
         """Classify what the `Verifier` has made of an `UnverifiedPost`."""
-        return self._classify_trusted(conversation, signed, signed.content)
+        return self._classify_trusted(conversation, signed, Message.parse(signed))
 
     def classify_unproven(self, post: UnverifiedPost, why: object) -> RefusedRequest | None:
         if self.client.me not in tags.people_of(post.event):
@@ -165,22 +181,59 @@ class EventClassifier:
         )
         return RefusedRequest(request, verifier.refusal(why))
 
-    def classify_edited(self, edit: EditedMention, message: Event) -> Classified:
-        """Classify the message that the relay returned for an `EditedMention`."""
-        is_its_message = (
-            message.id == edit.message_id
-            and message.pubkey == edit.event.pubkey
-            and message.kind in MESSAGE_KINDS
-            and tags.channel_of(message) == edit.conversation.id
-        )
-        # The ledger forgets old requests, and mending a typo in one does not ask it again.
-        was_request = self.client.me in tags.people_of(message) or self._names_me(message.content)
-        if not is_its_message or was_request or message.id in self.ledger:
+    def classify_edited(self, edit: EditedMention, found: Sequence[Event]) -> Classified:
+        """`found` is what the relay returned for the message and its edits.
+
+        Only the author's edits count. Another's words would pass the gate in the author's name.
+        """
+        conversation, me = edit.conversation, self.client.me
+        if (versions := authors_versions(edit.event, found)) is None:
             return None
-        return self._classify_post(edit.conversation, message, edit.event.content)
+        event, edits = versions
+        newest = edits[-1]
+        if event.id in self.ledger:
+            return self._classify_edit(conversation, newest)
+        is_tagged = me in tags.people_of(edit.event)
+        earlier = [x for x in edits if tags.order_of(x) < tags.order_of(edit.event)]
+        # The ledger forgets old requests, and mending a typo in one does not ask it again.
+        if any(self._has_asked(conversation, each) for each in (event, *earlier)):
+            return None
+        if not is_tagged and self._names_me(event.content):
+            return None
+        message = Message.parse(event).after(newest)
+        if is_tagged:
+            message = replace(message, mentions=(*message.mentions, me))
+        return self._classify_post(conversation, event, message)
 
     def passes_gate(self, post: UnverifiedPost, key: str) -> bool:
         return not self._why_key_refused(post.conversation, key, post.event)
+
+    def assign_conversation(self, request: AgentRequest, *, is_command: bool = False) -> None:
+        """A direct message is always one conversation, and so is all that is answered inline."""
+        conversation = self.client.state.conversations.get(request.channel)
+        is_flat = request.is_inline or (conversation is not None and conversation.is_direct)
+        request.is_by_thread = self.config.has_thread_sessions and not is_flat
+        request.guests = request.guests or str(self._guests_of(request))
+        self.registry.assign(request, is_flat=is_flat, may_add=not is_command)
+
+    def _guests_of(self, request: AgentRequest) -> Guests:
+        """An agent of the owner's that hears only the owner asks for nobody else."""
+        event, people, owner = request.event, self.client.state.people, self.config.owner
+        if request.tag == RESULTS and request.is_delegated:
+            return Guests()  # Those of the jobs have been filled in, and there were none.
+        origin = self._origin(event)
+        conversation = self.client.state.conversations.get(request.channel)
+        guests = Guests()
+        for key in {origin.set_off_by, origin.author} if origin else {event.pubkey}:
+            is_me, its_owner = key == self.client.me, self._owner_of(key, event)
+            gate = self.config.gate if is_me else people.gate_of(key, owner or "")
+            if key == owner or ((is_me or its_owner == owner) and Gate().admits_sibling(gate)):
+                continue
+            is_bot = conversation is not None and conversation.members.get(key) is Role.BOT
+            # Nothing tells for whom an agent or the relay asks.
+            is_person = is_hex_id(key) and not (its_owner or is_bot or key == self.client.relay_key)
+            guests |= Guests((key,)) if is_person else Guests(channel=request.channel)
+        return guests
 
     def was_deleted(self, request: AgentRequest) -> bool:
         """A live deletion can overtake a message that is being fetched or verified."""
@@ -209,13 +262,21 @@ class EventClassifier:
             # The relay's post has passed the gate in another's name, and its edit has not.
             may_edit = not self._why_key_refused(conversation, edit.pubkey, edit)
             if may_edit and not self._command_in(conversation, edit.content):
-                return MessageEdit(target, edit.pubkey, edit.content)
-        elif is_hex_id(target) and self._names_me(edit.content):
+                return MessageEdit(target, edit.pubkey, edit.content, self._proven_owner)
+        elif is_hex_id(target) and (
+            self.client.me in tags.people_of(edit) or self._names_me(edit.content)
+        ):
             return EditedMention(conversation, edit, target)
         return None
 
-    def _classify_post(self, conversation: Conversation, event: Event, text: str) -> Classified:
-        """`text` is the event's, or that of an edit which has put the agent's name in it."""
+    def _has_asked(self, conversation: Conversation, version: Event) -> bool:
+        is_person = self._is_person(conversation, version)
+        return self._is_named(conversation, Message.parse(version), is_person)
+
+    def _classify_post(
+        self, conversation: Conversation, event: Event, message: Message
+    ) -> Classified:
+        """`message` is the event as it now reads, which is after an edit that added a mention."""
         origin = self._origin(event)
         if (
             origin
@@ -224,20 +285,24 @@ class EventClassifier:
         ):
             is_wanted = self._is_worth_verifying(conversation, event)
             return UnverifiedPost(conversation, event, origin) if is_wanted else None
-        return self._classify_trusted(conversation, event, text)
+        return self._classify_trusted(conversation, event, message)
 
-    def _classify_trusted(self, conversation: Conversation, event: Event, text: str) -> Classified:
+    def _classify_trusted(
+        self, conversation: Conversation, event: Event, message: Message
+    ) -> Classified:
         classified: Classified
         if event.kind == Kind.JOB_REQUEST:
             classified = self._classify_job(conversation, event)
         else:
-            classified = self._classify_message(conversation, event, text)
+            classified = self._classify_message(conversation, event, message)
         if classified is None and self.resets_agent_turns(conversation.id, event):
             return HumanMessage(conversation.id)
         return classified
 
-    def _classify_message(self, conversation: Conversation, event: Event, text: str) -> Classified:
-        message = Message.parse(event)
+    def _classify_message(
+        self, conversation: Conversation, event: Event, message: Message
+    ) -> Classified:
+        text = message.text
         if message.is_notice:
             return None
         if event.pubkey == self.client.me:
@@ -247,7 +312,7 @@ class EventClassifier:
         is_person = self._is_person(conversation, event)
         # A workflow's text may hold anyone's words, so only its tags say whom it is for.
         is_written_by_person = is_person and not self._origin(event)
-        is_named = self._is_named(conversation, message, text, is_written_by_person)
+        is_named = self._is_named(conversation, message, is_written_by_person)
         request = AgentRequest(
             event=event,
             channel=conversation.id,
@@ -270,7 +335,7 @@ class EventClassifier:
                 request.is_addressed |= any(self._me in each.candidates for each in named)
                 if untagged and not (request.is_addressed or command.approval_id):
                     return untagged
-                return ReceivedCommand(command, request) if text == event.content else None
+                return None if message.edited else ReceivedCommand(command, request)
             why = "Only my owner can give me that command."
         else:
             why = self._why_refused(conversation, event)
@@ -355,19 +420,20 @@ class EventClassifier:
         """Return the workflow behind this post. A job's event never has one."""
         return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self.client.relay_key)
 
-    def _owner_of(self, key: str, event: Event) -> str | None:
-        return self.client.state.people[key].owner or nipoa.owner_of(event)
+    def _proven_owner(self, key: str) -> str | None:
+        return self.client.state.people[key].owner
 
-    def _is_named(
-        self, conversation: Conversation, message: Message, text: str, is_person: bool
-    ) -> bool:
+    def _owner_of(self, key: str, event: Event) -> str | None:
+        return self._proven_owner(key) or nipoa.owner_of(event)
+
+    def _is_named(self, conversation: Conversation, message: Message, is_person: bool) -> bool:
         """By a tag, or by a name that a client left untagged."""
         me = self.client.me
         if me in message.mentions:
             return True
         if not is_person or message.created_at < self.ledger.channel(conversation.id).joined_at:
             return False
-        found = mentions.find(text, self.client.state.members_of(conversation))
+        found = mentions.find(message.text, self.client.state.members_of(conversation))
         return any([each.key for each in mention.candidates] == [me] for mention in found)
 
     def _follows_up(self, conversation: Conversation, message: Message, text: str) -> bool:

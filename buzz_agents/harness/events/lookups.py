@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.events.classifier import (
     Classified,
     EditedMention,
@@ -13,7 +14,6 @@ from buzz_agents.harness.events.classifier import (
     UnverifiedPost,
 )
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.verification.verifier import Verifier
 from buzz_core.client.live_client import LiveClient
 from buzz_core.protocol.chat import messages
@@ -67,8 +67,8 @@ class Lookups:
             then(self.classifier.classify_verified(post.conversation, signed))
 
     async def _fetch_edited(self, edit: EditedMention, then: Handler) -> None:
-        fetch = partial(self.client.http.query, messages.by_id(edit.message_id))
-        for message in await self.client.retry(fetch):
-            then(self.classifier.classify_edited(edit, message))
+        wanted = (messages.by_id(edit.message_id), messages.edits_of([edit.message_id]))
+        found = await self.client.retry(partial(self.client.http.query, *wanted))
+        then(self.classifier.classify_edited(edit, found))
         if edit.message_id not in self.ledger:  # Else a new disk needs the edit to find it.
             self.ledger.mark_handled([edit.event.id])

@@ -1,4 +1,4 @@
-"""The owner's control frames: cancel, see and steer a session, complete a path, and answer."""
+"""The owner's control frames: cancel, see and steer a session or a task, and complete a path."""
 
 import asyncio
 import time
@@ -6,26 +6,29 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.owner_commands import OwnerCommands
 from buzz_agents.harness.events.project_paths import ProjectPaths
 from buzz_agents.harness.output.observer import Observer
+from buzz_agents.harness.review.service import ReviewService
 from buzz_agents.harness.scheduling.request import ConversationKey
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.tasks.registry import TaskRegistry
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.errors import BuzzError, NotFound
+from buzz_core.errors import BuzzError, Conflict, NotFound
 from buzz_core.nostr import Event, nip44
 from buzz_core.protocol.agents import sessions
 from buzz_core.protocol.agents.observer import OwnerControl
 from buzz_core.protocol.agents.owner_events import FRAME_DRIFT_SECONDS
 from buzz_core.protocol.agents.sessions import ControlResult, OptionKind
+from buzz_core.protocol.tasks.controls import TaskControl
 
-_CANCEL, _SWITCH_MODEL = "cancel_turn", "switch_model"
+_CANCEL = "cancel_turn"
 _READING = (sessions.STATE, sessions.COMPLETE_PATH)
-_KNOWN = (_CANCEL, _SWITCH_MODEL, sessions.SET_OPTION, sessions.ANSWER, *_READING)
+_ON_TASKS = tuple(TaskControl)
+_KNOWN = (_CANCEL, sessions.SWITCH_MODEL, sessions.SET_OPTION, *_READING, *_ON_TASKS)
 
 
 @dataclass(kw_only=True)
@@ -35,7 +38,8 @@ class OwnerControls:
     ledger: Ledger
     commands: OwnerCommands
     sessions: SessionManager
-    approvals: ApprovalBroker
+    registry: TaskRegistry
+    task_controls: ReviewService
     observer: Observer
     tasks: BackgroundTasks
 
@@ -56,31 +60,41 @@ class OwnerControls:
         if control.type not in _READING:
             self.ledger.mark_handled([frame.id])
         result = ControlResult(control.type, "done", control.request_id)
+        key = self.registry.key_of(channel, control.thread_root)
         if control.type == _CANCEL:  # At once, since the caller schedules next.
-            status = "sent" if self.commands.cancel(channel) else "no_active_turn"
-            self.tasks.spawn(self.observer.reply(channel, replace(result, status=status)))
+            had_work = self.commands.cancel(
+                key if control.thread_root else ConversationKey(channel)
+            )
+            result = replace(result, status="sent" if had_work else "no_active_turn")
+            self.tasks.spawn(self.observer.reply(key, result))
         else:
-            self.tasks.spawn(self._reply(control, channel, result))
+            self.tasks.spawn(self._reply(control, key, result))
         return control.may_start
 
-    async def _reply(self, control: OwnerControl, channel: str, result: ControlResult) -> None:
+    async def _reply(
+        self, control: OwnerControl, key: ConversationKey, result: ControlResult
+    ) -> None:
         try:
-            result = await self._carry_out(control, ConversationKey(channel), result)
+            result = await self._carry_out(control, key, result)
         except BuzzError as error:
-            result = replace(result, status="failed", error=str(error))
-        await self.observer.reply(channel, result)
+            status = sessions.CONFLICT if isinstance(error, Conflict) else "failed"
+            result = replace(result, status=status, error=str(error))
+        await self.observer.reply(key, result)
 
     async def _carry_out(
         self, control: OwnerControl, key: ConversationKey, result: ControlResult
     ) -> ControlResult:
+        if control.type in _ON_TASKS:  # Also once its channel has gone.
+            wanted = (TaskControl(control.type), control.checkout or "", control.value)
+            text, value = await self.task_controls.carry_out(*wanted)
+            return replace(result, text=text, value=value)
         conversation = self.state.conversations.get(key.channel)
         if conversation is None or not self.state.is_member(conversation):
             raise NotFound("I am not in that channel.")
-        if control.type == sessions.ANSWER:
-            self.approvals.decide(control.value, allow=True, answers=control.answers)
-            return result
         if control.type == sessions.COMPLETE_PATH:
-            return replace(result, paths=tuple(await self._paths.matching(control.value)))
+            task = self.registry.get(key.task)
+            paths = await self._paths.matching(control.value, task.changed_paths if task else ())
+            return replace(result, paths=tuple(paths))
         if self.config.route_team is not None:
             raise NotFound("I am a router, and have no model.")
         if control.type == sessions.STATE:

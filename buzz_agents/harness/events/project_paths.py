@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -24,12 +25,13 @@ class ProjectPaths:
         self._paths: list[str] = []
         self._listed_at: float | None = None
 
-    async def matching(self, typed: str) -> list[str]:
+    async def matching(self, typed: str, added: Sequence[str] = ()) -> list[str]:
         """Those that start with it come first, then those whose name does, then the rest."""
         if self._listed_at is None or time.monotonic() - self._listed_at > _FRESH_SECONDS:
             self._paths = await asyncio.to_thread(_with_folders, await self._files())
             self._listed_at = time.monotonic()
-        return await asyncio.to_thread(_best, self._paths, typed.removeprefix("./").casefold())
+        paths = list({*self._paths, *_with_folders([*added])}) if added else self._paths
+        return await asyncio.to_thread(_best, paths, typed.removeprefix("./").casefold())
 
     async def _files(self) -> list[str]:
         with suppress(BuzzError):

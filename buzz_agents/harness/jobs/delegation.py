@@ -4,13 +4,17 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import or_
+from typing import Protocol
 
+from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.jobs import digest
+from buzz_agents.harness.jobs.cancels import JobCancels
+from buzz_agents.harness.jobs.lookups import JobLookups
 from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, NotFound
 from buzz_core.nostr import Event
@@ -27,7 +31,17 @@ WaitForTurn = Callable[[Event], Awaitable[None]]
 RESULTS = "job results"
 _TICK_SECONDS = 0.5
 _OTHERS_KEPT = 2000
-_MAX_RESULT_BYTES = messages.MAX_TEXT_BYTES - 8000  # An answer adds a name and warnings.
+_MAX_RESULT_BYTES = messages.MAX_TEXT_BYTES - 2000  # An answer adds a name.
+
+
+class JobCheckoutQueries(Protocol):
+    """What the agent's tasks know of its jobs."""
+
+    def disk_for(self, request: AgentRequest) -> str: ...
+
+    async def files_of(self, request: AgentRequest) -> list[str] | None: ...
+
+    async def left_open(self, task_id: str | None, gathered: Sequence[Job]) -> list[str]: ...
 
 
 @dataclass(kw_only=True)
@@ -35,9 +49,11 @@ class Delegation:
     client: LiveClient
     ledger: Ledger
     publisher: Publisher
+    checkouts: JobCheckoutQueries
+    cancels: JobCancels
 
     def __post_init__(self) -> None:
-        self.jobs = JobApi(self.client.queries)
+        self.lookups = JobLookups(self.client, self.publisher)
         self.endings_in_progress = 0
         self._gathering = asyncio.Lock()
         self._woken = asyncio.Event()
@@ -72,19 +88,14 @@ class Delegation:
     async def accept(self, request: AgentRequest) -> None:
         """Tell the relay that work on a job begins, unless this is a retry."""
         if request.job and request.job.id == request.id and not request.prompted_at:
-            await self.client.send_ephemeral(Job(request.job).update(Kind.JOB_ACCEPTED))
-
-    async def load(self, id_: str | None) -> Job | None:
-        try:
-            return await self.publisher.retry(partial(self.jobs.get, id_)) if id_ else None
-        except NotFound:
-            return None
+            disk = self.checkouts.disk_for(request)
+            await self.client.send_ephemeral(Job(request.job).update(Kind.JOB_ACCEPTED, disk=disk))
 
     async def group_of(self, ending: Event) -> list[Job]:
         """Return the job that has ended with those given out beside it, if they are mine."""
         if (job := await self._given_by_me(ending)) is None:
             return []
-        return await self.publisher.retry(partial(self.jobs.with_siblings, job))
+        return await self.lookups.with_siblings(job)
 
     async def gather(
         self, ending: Event, submit: Callable[[AgentRequest], None], wait_for_turn: WaitForTurn
@@ -104,17 +115,16 @@ class Delegation:
             return
         await wait_for_turn(job.request)  # It may still be giving out others.
         async with self._gathering:
-            group = await self.publisher.retry(partial(self.jobs.with_siblings, job))
+            group = await self.lookups.with_siblings(job)
             spec = job.details
             endings = [each.ending for each in group if each.ending]
-            # A loose job with no timeout, as a person's is, could hold up a thread for ever.
-            is_bound = spec.parent or spec.cause
-            if not endings or any(not x.ending and (x.details.timeout or is_bound) for x in group):
+            if not endings or any(each.is_awaited for each in group):
                 return
             if (last := max(endings, key=tags.order_of)).id not in self.ledger:
-                parent = await self.load(spec.parent)
+                parent = await self.lookups.load(spec.parent)
                 fresh = [x for x in group if x.ending and x.ending.id not in self.ledger]
-                if not spec.parent or (parent and not parent.ending):
+                is_wanted = not spec.parent or (parent and not parent.ending)
+                if is_wanted and not all(map(self.cancels.covers, fresh)):
                     text = digest.digest(fresh, self.client.state.people)
                     request = AgentRequest(
                         event=last,
@@ -124,6 +134,7 @@ class Delegation:
                         is_addressed=True,
                         is_from_person=False,
                         is_inline=False,
+                        guests=str(reduce(or_, (Guests.of_job(x.request) for x in group))),
                     )
                     submit(request.for_job(parent.request if parent else None, spec.thread))
             self.ledger.mark_handled([x.id for x in (ending, *endings) if x.id not in self.ledger])
@@ -158,8 +169,10 @@ class Delegation:
         posted_messages: Sequence[Message] = (),
     ) -> None:
         """The answer goes first, so that a crash cannot leave a job done and its asker untold."""
-        text = text.encode(errors="replace")[:_MAX_RESULT_BYTES].decode(errors="ignore").strip()
-        parts = [text, *(x for x in await self._warnings_for(job) if x not in text)] if text else []
+        warnings = await self._warnings_for(request, job) if text.strip() else []
+        room = max(_MAX_RESULT_BYTES - len("\n\n".join(warnings).encode(errors="replace")), 1000)
+        text = text.encode(errors="replace")[:room].decode(errors="ignore").strip()
+        parts = [text, *(x for x in warnings if x not in text)] if text else []
         asker = job.details.asker if job.details.answers else None
         if asker and parts and job.state not in (JobState.CANCELLED, JobState.FAILED):
             posted = "\n\n".join(each.text for each in posted_messages)
@@ -171,20 +184,23 @@ class Delegation:
         if not job.ending:
             kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
             words = "\n\n".join(parts) or "My turn ended with no result."
-            await self.publisher.publish(
-                partial(job.update, kind, words, digest.files_in(text), spend)
-            )
+            found = await self.checkouts.files_of(request)
+            disk = "" if found is None else self.checkouts.disk_for(request)
+            files = digest.files_in(text) if found is None else found
+            await self.publisher.publish(partial(job.update, kind, words, files, spend, disk))
 
     async def _given_by_me(self, ending: Event) -> Job | None:
         if not (id_ := jobs.id_in(ending)) or id_ in self._of_others:
             return None
         try:
-            return await self.publisher.retry(partial(self.jobs.assigned_by, self.client.me, id_))
+            return await self.publisher.retry(
+                partial(self.lookups.api.assigned_by, self.client.me, id_)
+            )
         except NotFound:
             return None
 
     async def _has_ended(self, request: AgentRequest) -> bool:
-        job = await self.load(request.job.id) if request.job else None
+        job = await self.lookups.load(request.job.id) if request.job else None
         return bool(job and job.ending)
 
     async def _after_turn(
@@ -197,13 +213,19 @@ class Delegation:
                 await self.publisher.answer(request, answer)
             elif not posted_messages:
                 await self.publisher.notice(request, "My jobs have ended, and I posted nothing.")
-        elif job := await self.load(request.job.id):
+        elif job := await self.lookups.load(request.job.id):
             posted = "\n\n".join(each.text for each in posted_messages)
             closing = media.with_links(answer.text, answer.files)
             text = (posted or closing) if answer.is_narration else (closing or posted)
             is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
             if job.ending:
                 await self.finish(request, job, job.final_text, spend, posted_messages)
+            elif request.asking.cards or request.asking.needs_turn:
+                request.asking.is_unfinished = True
+                waiting = f"{text}\n\nWaiting for my owner's approval.".strip()[-2000:]
+                await self.publisher.publish(
+                    partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend)
+                )
             elif any(is_awaited):
                 waiting = "Waiting for the jobs that I gave out."
                 await self.publisher.publish(
@@ -212,16 +234,8 @@ class Delegation:
             else:
                 await self.finish(request, job, text, spend, posted_messages)
 
-    async def _warnings_for(self, job: Job) -> list[str]:
-        """The asker hears of each conflict and gap, whatever an aggregator's model says."""
-        if job.details.cause is None:
-            return []
-        named = messages.by_id(job.details.cause)
-        causes = await self.publisher.retry(partial(self.client.http.query, named))
-        ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
-        joined = await self.load(next(ids, None))
-        here = (job.requester, job.details.channel)
-        if joined is None or (joined.requester, joined.details.channel) != here:
-            return []
-        group = await self.publisher.retry(partial(self.jobs.with_siblings, joined))
-        return digest.warnings(group, self.client.state.people)
+    async def _warnings_for(self, request: AgentRequest, job: Job) -> list[str]:
+        """The asker hears of each conflict and gap that is left, whatever a model says."""
+        joined = await self.lookups.joined_by(job)
+        lines = await self.checkouts.left_open(request.task, [*joined, *job.children])
+        return lines + digest.warnings(joined, self.client.state.people)

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from posixpath import normpath
 
 from buzz_core.client.state.people import People
 from buzz_core.protocol.agents.jobs import MAX_FILES, Job, JobState
-from buzz_core.text import one_line
+from buzz_core.text import counted, one_line
 
 _RESULT_BYTES = 40_000
 _CLASHES_SHOWN = 10
@@ -15,7 +15,7 @@ _FILES_LINE = re.compile(r"^[*_ \t]*Files[*_]*:(.*)$", re.MULTILINE | re.IGNOREC
 
 
 def files_in(result: str) -> list[str]:
-    """An assignee is asked to end its result with a line `Files: a, b`."""
+    """An assignee that works in place is asked to end its result with a line `Files: a, b`."""
     listed = (
         x.strip(" \t\r`*").rstrip(".`")
         for line in _FILES_LINE.findall(result)
@@ -24,26 +24,61 @@ def files_in(result: str) -> list[str]:
     return [each for each in listed if each.lower() not in ("", "none", "n/a", "-")][:MAX_FILES]
 
 
+def conflicts(agents: Mapping[str, Sequence[str]], people: People) -> list[str]:
+    """`agents` has, for each file that git could not merge, those who changed it."""
+    lines = []
+    for path, keys in agents.items():
+        names = " and ".join(people[key].name for key in keys)
+        whose = f" by {names}" if names else ""
+        lines.append(f"Conflict: git could not merge the changes to {one_line(path)}{whose}.")
+    return _first(lines, "Conflict")
+
+
 def warnings(ended: Sequence[Job], people: People) -> list[str]:
+    missing = (_missing(each, people) for each in ended if each.state is not JobState.DONE)
+    return [*_possible_conflicts(ended, people), *missing]
+
+
+def separate_tasks(ended: Sequence[Job], people: People) -> str:
+    """For an asker whose jobs no model has gathered."""
+    done = (x for x in ended if x.state is JobState.DONE and x.has_own_task and x.may_have_work)
+    listed = ", ".join(f"{x.id[:8]} ({people[x.details.assignee].name})" for x in done)
+    return listed and (
+        f"The work is in separate tasks: {listed}. The next turn in this thread merges those "
+        "that are on its agent's machine."
+    )
+
+
+def _possible_conflicts(ended: Sequence[Job], people: People) -> list[str]:
+    """Git has the last word on the jobs whose checkouts are all on one disk."""
     touched: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    disks: defaultdict[str, set[str]] = defaultdict(set)
     for job in ended:
         for _, each in job.walk():
-            for path in each.files or files_in(each.final_text):
-                touched[normpath(path)][people[job.details.assignee].name] = None
-    clashes = [
-        f"Conflict: {one_line(path)} was changed by {' and '.join(names)}."
+            for path in map(
+                normpath, each.files or ([] if each.disk else files_in(each.final_text))
+            ):
+                touched[path][people[job.details.assignee].name] = None
+                disks[path].add(each.disk or each.id)
+    lines = [
+        f"Possible conflict: {' and '.join(names)} each report a change to {one_line(path)}."
         for path, names in touched.items()
-        if len(names) > 1
+        if len(names) > 1 and len(disks[path]) > 1
     ]
-    if more := clashes[_CLASHES_SHOWN:]:
-        clashes[_CLASHES_SHOWN:] = [f"Conflict: {len(more)} more files were changed twice."]
-    missing = (
-        f"Missing: the job of {people[x.details.assignee].name} is {x.state}. "
-        f"{one_line(x.final_text)}".strip()
-        for x in ended
-        if x.state is not JobState.DONE
-    )
-    return [*clashes, *missing]
+    return _first(lines, "Possible conflict")
+
+
+def _missing(job: Job, people: People) -> str:
+    name, why = people[job.details.assignee].name, one_line(job.final_text)
+    line = f"Missing: the job of {name} is {job.state}. {why}".strip()
+    if job.ending and job.has_own_task and job.may_have_work:
+        line += f"\nNot merged: any work of {name} stays in its own task, {job.id[:8]}."
+    return line
+
+
+def _first(lines: list[str], heading: str) -> list[str]:
+    more = len(lines) - _CLASHES_SHOWN
+    return lines[:_CLASHES_SHOWN] + [f"{heading}: in {counted(more, 'more file')}."] * (more > 0)
 
 
 def digest(ended: Sequence[Job], people: People) -> str:

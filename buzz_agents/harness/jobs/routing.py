@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.jobs import digest
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
@@ -104,7 +105,8 @@ class JobRouter:
         if request.job:
             await self.delegation.finish(request, Job(request.job), text)
         elif asker and not (is_answered and group[0].details.answers):
-            await self.publisher.answer_asker(request, asker, text)
+            apart = digest.separate_tasks(group, self.client.state.people)
+            await self.publisher.answer_asker(request, asker, f"{text}\n\n{apart}".strip())
 
     def _job_request(self, request: AgentRequest, assignee: str, task: str) -> JobRequest:
         return JobRequest(
@@ -119,7 +121,7 @@ class JobRouter:
 
     async def _give(self, request: AgentRequest, spec: JobRequest) -> None:
         """Once, though the router crashed halfway or the relay's answer was lost."""
-        jobs = self.delegation.jobs
+        jobs = self.delegation.lookups.api
         name = self.client.state.people[spec.assignee].name
 
         async def unless_given() -> None:

@@ -10,7 +10,9 @@ from typing import Any
 import msgspec
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.output import pace
 from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.scheduling.request import ConversationKey
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import nip44
@@ -34,12 +36,18 @@ class Observer:
         self._publisher = publisher
         self._term = term
         self._owner = config.owner
+        self._sandbox = {
+            "sandbox": config.sandbox.name if config.sandbox else config.limits.sandbox.value,
+            "sandbox_problem": str(config.support) if config.lacks_sandbox else "",
+        }
         self._is_on = config.settings.relay_observer
         # After a takeover, the owner's last report names this harness as a standby.
         self._told_standbys: list[str] | None = None if term.waited_since else []
+        self._told_timed_out = ""
         self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)
-        self._states: dict[str, Callable[[], SessionState]] = {}
-        """By channel, for those whose state has changed. Only the newest is worth sending."""
+        self._states: dict[tuple[str, str | None], Callable[[], SessionState]] = {}
+        """By channel and thread, for those that have changed. Only the newest is worth sending."""
+        self._pace = pace.for_frames()
         self._numbers = itertools.count(1)
         self._has_unsent = asyncio.Event()
 
@@ -48,25 +56,30 @@ class Observer:
             self._add(kind, payload, **where)
 
     def report(self, report: HarnessReport) -> None:
-        """The owner hears of a standby even if activity is not sent."""
+        """The owner hears of a standby, and of a timeout, even if activity is not sent."""
         standbys = self._term.standbys
-        if self._is_on or standbys or standbys != self._told_standbys:
-            report = report if self._is_on else HarnessReport()
+        has_changed = (standbys, report.timed_out) != (self._told_standbys, self._told_timed_out)
+        if self._is_on or standbys or report.timed_out or has_changed:
+            report = report if self._is_on else HarnessReport(timed_out=report.timed_out)
+            report = msgspec.structs.replace(report, **self._sandbox)
             if standbys:
                 report = msgspec.structs.replace(report, where=self._term.where, standbys=standbys)
-            self._told_standbys = standbys
+            self._told_standbys, self._told_timed_out = standbys, report.timed_out
             self._add(observer.REPORT, report)
 
-    def session_state(self, channel: str, get_state: Callable[[], SessionState]) -> None:
+    def session_state(
+        self, channel: str, thread: str | None, get_state: Callable[[], SessionState]
+    ) -> None:
         if self._is_on:
-            self._states[channel] = get_state
+            self._states[channel, thread] = get_state
             self._has_unsent.set()
 
-    async def reply(self, channel: str, result: ControlResult) -> None:
+    async def reply(self, key: ConversationKey, result: ControlResult) -> None:
         """Answer a control at once, even if activity is not sent."""
         if self._owner:
             number, keys = next(self._numbers), self._client.identity.keys
-            event = Telemetry(sessions.RESULT, result, number, iso_now(), channel_id=channel)
+            event = Telemetry(sessions.RESULT, result, number, iso_now())
+            event.channel_id, event.thread_root = key.channel, key.thread
             await self._client.send_ephemeral(observer.telemetry(keys, self._owner, [event]))
 
     def _add(self, kind: str, payload: object, **where: Any) -> None:
@@ -79,14 +92,14 @@ class Observer:
     async def run(self) -> None:
         while await self._has_unsent.wait():
             while self._states and len(self._unsent) < _FEW_EVENTS:  # Or it would arrive stale.
-                channel, get_state = self._states.popitem()
-                self._add(sessions.STATE, get_state(), channel_id=channel)
+                (channel, thread), get_state = self._states.popitem()
+                self._add(sessions.STATE, get_state(), channel_id=channel, thread_root=thread)
             if self._owner and not self._publisher.is_behind and (events := self._next_frame()):
                 keys = self._client.identity.keys
                 await self._client.send_ephemeral(observer.telemetry(keys, self._owner, events))
             if not (self._unsent or self._states):
                 self._has_unsent.clear()
-            await asyncio.sleep(_FRAME_SECONDS)
+            await asyncio.gather(asyncio.sleep(_FRAME_SECONDS), self._pace.wait(self._client))
 
     def _next_frame(self) -> list[Telemetry]:
         events = []

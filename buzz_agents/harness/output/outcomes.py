@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from buzz_agents.harness.acp.failures import Crash, ProviderLimit, SessionFailure
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
@@ -14,7 +15,6 @@ from buzz_agents.harness.scheduling.commands import Notice, ScheduledTurn
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.scheduling.scheduler import TurnResult
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_core.errors import BuzzError, Refused, StorageError
 from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.tags import Order
@@ -35,6 +35,7 @@ class Outcomes:
 
     def __post_init__(self) -> None:
         self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
+        self._told_excesses: deque[tuple[str, str]] = deque(maxlen=100)
 
     async def reply(
         self, turn: ScheduledTurn, get_answer: Callable[[], Awaitable[Answer]], began: Order
@@ -47,7 +48,8 @@ class Outcomes:
         if turn.spans_threads or not unanswered:  # The text could be about any of those threads.
             return [x for x in turn.requests if x not in unanswered]
         last = unanswered[-1]
-        if any(x.order >= began and last.was_prompted_before(x) for x in posted):
+        is_alone = self.config.project is None  # Or another task's turn may have posted it.
+        if is_alone and any(x.order >= began and last.was_prompted_before(x) for x in posted):
             await self.publisher.notice(last, "I posted elsewhere in this channel, and not here.")
         elif not self.config.settings.no_final_text and (answer := await get_answer()):
             await self.publisher.answer(last, answer)
@@ -88,6 +90,13 @@ class Outcomes:
         if refusal not in recent and len(recent) < _REFUSALS_PER_MINUTE:
             self._refusals.append((now, refusal))
             self.tasks.spawn(self.publisher.notice(request, why, RequestStatus.REFUSED))
+
+    def tell_excess(self, request: AgentRequest | None, why: str) -> None:
+        """The model sees only that its command was killed."""
+        if request and (request.id, why) not in self._told_excesses:
+            self._told_excesses.append((request.id, why))
+            text = f"My sandbox ended a command, since {why}."
+            self.tasks.spawn(self.publisher.notify([request], text))
 
     def _forget(self, requests: Sequence[AgentRequest]) -> None:
         self.ledger.mark_handled(request.id for request in requests)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from buzz_agents.harness.output.moderation_wait import ModerationWait
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
@@ -43,18 +44,24 @@ class Answer:
 
 class Publisher:
     def __init__(
-        self, *, client: LiveClient, term: LeaseTerm, inherited: Container[str] = ()
+        self,
+        *,
+        client: LiveClient,
+        term: LeaseTerm,
+        inherited: Container[str] = (),
+        moderation: ModerationWait | None = None,
     ) -> None:
         """`inherited` are another harness's messages, which answer nothing that this one holds."""
         self._client = client
         self._term = term
         self._inherited = inherited
+        self.moderation = moderation or ModerationWait()
         self._unpublished = 0
 
     @property
     def is_behind(self) -> bool:
         """Whether an event is waiting for the relay. Typing and telemetry give way to it."""
-        return self._unpublished > 0
+        return self._unpublished > 0 and not self.moderation.reason
 
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try for as long as the relay is down or busy, and only while the lease is confirmed."""
@@ -64,7 +71,8 @@ class Publisher:
         """Publish once. What the relay refuses outright is logged, and the harness carries on."""
         self._unpublished += 1
         try:
-            return await self._client.publish_once(build, self._term.confirmed)
+            write = partial(self._client.publish_once, build, self._term.confirmed)
+            return await self.moderation.outlast(write)
         except BuzzError as error:
             log.warning("Could not post: %s", error)
             return None

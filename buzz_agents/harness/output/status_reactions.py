@@ -1,17 +1,18 @@
 """The reactions that show a request as queued or being worked on. A turn never waits for them."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from buzz_agents.harness.output.moderation_wait import ModerationWait
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, Template
 from buzz_core.protocol.agents import checkpoints
 from buzz_core.protocol.agents.directory import QUEUED, WORKING
 from buzz_core.protocol.chat import messages, reactions
@@ -22,6 +23,7 @@ class StatusReactions:
     client: LiveClient
     ledger: Ledger
     term: LeaseTerm
+    moderation: ModerationWait
 
     def __post_init__(self) -> None:
         self._unknown = self.ledger.marked()
@@ -83,11 +85,15 @@ class StatusReactions:
         if emoji and all(mark.content != emoji for mark in placed):
             at = self._requests[target].prompted_at
             with suppress(Refused):
-                mark = await client.publish_once(
-                    lambda: checkpoints.with_prompt_time(reactions.react(target, emoji), at), guard
+                mark = await self._publish(
+                    lambda: checkpoints.with_prompt_time(reactions.react(target, emoji), at)
                 )
                 placed.append(mark)
         for mark in [each for each in placed if each.content != emoji]:
             placed.remove(mark)
             with suppress(Refused):
-                await client.publish_once(partial(messages.retract, mark.id), guard)
+                await self._publish(partial(messages.retract, mark.id))
+
+    async def _publish(self, build: Callable[[], Template]) -> Event:
+        write = partial(self.client.publish_once, build, self.term.confirmed)
+        return await self.moderation.outlast(write)

@@ -25,6 +25,8 @@ class ScheduledTurn:
     offered: list[AgentRequest] = field(default_factory=list)
     spans_threads: bool = False
     """Whether its prompt held requests from several threads."""
+    is_put_aside: bool = False
+    """Whether it was cancelled to wait for the owner, so that its work will go on."""
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,17 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from buzz_agents.harness.guests import Guests
+from buzz_agents.harness.scheduling.asking import Asking
 from buzz_core.nostr import Event
 from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.kinds import JOB_KINDS
 from buzz_core.protocol.tags import Order
+from buzz_core.protocol.tasks.controls import FollowUp
 
 
 class RequestState(Enum):
-    """Only the `Scheduler` changes a request's state. The last two are final."""
+    """Only the `Scheduler` changes a request's state. The last two are final, but see `reopen`."""
 
     QUEUED = auto()
     """Waiting for its first turn."""
@@ -20,6 +23,8 @@ class RequestState(Enum):
     """Waiting for another turn, after one that failed, was interrupted or passed it over."""
     PAUSED = auto()
     """Waiting for a person, after too many turns that only agents asked for."""
+    ASKING = auto()
+    """Waiting for its owner to answer an approval, with no turn."""
     STEERING = auto()
     """Offered to a running turn, whose runtime has yet to accept or decline it."""
     RUNNING = auto()
@@ -62,6 +67,13 @@ class AgentRequest(msgspec.Struct, eq=False):
     """The request of the job that its turn works on. `event` is that, or the end of a child."""
     job_thread: str | None = msgspec.field(default=None, name="place")
     """The root of the thread that its jobs are shown in."""
+    is_by_thread: bool = False
+    """Whether its thread is a conversation apart from the channel's others."""
+    task: str | None = None
+    """The id of the task in whose checkout it is worked on."""
+    guests: str = ""
+    """`Guests` as text. Empty if it is the owner's."""
+    asking: Asking = msgspec.field(default_factory=Asking)
 
     def for_job(self, job: Event | None, thread: str | None) -> Self:
         self.job = job
@@ -76,7 +88,7 @@ class AgentRequest(msgspec.Struct, eq=False):
 
     @property
     def goes_alone(self) -> bool:
-        return self.is_delegated or self.is_command
+        return self.is_delegated or self.is_command or FollowUp.of(self.event) is not None
 
     @property
     def id(self) -> str:
@@ -116,14 +128,29 @@ class AgentRequest(msgspec.Struct, eq=False):
         return message.root == self.root or is_inline
 
     def was_prompted_before(self, message: Message) -> bool:
-        return self.prompted_at is not None and message.order >= self.prompted_at
+        if self.prompted_at is None or self.asking.is_put_aside:
+            return False
+        return message.order >= self.prompted_at
 
 
 class ConversationKey(NamedTuple):
-    """A conversation has one session, and one turn at a time."""
+    """A conversation has one session. Guests have their own, since a session remembers."""
 
     channel: str
     thread: str | None = None
+    guests: Guests = Guests()
+    task: str | None = None
+    """In a direct message, each task has a session of its own and no thread."""
+
+    @property
+    def place(self) -> "ConversationKey":
+        """The conversations of one place have one turn at a time."""
+        return ConversationKey(self.channel, self.thread)
+
+    def includes(self, other: "ConversationKey") -> bool:
+        """A whole channel includes its threads, and either includes its guests' conversations."""
+        is_there = self.channel == other.channel and self.thread in (None, other.thread)
+        return is_there and self.task in (None, other.task)
 
 
 HEARTBEAT = ConversationKey("heartbeat")
@@ -131,5 +158,9 @@ HEARTBEAT = ConversationKey("heartbeat")
 
 
 def conversation_of(request: AgentRequest) -> ConversationKey:
-    """A whole channel is one conversation. With a thread in the key, threads run side by side."""
-    return ConversationKey(request.channel)
+    return ConversationKey(
+        request.channel,
+        (request.task or request.root) if request.is_by_thread else None,
+        Guests.parse(request.guests),
+        request.task,
+    )

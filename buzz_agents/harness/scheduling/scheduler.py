@@ -2,11 +2,11 @@
 
 The scheduler does no I/O and has no clock. Its caller reports what has happened, calls `dispatch`,
 and carries out what `take_commands` returns. Each request comes out in exactly one `EndRequests`
-or `WithdrawRequest`, unless the scheduler is closed first.
+or `WithdrawRequest`, unless the scheduler is closed first. One that is reopened counts as new.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from random import Random
@@ -40,11 +40,14 @@ from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat.messages import RequestStatus
 from buzz_core.text import counted
 
+FAILURE_PREFIX = "I could not answer: "
 MAX_BATCH = 50
 MAX_WAITING_PER_CHANNEL = 500
 MAX_CRASHES = 3
 _CRASH_DELAY_SECONDS = 0.5
 _LONGEST_DELAY_SECONDS = 300
+_HELD = (RequestState.PAUSED, RequestState.ASKING)
+"""Only a person ends these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +120,7 @@ class Scheduler:
 
     @property
     def is_idle(self) -> bool:
-        return not self.turns and all(x.state is RequestState.PAUSED for x in self.waiting)
+        return not self.turns and all(x.state in _HELD for x in self.waiting)
 
     def next_due(self, now: float) -> float | None:
         """Return when to call `dispatch` again, if a request is waiting out a delay."""
@@ -128,7 +131,11 @@ class Scheduler:
     def restore(self, requests: list[AgentRequest]) -> None:
         """Take the requests that an earlier run left open."""
         by_state = defaultdict(list)
+        asking = {x.asking.group for x in requests if x.asking.cards}
         for request in requests:
+            if request.state is RequestState.QUEUED and request.asking.group in asking:
+                request.state = RequestState.ASKING  # That run was killed during its turn.
+                request.asking.is_unfinished = request.asking.is_put_aside = True
             by_state[_first_state(request)].append(request)
         for state, group in by_state.items():
             self._enqueue(group, state)
@@ -136,7 +143,7 @@ class Scheduler:
     def submit(self, request: AgentRequest, inputs: SchedulerInputs) -> None:
         """Refuse a new request, offer it to its conversation's turn, or queue it."""
         self._commands.append(SaveRequests([request]))
-        turn = self.turns.get(self._key_of(request))
+        turn = self._turns_by_place().get(self._key_of(request).place)
         if refusal := self._refusal(request, turn, inputs):
             self._end([request], refusal)
         elif turn and self._may_steer(turn, request, inputs):
@@ -170,6 +177,7 @@ class Scheduler:
             self._policy.handling is Handling.STEER
             and turn.state is TurnState.PROMPTING
             and _may_cut_in(turn, request)
+            and self._key_of(request) == turn.key
             and request.channel not in inputs.held_channels
             and {x.answer_thread for x in turn.requests} == {request.answer_thread}
         )
@@ -216,6 +224,7 @@ class Scheduler:
 
     def dispatch(self, inputs: SchedulerInputs) -> None:
         """Start every turn that the pool, the budget and the chain limit allow."""
+        self._take_up_decided()
         while self._has_room(inputs) and (batch := self._next_batch(inputs)):
             out_of_budget = self._budget_notice(inputs.spent_today)
             if not out_of_budget and not self._can_reserve_turn(inputs):
@@ -235,25 +244,33 @@ class Scheduler:
         if is_free and self._can_reserve_turn(inputs):
             self._start(HEARTBEAT, [])
 
+    def _turns_by_place(self) -> dict[ConversationKey, ScheduledTurn]:
+        return {key.place: turn for key, turn in self.turns.items()}
+
     def _has_room(self, inputs: SchedulerInputs) -> bool:
         is_full = len(self.turns) >= self._policy.pool_size
         return inputs.is_online and not (is_full or self._is_closed)
 
     def _next_batch(self, inputs: SchedulerInputs) -> list[AgentRequest]:
         """Return the oldest request that can run, with those of its thread or of the top level."""
+        busy = self._turns_by_place()
         ready = [
             request
             for request in self.waiting
-            if request.state is not RequestState.PAUSED
+            if request.state not in _HELD
             and request.not_before <= inputs.now
             and request.channel not in inputs.held_channels
-            and self._key_of(request) not in self.turns
+            and self._key_of(request).place not in busy
         ]
         if not ready or ready[0].goes_alone:
             return ready[:1]
         first = ready[0]
         key = self._key_of(first)
-        messages = [x for x in self.waiting if self._key_of(x) == key and not x.goes_alone]
+        messages = [
+            x
+            for x in self.waiting
+            if self._key_of(x) == key and not x.goes_alone and x.state is not RequestState.ASKING
+        ]
         threads = {x.answer_thread for x in messages if x in ready and _go_together(first, x)}
         # Include these threads' delayed requests, or this reply would later count as their answer.
         return [x for x in messages if x.answer_thread in threads][:MAX_BATCH]
@@ -304,6 +321,7 @@ class Scheduler:
     def _start(self, key: ConversationKey, batch: list[AgentRequest]) -> None:
         for request in batch:
             request.state = RequestState.RUNNING
+            request.asking.needs_turn = request.asking.is_unfinished = False
         self.turns[key] = ScheduledTurn(key, list(batch))
         self._commands += [SetReaction(batch, WORKING), StartTurn(self.turns[key])]
 
@@ -315,7 +333,7 @@ class Scheduler:
             turn.state = TurnState.PROMPTING
             turn.spans_threads = len({x.answer_thread for x in turn.requests}) > 1
             for request in turn.requests:
-                request.was_interrupted = False
+                request.was_interrupted = request.asking.is_put_aside = False
             self._commands.append(SaveRequests(list(turn.requests)))
 
     def turn_returned(self, turn: ScheduledTurn) -> None:
@@ -324,7 +342,11 @@ class Scheduler:
             turn.state = TurnState.PUBLISHING
 
     def answered(self, turn: ScheduledTurn, requests: Container[AgentRequest]) -> None:
-        self._end([x for x in turn.requests if x in requests])
+        answered = [x for x in turn.requests if x in requests]
+        still_asking = [x for x in answered if _stays_open(x)]
+        self._end([x for x in answered if x not in still_asking])
+        for request in still_asking:
+            self._wait_for_owner([request])
         turn.requests = [x for x in turn.requests if x not in requests]
 
     def turn_ended(self, turn: ScheduledTurn, result: TurnResult, cause: str, now: float) -> None:
@@ -338,7 +360,7 @@ class Scheduler:
         turn.offered = []
         if not requests:
             return
-        failure = Notice(f"I could not answer: {cause}", RequestStatus.FAILED)
+        failure = Notice(FAILURE_PREFIX + cause, RequestStatus.FAILED)
         match result:
             case TurnResult.FINISHED:
                 for request in requests:
@@ -377,11 +399,73 @@ class Scheduler:
         self._requeue([x for x in requests if x.crashes < MAX_CRASHES])
         self._end([x for x in requests if x.crashes >= MAX_CRASHES], failure)
 
+    # A request waits for its owner.
+
+    def turn_of(self, request: AgentRequest) -> ScheduledTurn | None:
+        turn = self.turns.get(self._key_of(request))
+        return turn if turn and request in turn.requests else None
+
+    def together_with(self, request: AgentRequest) -> list[AgentRequest]:
+        turn = self.turn_of(request)
+        return list(turn.requests) if turn else [request]
+
+    def holds_up_others(self, turn: ScheduledTurn) -> bool:
+        is_full = len(self.turns) >= self._policy.pool_size
+        ready = (x for x in self.waiting if x.state not in _HELD)
+        return any(is_full or self._key_of(x).place == turn.key.place for x in ready)
+
+    def save(self, requests: Iterable[AgentRequest]) -> None:
+        """Store what has changed in their `asking`, unless they have ended."""
+        ended = (RequestState.ENDED, RequestState.WITHDRAWN)
+        if still_open := [x for x in requests if x.state not in ended]:
+            self._commands.append(SaveRequests(still_open))
+
+    def put_aside(self, turn: ScheduledTurn) -> list[AgentRequest]:
+        """Cancel a turn that is at work. Return its requests, which wait for their cards."""
+        if turn.state not in (TurnState.STARTING, TurnState.PROMPTING):
+            return []
+        requests, offered = turn.requests, turn.offered
+        turn.is_put_aside = True
+        self._cancel_turn(turn)
+        self._requeue(offered)
+        for request in requests:
+            request.asking.is_unfinished = True
+        self._wait_for_owner(requests)
+        return requests
+
+    def reopen(self, request: AgentRequest) -> None:
+        """Give an ended request a turn again, for a decision about its background work."""
+        if request.state is RequestState.ENDED and not request.is_delegated:
+            self._wait_for_owner([request])
+
+    def _wait_for_owner(self, requests: list[AgentRequest]) -> None:
+        for request in requests:
+            request.asking.group = requests[0].id
+            request.asking.is_put_aside = True
+        self._enqueue(requests, RequestState.ASKING)
+        self.save(requests)
+
+    def _take_up_decided(self) -> None:
+        groups = defaultdict(list)
+        for request in self.waiting:
+            if request.state is RequestState.ASKING:
+                groups[request.asking.group].append(request)
+        for group in groups.values():
+            askings = [x.asking for x in group]
+            needs_turn = any(x.needs_turn for x in askings)
+            if any(x.is_stopped or (x.cards and not needs_turn) for x in askings):
+                continue
+            self._dequeue(group.__contains__)
+            if needs_turn or any(x.is_unfinished for x in askings):
+                self._requeue(group)
+            else:
+                self._end(group)
+
     # Someone edits, deletes, cancels or resumes.
 
-    def edit(self, message_id: str, author: str, text: str) -> None:
+    def edit(self, is_edited: Matcher, text: str) -> None:
         for request in self.waiting:
-            if request.id == message_id and request.author == author:
+            if is_edited(request):
                 request.text = text
                 self._commands.append(SaveRequests([request]))
 
@@ -419,9 +503,12 @@ class Scheduler:
         self.cancel(lambda request: request.channel == channel)
         del self._chains[channel]
 
+    def stop_starting(self) -> None:
+        self._is_closed = True
+
     def close(self) -> None:
         """Start no more turns, and cancel those at work. Their requests stay open."""
-        self._is_closed = True
+        self.stop_starting()
         for turn in self.turns.values():
             if turn.state in (TurnState.STARTING, TurnState.PROMPTING):
                 self._enqueue(self._cancel_turn(turn), RequestState.REQUEUED)
@@ -477,9 +564,15 @@ class Scheduler:
 
 def _first_state(request: AgentRequest) -> RequestState:
     """An earlier run may have paused or prompted it already."""
-    if request.state is RequestState.PAUSED:
+    if request.state in _HELD:
         return request.state
     return RequestState.REQUEUED if request.prompted_at else RequestState.QUEUED
+
+
+def _stays_open(answered: AgentRequest) -> bool:
+    """A job that has its result can have no other."""
+    asking = answered.asking
+    return asking.is_unfinished or (not answered.job and bool(asking.cards or asking.needs_turn))
 
 
 def _may_cut_in(turn: ScheduledTurn, request: AgentRequest) -> bool:

@@ -17,7 +17,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from buzz_agents import lease_file
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm, Moment
@@ -127,7 +126,6 @@ class Lease:
                 if isinstance(error, UnknownKind):
                     log.warning("This relay takes no lease, so run this key only once. %s", error)
                     self._begin_term(math.inf)
-                    lease_file.set_deadline(self._config.lease_file, math.inf)
                     return
                 is_final = isinstance(error, StorageError | Banned)
                 if is_final or not (self._has_started or isinstance(error, Busy)):
@@ -288,8 +286,6 @@ class Lease:
         if self._term:
             self._term.confirm(sent)
             seconds = self._term.seconds_left
-            if not self._term.lost.is_set():
-                lease_file.set_deadline(self._config.lease_file, seconds)
             self._expiry = asyncio.get_running_loop().call_later(seconds, self._expire)
 
     def _expire(self) -> None:
@@ -305,8 +301,6 @@ class Lease:
         if self._term and not self._term.lost.is_set():
             log.warning("%s, so it ends its turns.", why)
             self._term.lost.set()
-            with suppress(StorageError):  # The deadline passes by itself, a little later.
-                lease_file.set_deadline(self._config.lease_file, 0)
 
     def _fail(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (failure := task.exception()):

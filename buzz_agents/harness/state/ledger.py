@@ -1,4 +1,4 @@
-"""What a harness must not forget: its queue, what it has handled, its sessions and its spend."""
+"""What a harness must not forget: its queue, what it has handled, its sessions, tasks and spend."""
 
 import secrets
 import sqlite3
@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from buzz_agents.harness.processes import ProcessTree
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, RequestState
+from buzz_agents.harness.state.stored_task import StoredTask
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction, truncate_log
 from buzz_core.protocol import tags
@@ -22,12 +24,19 @@ from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat.messages import RequestStatus
 from buzz_core.protocol.tags import Order
 
+T = TypeVar("T")
+
 ENDED = "ended"
 """In place of a session that is full or on another disk. Its loss is announced."""
 BACKDATING_SECONDS = 960
 """A relay takes events dated up to 15 minutes from its own clock."""
 
+_MAX_SESSIONS = 200
+"""Of one channel's threads and guests, the last to be used. Open tasks' come on top."""
 _THREAD_SECONDS = 90 * 86400
+_UNSENT_SECONDS = 86400
+_STANDINGS = {RequestState.PAUSED: RequestStatus.PAUSED, RequestState.ASKING: RequestStatus.ASKING}
+"""The states that outlast the process, in the field `standing`."""
 _MIGRATIONS = (
     """
     CREATE TABLE events (id TEXT PRIMARY KEY, created_at INTEGER NOT NULL, request BLOB);
@@ -43,6 +52,14 @@ _MIGRATIONS = (
     """
     ALTER TABLE origin ADD COLUMN name TEXT;
     UPDATE origin SET name = lower(hex(randomblob(8)))
+    """,
+    "CREATE TABLE revoked_rules (id TEXT PRIMARY KEY)",
+    """
+    CREATE TABLE tasks (
+        id TEXT PRIMARY KEY, checkout TEXT NOT NULL, is_kept INTEGER NOT NULL,
+        updated_at INTEGER NOT NULL, json BLOB NOT NULL
+    );
+    CREATE INDEX tasks_by_checkout ON tasks (checkout)
     """,
 )
 
@@ -68,11 +85,15 @@ class ChannelRecord(msgspec.Struct, frozen=True):
     """How many turns in a row have had no person in them."""
     last_turn_at: Order = (0, 0, "")
     thread_sessions: dict[str, str] = {}
-    """By thread, for a conversation that is one."""
+    """For a conversation that is a thread, or that has guests."""
     totals: dict[str, SessionTotals] = {}
     """By session."""
     choices: dict[OptionKind, str] = {}
     """What the owner has switched to here."""
+    thread_choices: dict[str, dict[OptionKind, str]] = {}
+    """What they have switched to in one thread. An empty value switches the channel's off."""
+    task: str | None = None
+    """The one that a request goes to, where answers are in no thread."""
 
 
 class Ledger:
@@ -187,14 +208,17 @@ class Ledger:
 
     def session_of(self, key: ConversationKey) -> str | None:
         notes = self.channel(key.channel)
-        return notes.thread_sessions.get(key.thread) if key.thread else notes.session
+        return notes.thread_sessions.get(name) if (name := _name_of(key)) else notes.session
 
     def save_session(
         self, key: ConversationKey, session: str | None, totals: SessionTotals | None = None
     ) -> None:
         record = self.channel(key.channel)
-        whole = record.session if key.thread else session
-        threads = record.thread_sessions | ({key.thread: session} if key.thread else {})
+        name = _name_of(key)
+        whole = record.session if name else session
+        others = [each for each in record.thread_sessions.items() if each[0] != name]
+        threads: dict[str, str | None] = {}
+        threads |= self._last_used(dict(others)) | ({name: session} if name else {})
         booked = record.totals | ({session: totals} if session and totals else {})
         self.update_channel(
             key.channel,
@@ -203,14 +227,69 @@ class Ledger:
             totals={id_: x for id_, x in booked.items() if id_ in (whole, *threads.values())},
         )
 
-    def forget_sessions(self, channel: str) -> None:
-        self.update_channel(channel, session=None, thread_sessions={}, totals={})
+    def choices_in(self, key: ConversationKey) -> dict[OptionKind, str]:
+        record = self.channel(key.channel)
+        choices = record.choices | record.thread_choices.get(key.thread or "", {})
+        return {kind: value for kind, value in choices.items() if value}
+
+    def save_choice(self, key: ConversationKey, kind: OptionKind, value: str) -> None:
+        """An empty value takes it back. A choice for a channel replaces those of its threads."""
+        record = self.channel(key.channel)
+        threads = record.thread_choices
+        if key.thread is None:
+            choices = {k: x for k, x in (record.choices | {kind: value}).items() if x}
+            threads = {x: {k: own[k] for k in own if k != kind} for x, own in threads.items()}
+        else:
+            choices, own = record.choices, threads.get(key.thread, {}) | {kind: value}
+            threads = self._last_used(threads) | {key.thread: own}
+        threads = {thread: own for thread, own in threads.items() if own}
+        self.update_channel(key.channel, choices=choices, thread_choices=threads)
+
+    def _last_used(self, by_name: dict[str, T]) -> dict[str, T]:
+        old = [*by_name][:-_MAX_SESSIONS]
+        is_kept = "SELECT 1 FROM tasks WHERE id = ? AND is_kept"
+        dropped = {x for x in old if not self._database.execute(is_kept, x.split()[:1]).fetchone()}
+        return {name: value for name, value in by_name.items() if name not in dropped}
+
+    def forget_sessions(self, place: ConversationKey) -> None:
+        """Those of a whole channel, or of one thread."""
+        if place.thread is None:
+            self.update_channel(place.channel, session=None, thread_sessions={}, totals={})
+            return
+        sessions = self.channel(place.channel).thread_sessions
+        kept = {name: id_ for name, id_ in sessions.items() if name.split()[0] != place.thread}
+        self.update_channel(place.channel, thread_sessions=kept)
 
     def channels(self) -> list[str]:
         return [id_ for (id_,) in self._database.execute("SELECT id FROM channels")]
 
     def forget_channel(self, channel: str) -> None:
         self._write("DELETE FROM channels WHERE id = ?", channel)
+
+    def task(self, task_id: str) -> StoredTask | None:
+        row = self._database.execute("SELECT json FROM tasks WHERE id = ?", [task_id]).fetchone()
+        return msgspec.json.decode(row[0], type=StoredTask) if row else None
+
+    def task_with_checkout(self, checkout: str) -> str | None:
+        found = self._database.execute("SELECT id FROM tasks WHERE checkout = ?", [checkout])
+        return next((id_ for (id_,) in found), None)
+
+    def tasks_naming(self, event_id: str) -> list[str]:
+        wanted = "SELECT id FROM tasks WHERE instr(json, ?)"
+        return [id_ for (id_,) in self._database.execute(wanted, [event_id.encode()])]
+
+    def unsettled_tasks(self) -> list[str]:
+        """Return those that are open or have a checkout, or that the relay may have missed."""
+        wanted = "SELECT id FROM tasks WHERE is_kept OR updated_at > ? ORDER BY updated_at DESC"
+        return [id_ for (id_,) in self._database.execute(wanted, [time.time() - _UNSENT_SECONDS])]
+
+    def save_task(self, task: StoredTask) -> None:
+        record = task.record
+        is_kept = bool(task.checkout_made_at or (record.state and record.state.is_open))
+        at = record.updated_at or record.created_at
+        row = (record.id, record.checkout, is_kept, at, msgspec.json.encode(task))
+        with transaction(self._database, self._path) as database:
+            database.execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", row)
 
     def spent_on(self, day: date) -> Spend:
         row = self._database.execute("SELECT * FROM spend WHERE day = ?", [str(day)]).fetchone()
@@ -219,6 +298,13 @@ class Ledger:
     def spend(self, day: date, amount: Spend) -> None:
         total = msgspec.structs.astuple(self.spent_on(day) + amount)
         self._write("INSERT OR REPLACE INTO spend VALUES (?, ?, ?, ?)", str(day), *total)
+
+    def revoked_rules(self) -> set[str]:
+        return {id_ for (id_,) in self._database.execute("SELECT id FROM revoked_rules")}
+
+    def revoke_rule(self, rule_id: str) -> None:
+        """For good, or a relay could bring the rule back with its older event."""
+        self._write("INSERT OR IGNORE INTO revoked_rules VALUES (?)", rule_id)
 
     def process_trees(self) -> list[ProcessTree]:
         rows = self._database.execute("SELECT json FROM families")
@@ -305,6 +391,7 @@ class Ledger:
             now - 2 * CATCH_UP_SECONDS,
         )
         self._write("DELETE FROM threads WHERE seconds < ?", now - _THREAD_SECONDS)
+        self._write("DELETE FROM tasks WHERE NOT is_kept AND updated_at < ?", now - _THREAD_SECONDS)
         self._truncate_log()
 
     def _truncate_log(self) -> None:
@@ -319,16 +406,19 @@ class Ledger:
         self.on_change()
 
 
+def _name_of(key: ConversationKey) -> str:
+    return " ".join(filter(None, (key.task or key.thread, str(key.guests))))
+
+
 def _encode(request: AgentRequest) -> bytes:
-    """Of a request's states only "paused" outlasts the process, in the field `standing`."""
     fields = msgspec.to_builtins(request)
     del fields["state"]
-    fields["standing"] = RequestStatus.PAUSED if request.state is RequestState.PAUSED else None
+    fields["standing"] = _STANDINGS.get(request.state)
     return msgspec.json.encode(fields)
 
 
 def _decode(data: bytes) -> AgentRequest:
     request = msgspec.json.decode(data, type=AgentRequest)
-    if msgspec.json.decode(data).get("standing") == RequestStatus.PAUSED:
-        request.state = RequestState.PAUSED
+    standing = msgspec.json.decode(data).get("standing")
+    request.state = next((x for x in _STANDINGS if _STANDINGS[x] == standing), request.state)
     return request

@@ -50,6 +50,9 @@ class ActiveTurn:
     bookings: list[asyncio.Future[Spend]] = field(default_factory=list)
     work: asyncio.Task[bool] | None = None
     prompted: SentPrompt | None = None
+    prompted_with: list[AgentRequest] = field(default_factory=list)
+    task_sections: list[str] = field(default_factory=list)
+    """What the model is to be told of its task's checkout."""
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -60,6 +63,12 @@ class ActiveTurn:
     def requests(self) -> list[AgentRequest]:
         """Steering adds to these, and a deletion takes from them, at any await."""
         return self.scheduled.requests
+
+    @property
+    def asker(self) -> AgentRequest | None:
+        """The request in whose name it asks the owner."""
+        askers = [x for x in self.prompted_with if x in self.requests] or self.requests
+        return askers[-1] if askers else None
 
     async def spend(self) -> Spend:
         """Wait until what it has used is booked, which may take a look at the prices."""

@@ -6,14 +6,15 @@ import io
 import logging
 import mimetypes
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_agents.harness.acp.answer import AnswerChunks
 from buzz_agents.harness.acp.runtime import Block, Runtime, text_blocks
+from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.output.publisher import Answer
-from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.request import AgentRequest, conversation_of
 from buzz_agents.harness.turn.prompt import indented
 from buzz_core.client.api import transfers
 from buzz_core.client.transport.http import HttpClient
@@ -38,8 +39,8 @@ _MAX_PIXELS = 2000
 @dataclass(frozen=True)
 class Attachments:
     http: HttpClient
-    folder: Path
-    """Each turn has a folder in it, which goes with the turn, since its request may be deleted."""
+    folder_for: Callable[[Guests], Path]
+    """Each turn has a folder in one, which goes with the turn, since its request may be deleted."""
 
     async def blocks(
         self, turn_id: str, requests: Sequence[AgentRequest], runtime: Runtime
@@ -47,12 +48,13 @@ class Attachments:
         files = {x.sha256: x for each in requests for x in _files_of(each)}
         blocks: list[Block] = []
         room = _MAX_TEXT_BYTES
+        folder = self.folder_for(conversation_of(requests[0]).guests if requests else Guests())
         for file in list(files.values())[:_MAX_FILES]:
             heading = f"[Attachment] {file.name} ({file.type}, {size_label(file.size)})"
             try:
                 if file.size > _MAX_FILE_BYTES:
                     raise BuzzError("It is too large to bring to you.")
-                path = await transfers.save(self.http, file, self.folder / turn_id, lambda _: None)
+                path = await transfers.save(self.http, file, folder / turn_id, lambda _: None)
             except BuzzError as error:
                 blocks += text_blocks([f"{heading}\n{error} Get it: buzz media get {file.sha256}"])
                 continue
@@ -70,7 +72,7 @@ class Attachments:
         texts, files = [chunks.text], []
         for number, picture in enumerate(chunks.pictures, 1):
             extension = mimetypes.guess_extension(picture.type) or ""
-            path = self.folder / turn_id / f"answer-{number}{extension}"
+            path = self.folder_for(Guests()) / turn_id / f"answer-{number}{extension}"
             try:
                 write_private(path, base64.b64decode(picture.base64))
                 files.append(await transfers.upload(self.http, path))
@@ -81,7 +83,8 @@ class Attachments:
         return Answer(text, tuple(files), is_narration=chunks.is_narration)
 
     def remove(self, turn_id: str = "") -> None:
-        shutil.rmtree(self.folder / turn_id, ignore_errors=True)
+        for folder in self.folder_for(Guests()).parent.glob(f"*/{turn_id}" if turn_id else "*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _files_of(request: AgentRequest) -> list[File]:

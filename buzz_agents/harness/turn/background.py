@@ -8,20 +8,23 @@ import asyncio
 import math
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from buzz_agents.harness.acp.answer import AnswerChunks
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.session import AcpSession, Work
+from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
+from buzz_agents.harness.activity.log import ActivityLog
 from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.approvals.waiting import BUSY_HOLD_SECONDS
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn.attachments import Attachments
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_agents.harness.turn.spending import Spending, UsedInTurn
@@ -36,6 +39,10 @@ _LONG_QUIET_SECONDS = 30
 """For a runtime that does say so, but not after all that it sends. Other threads wait this long."""
 _LATE_SECONDS = (0.15, 1, 5)
 """To wait for more of an answer, for one that has not begun, and at most."""
+_GAVE_WAY = (
+    "My background work here was waiting for my owner, and I have stopped it to answer another "
+    "request. Ask me to go on if it still matters."
+)
 
 
 @dataclass(eq=False)
@@ -47,12 +54,15 @@ class _BackgroundTurn:
     work: Work
     id: str
     started: float = field(default_factory=time.monotonic)
+    waited: float = 0
+    """For the owner, in seconds."""
     began: tags.Order = field(default_factory=tags.next_timestamp)
 
 
 @dataclass(kw_only=True)
 class BackgroundWork:
     config: HarnessConfig
+    activity: ActivityLog
     sessions: SessionManager
     approvals: ApprovalBroker
     spending: Spending
@@ -86,6 +96,20 @@ class BackgroundWork:
             self._latest[key] = (session, request)
         session.wake = partial(self._begin, key, runtime, session, request)
 
+    def request_in(self, key: ConversationKey) -> AgentRequest | None:
+        """Return whose work a conversation's runtime, or a process of its, does between turns."""
+        if running := next((x for x in self._running if x.key == key), None):
+            return running.request
+        if key not in self._latest:
+            return None
+        session, latest = self._latest[key]
+        return session.background_askers[-1] if session.background_askers else latest
+
+    def forget(self, key: ConversationKey) -> None:
+        """Call when a conversation's runtime has ended."""
+        self._latest.pop(key, None)
+        self._answered_at.pop(key, None)
+
     def stop_following(self, session: AcpSession) -> None:
         """What a cancelled turn still sends is no new work, but an earlier one's may yet come."""
         if not session.background_askers:
@@ -93,13 +117,17 @@ class BackgroundWork:
 
     async def wait_for_other_threads(self, key: ConversationKey, request: AgentRequest) -> None:
         """A turn takes all that its session sends, so another thread's report must come first."""
-        while any(
-            x.key == key
-            and x.work.transcript.has_begun
-            and x.request
-            and x.request.answer_thread != request.answer_thread
+        limit = time.monotonic() + min(self.config.settings.approval_hold, BUSY_HOLD_SECONDS)
+        while others := [
+            (x, x.request)
             for x in self._running
-        ):
+            if x.key == key and x.work.transcript.has_begun
+            if x.request and x.request.answer_thread != request.answer_thread
+        ]:
+            for turn, asker in others:
+                if turn.work.waiting and not turn.work.is_cancelled and time.monotonic() > limit:
+                    self._cancel(turn)
+                    self.tasks.spawn(self.publisher.notice(asker, _GAVE_WAY))
             await asyncio.sleep(_POLL_SECONDS)
 
     def drop_late_chunks(self, key: ConversationKey) -> None:
@@ -142,6 +170,7 @@ class BackgroundWork:
 
     def _cancel(self, turn: _BackgroundTurn) -> None:
         turn.work.cancel()
+        turn.work.transcript.is_cancelled = True
         turn.session.wake = None
         turn.session.background_askers.clear()
         if turn.session.work is turn.work:  # Else it would cancel a prompt.
@@ -158,26 +187,37 @@ class BackgroundWork:
         id_ = str(uuid.uuid4())
         channel = request.channel if request else None
         tell = partial(self.observer.tell, channel_id=channel, session_id=session.id, turn_id=id_)
+        transcript = Transcript(session.spec)
+
+        def permit(call: ToolCall) -> Awaitable[bool]:
+            is_planning = self.sessions.is_held_to_planning(key, session)
+            return self.approvals.permit(request, call, transcript, is_planning=is_planning)
+
         work = Work(
-            Transcript(session.spec),
-            lambda call: self.approvals.permit(
-                request, call, is_planning=self.sessions.is_held_to_planning(key, session)
-            ),
+            transcript,
+            permit,
             partial(self.approvals.ask, request),
             lambda is_incoming, message: tell(frames.READ, message),
+            partial(self.approvals.is_waiting_for, request),
         )
         turn = _BackgroundTurn(key, runtime, session, request, work, id_)
         self._running.add(turn)
         tell(frames.TURN_STARTED, {"source": "background", "triggeringEventIds": []})
         task = self.tasks.spawn(self._finish(turn))
         task.add_done_callback(lambda _: tell(frames.TURN_COMPLETED, {}))
+        if recorder := self.activity.record(id_, key, [request] if request else []):
+            recorder.follow(transcript)
+            task.add_done_callback(lambda _: recorder.end(has_answer=not work.is_cancelled))
         return work
 
     async def _finish(self, turn: _BackgroundTurn) -> None:
         session, transcript = turn.session, turn.work.transcript
         try:
             while not self._has_ended(turn):
+                before = time.monotonic()
                 await asyncio.sleep(_POLL_SECONDS)
+                if turn.work.waits_for_owner:
+                    turn.waited += time.monotonic() - before
             is_cancelled = turn.work.is_cancelled
             if session.work is turn.work:  # Else a prompt has begun, and counts it with its own.
                 session.work = None
@@ -203,7 +243,7 @@ class BackgroundWork:
     def _has_ended(self, turn: _BackgroundTurn) -> bool:
         work, transcript, limits = turn.work, turn.work.transcript, self.config.limits
         now = time.monotonic()
-        if now - turn.started > limits.max_turn_duration:
+        if now - turn.started - turn.waited > limits.max_turn_duration:
             self._cancel(turn)
         if work.is_cancelled or not turn.runtime.is_alive:
             work.cancel()
@@ -221,6 +261,7 @@ class BackgroundWork:
         self.sessions.save_totals(turn.key, session)
         if measured.tokens.total_tokens or measured.cost:
             used = UsedInTurn(
+                key=turn.key,
                 session=session,
                 measured=measured,
                 channel=turn.request.channel if turn.request else None,

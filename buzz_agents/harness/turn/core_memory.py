@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.guests import Guests
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError
@@ -14,6 +15,10 @@ log = logging.getLogger(__name__)
 _SECONDS = 3
 _HEADER = "[Agent Memory — core]"
 _ABSENT = "You have none yet. When you are taught something lasting, save it: buzz mem set core"
+_CLOSED = (
+    "[Agent Memory]\nYour owner did not ask for this turn. So your memory is closed in it, and you "
+    "read only what the asker can."
+)
 _TOO_LONG = "[Your core memory is over 10 KB. Move detail to other slugs.]"
 
 
@@ -23,9 +28,11 @@ class CoreMemory:
         self._http = http
         self._sections: list[str] = []
 
-    async def sections(self) -> list[str]:
+    async def sections(self, guests: Guests) -> list[str]:
         """If the relay does not answer, use the text last read. Never say that it has none."""
         config = self._config
+        if guests:
+            return [] if config.settings.no_memory else [_CLOSED]
         if config.owner and not config.settings.no_memory:
             try:
                 cipher = MemoryCipher.of_agent(config.identity.keys, config.owner)

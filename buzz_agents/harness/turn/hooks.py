@@ -1,50 +1,61 @@
 """A persona's scripts, which run at its start, at its end, and before each message."""
 
 import asyncio
+import logging
 import os
-import signal
 import sys
-from contextlib import suppress
+from collections.abc import Callable
 
-from buzz_agents.config import providers
 from buzz_agents.harness.acp.failures import RuntimeFailure
-from buzz_agents.harness.config import environment
-from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.approvals.rules import RuleBook
+from buzz_agents.harness.guests import Guests
+from buzz_agents.harness.sandboxing.plan import Occupant, fixed_at_start
+from buzz_agents.harness.sandboxing.sandbox import Sandbox, Surroundings
+from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_core.protocol.agents.permits import Permit
+
+log = logging.getLogger(__name__)
 
 _SECONDS = {"on_start": 45, "on_stop": 5, "on_message": 5}
 """Whoever launches an agent waits a minute for it."""
 
 
-async def run(config: HarnessConfig, hook: str, text: str = "") -> None:
+class RulesAlone:
+    """Stands in for the broker before and after the harness runs, when nobody can be asked."""
+
+    def __init__(self, rules: RuleBook) -> None:
+        self._rules = rules
+        self.on_rules_changed: list[Callable[[], None]] = []
+
+    def granted(self, request: AgentRequest | None) -> frozenset[Permit]:
+        return self._rules.permits_in(None)
+
+    async def refusal(self, request: AgentRequest | None, permit: Permit, detail: str) -> str:
+        return f"A hook may {permit} only if a rule of its owner's says so."
+
+    def report_blocked(self, request: AgentRequest | None, permit: Permit, detail: str) -> None:
+        log.warning("No rule lets its hook %s.", permit)
+
+
+async def run(
+    surroundings: Surroundings, hook: str, text: str = "", guests: Guests | None = None
+) -> None:
     """Raise if it fails. What it prints goes to the log, and never to the model."""
+    config = surroundings.config
     if (script := config.hooks.get(hook)) is None:
         return
-    variables = environment.for_runtime(config) | {"AGENT_CWD": str(config.workdir)}
-    for name in providers.SECRET_VARIABLES:
-        variables.pop(name, None)
-    command = [str(script)] if os.access(script, os.X_OK) else ["sh", str(script)]
+    command = (str(script),) if os.access(script, os.X_OK) else ("/bin/sh", str(script))
+    permits = fixed_at_start(surroundings.approvals.granted(None))
+    sandbox = Sandbox(surroundings, Occupant(command, None, guests or Guests(), permits))
     try:
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            cwd=config.workdir,
-            env=variables,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=sys.stderr,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise RuntimeFailure(f"my {hook} hook cannot be run: {error.strerror}.") from None
-    try:
-        async with asyncio.timeout(_SECONDS[hook]):
-            await process.communicate(text.encode(errors="replace"))
+        await sandbox.start(sys.stderr, {"AGENT_CWD": str(config.workdir)})
+        async with sandbox.turn(), asyncio.timeout(_SECONDS[hook]):
+            await sandbox.process.communicate(text.encode(errors="replace"))
     except TimeoutError:
         raise RuntimeFailure(f"my {hook} hook took over {_SECONDS[hook]} seconds.") from None
+    except OSError as error:
+        raise RuntimeFailure(f"my {hook} hook cannot be run: {error.strerror}.") from None
     finally:
-        if process.returncode is None:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-    if process.returncode:
-        raise RuntimeFailure(
-            f"my {hook} hook said no, with exit code {process.returncode}. See my log."
-        )
+        await sandbox.close()
+    if code := sandbox.process.returncode:
+        raise RuntimeFailure(f"my {hook} hook said no, with exit code {code}. See my log.")

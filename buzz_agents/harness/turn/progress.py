@@ -1,11 +1,15 @@
-"""Show that a turn is running: as typing to its channel, and as live activity to the owner."""
+"""Show that a turn is running: as typing, as steps in its thread, and as frames to the owner."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from buzz_agents.harness.acp.transcript import Transcript
+from buzz_agents.harness.activity.log import ActivityLog
+from buzz_agents.harness.activity.recorder import TurnRecorder
 from buzz_agents.harness.config.harness_config import HarnessConfig
+from buzz_agents.harness.output import pace
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.turn.active_turn import ActiveTurn
@@ -20,6 +24,11 @@ class TurnProgress:
     client: LiveClient
     publisher: Publisher
     observer: Observer
+    activity: ActivityLog
+
+    def __post_init__(self) -> None:
+        self._typing_pace = pace.for_typing()
+        self._recorders: dict[ActiveTurn, TurnRecorder] = {}
 
     @asynccontextmanager
     async def showing(self, turn: ActiveTurn) -> AsyncIterator[None]:
@@ -31,8 +40,10 @@ class TurnProgress:
             asyncio.create_task(x)
             for x in (self._show_typing(turn), self._send_liveness_frames(turn))
         ]
+        has_answer = False
         try:
             yield
+            has_answer = True
         except BaseException as error:
             outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
             details = {"outcome": outcome, "error": str(error) or outcome}
@@ -41,6 +52,8 @@ class TurnProgress:
         finally:
             for task in loops:
                 task.cancel()
+            if recorder := self._recorders.pop(turn, None):
+                recorder.end(has_answer=has_answer)
         self.observe(turn, frames.TURN_COMPLETED, {})
 
     async def _show_typing(self, turn: ActiveTurn) -> None:
@@ -49,14 +62,26 @@ class TurnProgress:
                 last = turn.requests[-1]
                 await self.client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
             await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
+            await self._typing_pace.wait(self.client)
 
     async def _send_liveness_frames(self, turn: ActiveTurn) -> None:
         while self.config.settings.turn_liveness_secs:
             await asyncio.sleep(self.config.settings.turn_liveness_secs)
-            self.observe(turn, "turn_liveness", {})
+            self.observe(turn, frames.TURN_LIVENESS, {})
 
     def watch(self, turn: ActiveTurn, is_incoming: bool, message: object) -> None:
         self.observe(turn, frames.READ if is_incoming else frames.WRITE, message)
+        if not is_incoming and (recorder := self._recorders.get(turn)):  # It may be steering.
+            recorder.add_requests(turn.requests)
+
+    def follow(self, turn: ActiveTurn, transcript: Transcript) -> None:
+        """Call before each prompt of a turn that is `showing`."""
+        recorder = self._recorders.get(turn) or self.activity.record(
+            turn.id, turn.key, turn.requests
+        )
+        if recorder:
+            self._recorders[turn] = recorder
+            recorder.follow(transcript)
 
     def observe(self, turn: ActiveTurn, kind: str, payload: object) -> None:
         self.observer.tell(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
@@ -24,10 +25,8 @@ _RETRIED = (
     "then may have had their effect already, so check before you repeat one."
 )
 _IN_WORDS = "plain words. Your closing text is posted there, if you have not posted there yourself."
-_AS_RESULT = (
-    "plain words. Your closing text is the job's result. If you changed files, end it with a line "
-    "`Files: PATH, PATH`."
-)
+_AS_RESULT = "plain words. Your closing text is the job's result."
+_WITH_FILES = f"{_AS_RESULT} If you changed files, end it with a line `Files: PATH, PATH`."
 _AUDIENCE = {
     RespondTo.ALLOWLIST: "Your owner lets some other members give you work too.",
     RespondTo.ANYONE: "Your owner lets any member give you work too.",
@@ -36,6 +35,7 @@ _STEERED = "[What you were working on]"
 _STEERING = "[New message — arrived while you were working]"
 _SUPERSEDED = "[Previous request — interrupted before completion]"
 _SUPERSEDING = "[New request — supersedes previous]"
+_CORRECTED = " (edited by its owner)"
 _MAX_EARLIER_CHARACTERS = 4000
 
 
@@ -45,7 +45,9 @@ class PromptBuilder:
     people: People
     is_built_in: bool = False
 
-    def system(self, channel: Channel | None, canvas: Canvas | None) -> list[str]:
+    def system(
+        self, channel: Channel | None, canvas: Canvas | None, folder: Path, *, is_task: bool
+    ) -> list[str]:
         config = self.config
         prompts = self.config.prompts
         me = self.people[config.identity.key]
@@ -53,8 +55,10 @@ class PromptBuilder:
         who = f"Your name is {me.given_name}. Your owner is {owner.name} ({owner.key})."
         audience = _AUDIENCE.get(config.gate.mode, "")
         layers = {
-            "Workspace": str(config.workdir),
-            "Base": prompts.base,
+            "Workspace": str(folder),
+            "Base": f"{prompts.base}\n\n{prompts.task}"
+            if is_task and prompts.task
+            else prompts.base,
             "System": f"{who} {audience}".strip() + f"\n\n{prompts.system}",
             "Team Instructions": prompts.team,
         }
@@ -71,17 +75,24 @@ class PromptBuilder:
         return text if request.is_command and directory.is_runtime_command(text) else None
 
     def turn(
-        self, channel: Channel, batch: Sequence[AgentRequest], earlier: Sequence[Message]
+        self,
+        channel: Channel,
+        batch: Sequence[AgentRequest],
+        earlier: Sequence[Message],
+        news: Sequence[str] = (),
     ) -> list[str]:
+        """`news` are sections on its task and its approvals."""
         sections = [_context(channel, batch)]
         if earlier:
             lines = (
                 f"[{number}] {self.people[each.author].name} ({each.author}) "
-                f"({_time(each.created_at)}): {indented(each.text[:_MAX_EARLIER_CHARACTERS])}"
+                f"({_time(each.created_at)}){_CORRECTED if each.corrected_by else ''}: "
+                f"{indented(each.text[:_MAX_EARLIER_CHARACTERS])}"
                 for number, each in enumerate(earlier, 1)
             )
             name = "Conversation" if channel.participants else "Thread"
             sections.append(f"[{name} Context ({len(earlier)} messages)]\n" + "\n".join(lines))
+        sections += news
         old = [each for each in batch if each.was_interrupted]
         new = [each for each in batch if not each.was_interrupted]
         if old and new:
@@ -89,7 +100,7 @@ class PromptBuilder:
             sections.append(self._section(_STEERED if is_steered else _SUPERSEDED, channel, old))
             sections.append(self._section(_STEERING if is_steered else _SUPERSEDING, channel, new))
             return sections
-        if any(each.prompted_at for each in batch):
+        if any(each.prompted_at and not each.asking.is_put_aside for each in batch):
             sections.append(_RETRIED)
         header = f"[Buzz event: {batch[0].tag}]"
         if len(batch) > 1:
@@ -171,7 +182,8 @@ def _for_a_job(request: AgentRequest) -> dict[str, str]:
     if request.job is None:
         return {"Answer with": _IN_WORDS, **caution, "To delegate": how}
     earlier = {"Your job": indented(request.job.content)} if request.job.id != request.id else {}
-    return {"Answer with": _AS_RESULT, "Job": within, **earlier, **caution, "To delegate": how}
+    result = _AS_RESULT if request.task else _WITH_FILES  # In a checkout, git finds them.
+    return {"Answer with": result, "Job": within, **earlier, **caution, "To delegate": how}
 
 
 def _answer_command(request: AgentRequest) -> str:

@@ -17,6 +17,7 @@ from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Answer, Publisher
+from buzz_agents.harness.sandboxing.sandbox import Surroundings
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest
 from buzz_agents.harness.scheduling.scheduler import MAX_CRASHES
@@ -32,7 +33,7 @@ from buzz_agents.harness.turn.prompt import PromptBuilder
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_agents.harness.turn.spending import Spending, UsedInTurn
 from buzz_core.client.live_client import LiveClient
-from buzz_core.errors import Refused
+from buzz_core.errors import Refused, StorageError
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents.directory import OwnerCommand
 from buzz_core.protocol.agents.usage import Spend
@@ -49,6 +50,7 @@ _NEW_SESSION = "I am in a new session, so of this channel I know only what is in
 @dataclass(kw_only=True)
 class TurnRunner:
     config: HarnessConfig
+    surroundings: Surroundings
     client: LiveClient
     ledger: Ledger
     sessions: SessionManager
@@ -74,30 +76,37 @@ class TurnRunner:
         """Run the hooks, get a runtime and a session, and write the prompt."""
         for request in turn.requests:
             if not request.prompted_at:
-                await hooks.run(self.config, "on_message", request.text)
+                await hooks.run(self.surroundings, "on_message", request.text, turn.key.guests)
         if turn.requests:
             await self.background.wait_for_other_threads(turn.key, turn.requests[-1])
+        self.approvals.turn_started(turn.scheduled)
         runtime, session = await self._open_session(turn)
         builder = self._builder(is_built_in=runtime.is_built_in and len(turn.requests) == 1)
         prompts = self.config.prompts
         if turn.channel and prompts.initial and not (session.turns or session.is_resumed):
-            blocks = text_blocks([*await self._memory.sections(), prompts.initial])
+            blocks = text_blocks([*await self._memory.sections(turn.key.guests), prompts.initial])
             await self.term.confirmed()
             with suppress(CutShort):  # Nobody waits for its answer.
                 await self._send(turn, PreparedPrompt(runtime, session, blocks), Spend())
         command = builder.runtime_command(turn.requests[0]) if turn.requests else None
-        if command and await _is_offered(command, session):
+        # A command that was put aside has begun, and it goes on with what the owner has decided.
+        if (
+            command
+            and not turn.requests[0].asking.is_put_aside
+            and await _is_offered(command, session)
+        ):
             await self.term.confirmed()
             return PreparedPrompt(runtime, session, text_blocks([command]), command)
         memory, earlier, attached = await asyncio.gather(
-            self._memory.sections(),
+            self._memory.sections(turn.key.guests),
             self._earlier(turn),
             self.attachments.blocks(turn.id, turn.requests, runtime),
         )
         await self.term.confirmed()
         if turn.channel is None:
             return PreparedPrompt(runtime, session, text_blocks([*memory, prompts.heartbeat]))
-        sections = memory + builder.turn(turn.channel, turn.requests, earlier)
+        news = turn.task_sections + self.approvals.prompt_sections(turn.requests)
+        sections = memory + builder.turn(turn.channel, turn.requests, earlier, news)
         return PreparedPrompt(runtime, session, text_blocks(sections) + attached)
 
     async def send(self, turn: ActiveTurn, prompt: PreparedPrompt) -> None:
@@ -125,8 +134,24 @@ class TurnRunner:
             blocks + await self.attachments.blocks(turn.id, [request], runtime)
         )
 
+    async def tell(self, turn: ActiveTurn, text: str, with_rejection: bool) -> bool:
+        """Add words of the harness to the running prompt. Return whether the runtime took them."""
+        if turn.prompted is None:
+            return False
+        prompt, transcript = turn.prompted
+        # After a rejection Codex ends its turn, and Claude Code asks its model once without them.
+        if with_rejection and not (prompt.runtime.is_built_in or transcript.goose_run):
+            return False
+        return await prompt.runtime.steer(text_blocks([text]))
+
+    def keep_session(self, turn: ActiveTurn) -> None:
+        """A session is otherwise stored only once a turn of it has ended well."""
+        if turn.prompted and turn.prompted.prompt.runtime.declares("loadSession"):
+            with suppress(StorageError):  # Storing the request fails next, and stops the harness.
+                self.ledger.save_session(turn.key, turn.prompted.prompt.session.id)
+
     def end(self, turn: ActiveTurn) -> None:
-        turn.slot.lent_to = None
+        turn.slot.take_back()
         if not turn.needs_closing_text:
             self.background.drop_late_chunks(turn.key)
         turn.is_over.set()
@@ -149,10 +174,14 @@ class TurnRunner:
             self.progress.observe(
                 turn, "session_resolved", {"isNewSession": not session.is_resumed}
             )
+        asking = next((each for each in turn.requests if each.needs_reply), None)
+        if asking and (why := session.dropped_choice):
+            session.dropped_choice = ""
+            await self.publisher.notice(asking, f"I go on with my usual settings, since {why}")
         if session.has_lost_context:
             session.has_lost_context = False
             self.ledger.save_session(turn.key, None)
-            if asking := next((each for each in turn.requests if each.needs_reply), None):
+            if asking:
                 await self.publisher.notice(asking, _NEW_SESSION)
         return runtime, session
 
@@ -187,21 +216,19 @@ class TurnRunner:
         """`refund` is given back if the provider turns the prompt away at no cost."""
         session, transcript = prompt.session, Transcript(prompt.session.spec)
         turn.prompted = SentPrompt(prompt, transcript)
-        prompted = list(turn.requests)
-
-        def asker() -> AgentRequest | None:
-            askers = [x for x in prompted if x in turn.requests] or turn.requests
-            return askers[-1] if askers else None
+        turn.prompted_with = list(turn.requests)
+        self.progress.follow(turn, transcript)
 
         def permit(call: ToolCall) -> Awaitable[bool]:
             is_planning = self.sessions.is_held_to_planning(turn.key, session)
-            return self.approvals.permit(asker(), call, is_planning=is_planning)
+            return self.approvals.permit(turn.asker, call, transcript, is_planning=is_planning)
 
         work = Work(
             transcript,
             permit,
-            lambda text, fields: self.approvals.ask(asker(), text, fields),
+            lambda text, fields: self.approvals.ask(turn.asker, text, fields),
             partial(self.progress.watch, turn),
+            lambda: self.approvals.is_waiting_for(turn.asker),
         )
         # A runtime takes a command only if nothing comes with it.
         is_alone = prompt.command or session.is_told_system_prompt
@@ -209,7 +236,9 @@ class TurnRunner:
         limits = (self.config.limits.idle_timeout, self.config.limits.max_turn_duration)
         silence = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
-            await prompt.runtime.prompt(session, blocks, work, limits)
+            assert turn.slot.sandbox, "`prepare` has started it"
+            async with turn.slot.sandbox.turn(turn.key):
+                await prompt.runtime.prompt(session, blocks, work, limits)
             failures.check_answer(transcript)
         except BaseException as error:
             self.background.stop_following(session)
@@ -219,9 +248,9 @@ class TurnRunner:
             raise
         finally:
             silence.cancel()
-            self.approvals.report_unasked(asker(), session, transcript)
-        used = self._measure(turn, asker())
-        self.background.follow(turn.key, prompt.runtime, session, asker(), transcript)
+            self.approvals.report_unasked(turn.asker, session, transcript)
+        used = self._measure(turn, turn.asker)
+        self.background.follow(turn.key, prompt.runtime, session, turn.asker, transcript)
         if not prompt.command:
             session.is_told_system_prompt = True
         elif prompt.command.split()[0] in _FORGETTING_COMMANDS:
@@ -235,6 +264,10 @@ class TurnRunner:
         prompt, transcript = turn.prompted
         session = prompt.session
         used = self._measure(turn, None)
+        if turn.scheduled.is_put_aside:
+            self.keep_session(turn)
+        elif not turn.has_old_session and self.ledger.session_of(turn.key) == session.id:
+            self.ledger.save_session(turn.key, None)  # It was kept for an approval.
         self.sessions.save_totals(turn.key, session)
         is_replaced = turn.has_old_session and type(error) is RuntimeFailure and not prompt.command
         is_free = not (transcript.calls or used.measured.tokens.total_tokens or used.measured.cost)
@@ -252,6 +285,7 @@ class TurnRunner:
         assert turn.prompted
         prompt, transcript = turn.prompted
         return UsedInTurn(
+            key=turn.key,
             session=prompt.session,
             measured=prompt.session.meter.measure(
                 transcript.usage,

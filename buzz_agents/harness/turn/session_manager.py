@@ -14,15 +14,18 @@ from buzz_agents.harness.acp.session import AcpSession
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.sandboxing.sandbox import Sandbox
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, conversation_of
 from buzz_agents.harness.state.ledger import ENDED, Ledger, SessionTotals
 from buzz_agents.harness.turn.prompt import PromptBuilder
 from buzz_agents.harness.turn.session_state import state_of
+from buzz_agents.sandbox import agent_files
 from buzz_core.client.live_client import LiveClient
 from buzz_core.protocol.agents.sessions import OptionKind, SessionState
 
 log = logging.getLogger(__name__)
 
+_MAX_SESSION_BYTES = 2**30
 _FULL = ("max_tokens", "max_turn_requests")
 
 
@@ -47,35 +50,41 @@ class SessionManager:
         async with slot.lock:
             slot.opening = key
             try:
-                runtime = await self.pool.runtime_in(slot, watch)
+                runtime, sandbox = await self.pool.runtime_in(slot, key, watch)
                 if key not in slot.sessions:
-                    slot.sessions[key] = await self._open(key, runtime)
+                    slot.sessions[key] = await self._open(key, runtime, sandbox)
                     self._announce(key, slot.sessions[key])
             finally:
                 slot.opening = None
         return runtime, slot.sessions[key]
 
-    async def _open(self, key: ConversationKey, runtime: Runtime) -> AcpSession:
+    async def _open(self, key: ConversationKey, runtime: Runtime, sandbox: Sandbox) -> AcpSession:
         conversation = self.client.state.conversations.get(key.channel)
         channel = conversation.channel if conversation else None
         canvas = None
         if channel and not channel.participants:
             canvas = await self.publisher.retry(partial(self.client.queries.canvas, channel.id))
-        prompt = PromptBuilder(self.config, self.client.state.people).system(channel, canvas)
+        builder = PromptBuilder(self.config, self.client.state.people)
+        folder = sandbox.occupant.folder(self.config)
+        prompt = builder.system(channel, canvas, folder, is_task=key.task is not None)
         earlier = self.ledger.session_of(key)
         record = self.ledger.channel(key.channel)
         to_resume = None if earlier == ENDED else earlier
         totals = record.totals.get(earlier or "")
-        session = await opening.open_session(runtime, self.config, prompt, to_resume, totals)
+        session = await opening.open_session(
+            runtime, self.config, sandbox, prompt, to_resume, totals
+        )
         session.has_lost_context = bool(earlier) and not session.is_resumed
-        for kind in (each for each in OptionKind if each in record.choices):
+        choices = self.ledger.choices_in(key)
+        for kind in (each for each in OptionKind if each in choices):
             try:
-                await opening.choose(runtime, session, kind, record.choices[kind])
+                await opening.choose(runtime, session, kind, choices[kind])
             except Crash:
                 raise
             except RuntimeFailure as failure:  # As after a change of runtime, or of model.
                 log.warning("Dropped its owner's choice: %s", failure)
-                self._save_choice(key, kind, None)
+                session.dropped_choice = str(failure)
+                self.ledger.save_choice(key, kind, "")
         session.on_change = partial(self._announce, key, session)
         return session
 
@@ -94,12 +103,14 @@ class SessionManager:
         await opening.choose(runtime, session, kind, value)
         # A mode that asks less is not kept, so no later session gets it unnoticed.
         is_kept = kind is not OptionKind.MODE or session.is_planning
-        self._save_choice(key, kind, value if is_kept else None)
+        self.ledger.save_choice(key, kind, value if is_kept else "")
+        # The channel's others are resumed with the choice.
+        self.pool.drop_sessions(lambda other: other != key and key.includes(other))
         return state_of(session, self.config.permissions)
 
     def is_held_to_planning(self, key: ConversationKey, session: AcpSession) -> bool:
         """Whether the owner, and not the model, has put it in plan mode."""
-        return session.is_planning and OptionKind.MODE in self.ledger.channel(key.channel).choices
+        return session.is_planning and OptionKind.MODE in self.ledger.choices_in(key)
 
     async def _open_outside_a_turn(self, key: ConversationKey) -> tuple[Runtime, AcpSession]:
         slot = self.pool.slot_for(key)
@@ -107,15 +118,10 @@ class SessionManager:
             return slot.runtime, slot.sessions[key]
         return await self.open(key, slot, lambda is_incoming, message: None)
 
-    def _save_choice(self, key: ConversationKey, kind: OptionKind, value: str | None) -> None:
-        choices = self.ledger.channel(key.channel).choices | {kind: value}
-        self.ledger.update_channel(key.channel, choices={k: x for k, x in choices.items() if x})
-
     def _announce(self, key: ConversationKey, session: AcpSession) -> None:
-        if key.channel in self.client.state.conversations:
-            self.observer.session_state(
-                key.channel, partial(state_of, session, self.config.permissions)
-            )
+        if key.channel in self.client.state.conversations and not key.guests:
+            get_state = partial(state_of, session, self.config.permissions)
+            self.observer.session_state(key.channel, key.thread, get_state)
 
     # A turn has ended.
 
@@ -125,8 +131,9 @@ class SessionManager:
             self.end(key)
         else:
             self.ledger.save_session(key, session.id, session.meter.booked)
-        if not session.is_planning:  # Its plan has been approved.
-            self._save_choice(key, OptionKind.MODE, None)
+        was_planning = OptionKind.MODE in self.ledger.choices_in(key)
+        if was_planning and not (session.is_planning or key.guests):  # Its plan has been approved.
+            self.ledger.save_choice(key, OptionKind.MODE, "")
         self._announce(key, session)
 
     def save_totals(self, key: ConversationKey, session: AcpSession) -> None:
@@ -153,15 +160,15 @@ class SessionManager:
         elif not session.turns:  # Ending the turn's processes may have ended its MCP servers.
             self.pool.drop_session(key)
 
-    def rotate(self, channel: str) -> None:
-        self._replaced = {key: x for key, x in self._replaced.items() if key.channel != channel}
-        self.pool.drop_sessions_in(channel)
-        self.ledger.forget_sessions(channel)
+    def rotate(self, place: ConversationKey) -> None:
+        self._replaced = {key: x for key, x in self._replaced.items() if not place.includes(key)}
+        self.pool.drop_sessions(place.includes)
+        self.ledger.forget_sessions(place)
 
     def erase(self, request: AgentRequest) -> None:
         """Delete the built-in runtime's saved sessions that were prompted with a request.
 
-        Other runtimes keep theirs outside the agent's folder, where this cannot reach.
+        Other runtimes keep theirs in forms of their own, which this cannot edit.
         """
         if request.prompted_at:
             key = conversation_of(request)
@@ -175,9 +182,10 @@ class SessionManager:
 
     def _delete_saved(self, key: ConversationKey, event_id: str) -> None:
         """By content, since the ledger does not know a session whose first turn was cut short."""
-        for path in self.config.sessions_folder.glob("*.json"):
+        for path in self.config.sessions_folder(key.guests).glob("*.json"):
             try:
-                if event_id.encode() in path.read_bytes():
+                saved = agent_files.read(path.parent, path.name, _MAX_SESSION_BYTES)
+                if saved and event_id.encode() in saved.data:
                     path.unlink()
                     self.end(key)
             except OSError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -9,13 +10,13 @@ from functools import partial
 from buzz_agents.harness import prices
 from buzz_agents.harness.acp.metering import MeasuredUsage, Tokens
 from buzz_agents.harness.acp.session import AcpSession
+from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.observer import iso_now
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.prices import Prices
-from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.agents.usage import Spend, TokenCounts, Usage
 from buzz_core.text import one_line
@@ -25,6 +26,7 @@ _STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
 
 @dataclass(frozen=True, kw_only=True)
 class UsedInTurn:
+    key: ConversationKey
     session: AcpSession
     measured: MeasuredUsage
     channel: str | None
@@ -39,6 +41,7 @@ class Spending:
     ledger: Ledger
     publisher: Publisher
     tasks: BackgroundTasks
+    on_booked: Callable[[ConversationKey, Spend], None]
 
     def __post_init__(self) -> None:
         self._unpriced: set[str | None] = set()
@@ -78,7 +81,9 @@ class Spending:
         if self.config.identity.attestation and self.config.owner:  # A relay checks the link.
             seal = partial(usage.encrypt, self.config.identity.keys, self.config.owner)
             self.tasks.spawn(self.publisher.publish(seal))
-        return Spend(0, tokens.total_tokens, cost or 0)
+        spend = Spend(0, tokens.total_tokens, cost or 0)
+        self.on_booked(used.key, spend + Spend(turns=1))
+        return spend
 
     def _model_of(self, session: AcpSession) -> str | None:
         variables = self.config.variables | dict(os.environ)

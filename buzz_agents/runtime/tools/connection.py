@@ -13,8 +13,9 @@ import msgspec
 from mcp import Client, StdioServerParameters, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from buzz_agents import git_login, lease_file
+from buzz_agents import git_login
 from buzz_core import __version__
+from buzz_core.client import signer_link
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
@@ -29,6 +30,8 @@ _MAX_TOOL_PAGES = 500
 _INHERITED = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "XDG_CONFIG_HOME", "SSL_CERT_FILE"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("ALL_PROXY", "all_proxy", "NODE_USE_ENV_PROXY", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
     *("SSH_AUTH_SOCK", "GIT_ASKPASS", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL"),
     *("BUZZ_SHELL", "BUZZ_RELAY_URL"),
 )
@@ -37,8 +40,9 @@ _IDENTITY = (
     "BUZZ_PRIVATE_KEY",
     "BUZZ_PRIVATE_KEY_FILE",
     "BUZZ_AUTH_TAG",
+    signer_link.URL_VARIABLE,
+    signer_link.AGENT_VARIABLE,
     git_login.VARIABLE,
-    lease_file.VARIABLE,
 )
 _OUR_SERVER = "buzz-dev-mcp"
 

@@ -22,6 +22,8 @@ from buzz_agents.runtime.session import ChatSession
 from buzz_agents.runtime.tools import permissions
 
 _SHOWN_BYTES = 4000
+_SHOWN_SHELL_BYTES = 20_000
+"""Room for a failing test's traceback."""
 _KEEPALIVE_SECONDS = 30
 _PERMISSION_OPTIONS = (
     {"optionId": "allow", "name": "Allow", "kind": "allow_once"},
@@ -129,8 +131,8 @@ class SessionClient:
     async def send_result(self, call: dict[str, Any], result: ToolResult) -> bool:
         """Report a call's result, and return whether it failed."""
         is_shell = call["kind"] == "execute"
-        text, failed = _shell_output(result.text) if is_shell else (result.text, False)
-        excerpt = _text(truncate_middle(text, _SHOWN_BYTES))
+        text, code = _shell_output(result.text) if is_shell else (result.text, None)
+        excerpt = _text(truncate_middle(text, _SHOWN_SHELL_BYTES if is_shell else _SHOWN_BYTES))
         shown: dict[str, object] = {"type": "content", "content": excerpt}
         match call["kind"], call["rawInput"]:
             case _ if result.is_error:
@@ -141,9 +143,14 @@ class SessionClient:
                 shown = {"type": "diff", "path": path, "oldText": old or None, "newText": new}
             case "think", {"todos": list(items)} if all(isinstance(x, dict) for x in items):
                 await self.send_update("plan", entries=list(map(_plan_entry, items)))
-        status = "failed" if failed or result.is_error else "completed"
+        status = "failed" if code or result.is_error else "completed"
+        fields: dict[str, Any] = {"rawOutput": {"exit_code": code}} if code else {}
         await self.send_update(
-            "tool_call_update", toolCallId=call["toolCallId"], status=status, content=[shown]
+            "tool_call_update",
+            toolCallId=call["toolCallId"],
+            status=status,
+            content=[shown],
+            **fields,
         )
         return status == "failed"
 
@@ -158,13 +165,13 @@ class _ShellResult(msgspec.Struct):
     stderr: str
 
 
-def _shell_output(text: str) -> tuple[str, bool]:
-    """Return a command's output without the JSON around it, and whether it failed."""
+def _shell_output(text: str) -> tuple[str, int | None]:
+    """Return a command's output without the JSON around it, and its exit code."""
     try:
         result = msgspec.json.decode(text, type=_ShellResult)
     except (msgspec.DecodeError, RecursionError):
-        return text, False
-    return result.stdout + result.stderr, result.exit_code != 0
+        return text, None
+    return result.stdout + result.stderr, result.exit_code
 
 
 def _plan_entry(item: dict[str, Any]) -> dict[str, str]:

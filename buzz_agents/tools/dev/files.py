@@ -1,15 +1,15 @@
 """Read and edit text files. A model sees and writes LF, whatever the file has."""
 
-import difflib
 import os
 import re
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from buzz_core import patch
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.local.files import replacing, writing
-from buzz_core.merge import MAX_COMPARED_LINES, common_length
+from buzz_core.merge import common_length
 from buzz_core.text import counted, one_line
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -17,7 +17,6 @@ MAX_STRING_BYTES = 2**20
 DEFAULT_LINES = 2000
 _SHOWN_CHARACTERS = 48_000
 _LINE_CHARACTERS = 2000
-_CONTEXT_LINES = 3
 _BOM = "\ufeff"
 _editing = threading.Lock()
 """Calls run in parallel, and two edits of one file must not undo each other."""
@@ -143,22 +142,10 @@ def _end_of(text: str, start: int, plain: str) -> int:
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str]:
-    """Compare only the changed stretch, since comparing takes quadratic time."""
-    same = common_length(old, new)
-    same_at_end = common_length(old[same:][::-1], new[same:][::-1])
-    skipped = max(same - _CONTEXT_LINES, 0)
-    skipped_at_end = max(same_at_end - _CONTEXT_LINES, 0)
-    old = old[skipped : len(old) - skipped_at_end]
-    new = new[skipped : len(new) - skipped_at_end]
-    if old and max(len(old), len(new)) > MAX_COMPARED_LINES:
-        return [f"[The changes from line {same + 1} on span too many lines to show.]"]
-
-    def renumbered(line: str) -> str:
-        if not line.startswith("@@"):
-            return line
-        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
-
-    return list(map(renumbered, difflib.unified_diff(old, new, lineterm="")))[2:]
+    if (hunks := patch.numbered_hunks(old, new)) is not None:
+        return hunks
+    first = common_length(old, new) + 1
+    return [f"[The changes from line {first} on span too many lines to show.]"]
 
 
 def _lines(text: str) -> list[str]:

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from buzz_agents.tools.dev import files
 from buzz_agents.tools.identity import http_client_from_environment
 from buzz_core.client.api import transfers
+from buzz_core.client.identity import has_signer
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.protocol.chat import media
 from buzz_core.text import one_line
@@ -84,9 +85,12 @@ def _decode_data_url(url: str) -> bytes:
 async def _download(url: str) -> bytes:
     data = bytearray()
     timeout = aiohttp.ClientTimeout(total=_FETCH_SECONDS)
+    uses_proxy = has_signer()  # A sandbox has no other way out.
     try:
         async with (
-            aiohttp.ClientSession(timeout=timeout, raise_for_status=True) as http,
+            aiohttp.ClientSession(
+                timeout=timeout, raise_for_status=True, trust_env=uses_proxy
+            ) as http,
             http.get(url) as response,
         ):
             async for chunk in response.content.iter_any():

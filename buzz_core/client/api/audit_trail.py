@@ -22,12 +22,14 @@ from buzz_core.protocol.kinds import (
 )
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.profiles import Profile
+from buzz_core.protocol.tasks import activity, diffs, records, reviews
 from buzz_core.text import one_line
 
 PAGE = 50
 
 # Naming one of the kinds left out gets a whole query refused, unless they are addressed to me.
 _KINDS = (CHANNEL_KINDS | RECORD_KINDS | DM_COMMAND_KINDS) - ADDRESSED_KINDS - {Kind.MEMORY}
+_TASK_LABELS = (activity.LABEL, records.LABEL, diffs.LABEL, reviews.LABEL)
 _SETTINGS = ChannelChanges.__struct_fields__
 _VERBS: dict[int, str] = {
     **dict.fromkeys(MESSAGE_KINDS, "wrote"),
@@ -76,7 +78,7 @@ class AuditTrail:
         self.has_more = bool(found and found[-1].created_at)  # A short page is not the end.
         if found:
             self._wanted = replace(self._wanted, until=found[-1].created_at - 1)
-        return [self._entry(event) for event in found]
+        return [self._entry(event) for event in found if not _is_about_a_task(event)]
 
     def _entry(self, event: Event) -> AuditEntry:
         return AuditEntry(
@@ -98,6 +100,11 @@ class AuditTrail:
             names = [self._state.people[key].name for key in tags.people_of(event)]
             return ", ".join([*names, *event.values(members.ROLE)])
         return "" if event.kind == Kind.APP_DATA else event.content
+
+
+def _is_about_a_task(event: Event) -> bool:
+    """An agent stores several of these in each turn, and its threads show them."""
+    return event.kind == Kind.APP_DATA and event.value("t") in _TASK_LABELS
 
 
 def signed_form(event: Event) -> str:

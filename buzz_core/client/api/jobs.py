@@ -58,13 +58,9 @@ class JobApi:
 
         Their endings become a prompt, so text from the relay or a third party is dropped.
         """
-
-        def purpose(each: Job) -> object:
-            return (each.requester, each.details.parent, each.details.cause, each.details.thread)
-
         anchor = job.details.parent or job.details.thread
         found = await self.under(job.details.channel, anchor) if anchor else {}
-        group = [each for each in found.values() if purpose(each) == purpose(job)] or [job]
+        group = [each for each in found.values() if each.purpose == job.purpose] or [job]
         attestation = self.queries.http.identity.attestation
         for top in group:
             for _, each in top.walk():

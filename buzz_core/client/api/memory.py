@@ -4,15 +4,47 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
+from buzz_core.client import signer_link
+from buzz_core.client.identity import Identity
+from buzz_core.client.signer_link import MemoryRequest, SignerLink
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Conflict, NotFound
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, Template
 from buzz_core.protocol.agents import memory
 from buzz_core.protocol.agents.memory import CORE, MemoryCipher, MemoryEntry
 from buzz_core.protocol.relay_info import CHECKED_MEMORY
 
 _SETTLE_SECONDS = 1
 """If the relay does not check, another writer that read the same head has this long to write."""
+
+
+@dataclass(frozen=True)
+class _SignersCipher(MemoryCipher):
+    """Its `key` is empty. The real one would also open all else that agent and owner exchange."""
+
+    signer: SignerLink
+
+    def address(self, slug: str) -> str:
+        request = MemoryRequest(self.agent, self.owner, slug)
+        return self.signer.call(signer_link.MEMORY_ADDRESS_PATH, request, str)
+
+    def encrypt(self, slug: str, text: str | None, nonce: bytes | None = None) -> Template:
+        request = MemoryRequest(self.agent, self.owner, slug, text)
+        return self.signer.call(signer_link.MEMORY_ENCRYPT_PATH, request, Template)
+
+    def decrypt(self, event: Event) -> MemoryEntry | None:
+        request = MemoryRequest(self.agent, self.owner, event=event)
+        found = self.signer.call(signer_link.MEMORY_DECRYPT_PATH, request, list[MemoryEntry])
+        return next(iter(found), None)
+
+
+def cipher_for(identity: Identity, agent: str, owner: str) -> MemoryCipher:
+    """`identity` is either of the two."""
+    if identity.signer:
+        return _SignersCipher(agent, owner, b"", identity.signer)
+    if identity.key == agent:
+        return MemoryCipher.of_agent(identity.keys, owner)
+    return MemoryCipher.of_owner(identity.keys, agent)
 
 
 @dataclass(frozen=True)
@@ -44,7 +76,7 @@ class MemoryApi:
         if base is None or not is_checked:
             base = await self._base(slug, previous)
         # As upstream, with no attestation.
-        event = memory.based_on(template, base).sign(self.http.identity.keys)
+        event = self.http.identity.sign(memory.based_on(template, base), attested=False)
         # A resend after a lost answer is refused if the first try has been built on since.
         with suppress(Conflict):
             await self.http.publish(event, may_exist=True)

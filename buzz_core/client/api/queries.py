@@ -8,7 +8,7 @@ from typing import Any
 from buzz_core.client.state.people import People
 from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.nostr import Event, Filter, parse_public_key, to_npub
+from buzz_core.nostr import Event, Filter, nipoa, parse_public_key, to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import directory
@@ -26,6 +26,12 @@ from buzz_core.protocol.people.profiles import Profile
 _CHANNELS_PER_QUERY = 100
 
 
+def checked_event_id(text: str, lister: str = "messages get") -> str:
+    if not is_hex_id(event_id := text.strip().lower()):
+        raise InvalidInput(f"An event id is 64 hex digits. Copy it from `buzz {lister}`.")
+    return event_id
+
+
 @dataclass(frozen=True)
 class Queries:
     http: HttpClient
@@ -35,9 +41,7 @@ class Queries:
         return self.http.identity.key
 
     async def event(self, event_id: str) -> Event:
-        event_id = event_id.strip().lower()
-        if not is_hex_id(event_id):
-            raise InvalidInput("An event id is 64 hex digits. Copy it from `buzz messages get`.")
+        event_id = checked_event_id(event_id)
         for event in await self.http.query(messages.by_id(event_id)):
             if event.id == event_id:
                 return event
@@ -151,16 +155,30 @@ class Queries:
     async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
         """Return a thread's root and its newest replies, oldest first."""
         replies = replace(messages.replies_to(channel, root), limit=limit)
-        return [*await self.http.query(messages.by_id(root)), *await self.newest(replies)]
+        first = await self.http.query(messages.by_id(root))
+        return first + messages.in_reading_order(await self.newest(replies))
 
     async def as_edited(self, events: Sequence[Event]) -> list[Message]:
         found = {event.id: Message.parse(event) for event in events}
-        edits = await self.http.query(messages.edits_of(found)) if found else []
-        for edit in sorted(edits, key=tags.order_of):
-            message = found.get(reactions.target_of(edit) or "")
-            if message and message.author == edit.pubkey:
-                found[message.id] = message.after(edit)
+        for edit in await self.edits_of(events):
+            message = found[reactions.target_of(edit) or ""]
+            found[message.id] = message.after(edit)
         return list(found.values())
+
+    async def edits_of(self, events: Sequence[Event]) -> list[Event]:
+        """Return the edits by each message's author or by its verified owner, oldest first."""
+        authors = {event.id: event.pubkey for event in events}
+        edits = await self.http.query(messages.edits_of(authors)) if authors else []
+        pairs = [
+            (x, author) for x in edits if (author := authors.get(reactions.target_of(x) or ""))
+        ]
+        others = {author for edit, author in pairs if edit.pubkey != author}
+        owners = {x.key: x.owner for x in await self.profiles(others)} if others else {}
+        for event in events:  # An agent may have no profile.
+            if event.pubkey in others and not owners.get(event.pubkey):
+                owners[event.pubkey] = nipoa.owner_of(event)
+        counted = (x for x, author in pairs if messages.may_change(x.pubkey, author, owners.get))
+        return sorted(counted, key=tags.order_of)
 
     async def thread_answering(self, parent: str | None) -> Thread | None:
         return Thread.answering(await self.event(parent)) if parent else None

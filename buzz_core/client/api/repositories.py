@@ -11,11 +11,12 @@ import msgspec
 
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.transport.http import HttpClient, Receipt
-from buzz_core.errors import InvalidInput, NotFound, Unsupported
+from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nipoa
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat.messages import Message
-from buzz_core.protocol.git import kept_refs, repos, tickets
+from buzz_core.protocol.git import kept_refs, merges, repos, reviews, tickets
+from buzz_core.protocol.git.assignments import Assignments
 from buzz_core.protocol.git.kept_refs import (
     DropRequest,
     DropResult,
@@ -24,11 +25,14 @@ from buzz_core.protocol.git.kept_refs import (
     RestoreRequest,
     RestoreResult,
 )
+from buzz_core.protocol.git.merges import MergeRequest, MergeResult
 from buzz_core.protocol.git.repos import Refs, Repo, RepoLink, RepoName
 from buzz_core.protocol.git.tickets import Ticket, TicketStatus, Tip
 from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.people.members import ADMIN_ROLES
-from buzz_core.protocol.relay_info import GIT_RULES
+from buzz_core.protocol.relay_info import GIT_RULES, MERGES
+from buzz_core.protocol.reviews import PostedRemark, Remark
+from buzz_core.protocol.tasks.landings import Landing
 
 T = TypeVar("T")
 
@@ -73,6 +77,34 @@ class TicketState:
         return Tip.parse(self._last([Kind.PULL_UPDATE]) or self.ticket.event)
 
     @property
+    def commits(self) -> list[str]:
+        """Each that a pull request has proposed."""
+        events = (self.ticket.event, *(x for x in self.history if x.kind == Kind.PULL_UPDATE))
+        return [tip.commit for tip in map(Tip.parse, events) if tip]
+
+    @property
+    def proposers(self) -> frozenset[str]:
+        updates = (x for x in self.history if x.kind == Kind.PULL_UPDATE)
+        return tickets.proposers_of(self.version, [self.ticket.event, *updates])
+
+    @property
+    def version(self) -> str:
+        """What a verdict is bound to. A patch never changes."""
+        return self.tip.commit if self.tip else ""
+
+    @property
+    def remarks(self) -> list[PostedRemark]:
+        found = (reviews.remark_in(event) for event in self.history if event.kind == Kind.NOTE)
+        if self.tip:
+            return list(found)
+        return [x._replace(remark=msgspec.structs.replace(x.remark, version="")) for x in found]
+
+    @property
+    def assignments(self) -> Assignments:
+        """It needs the comments."""
+        return Assignments.of(self.ticket, self.history)
+
+    @property
     def is_open(self) -> bool:
         return self.status in (TicketStatus.OPEN, TicketStatus.DRAFT)
 
@@ -95,17 +127,28 @@ class TicketState:
 
     @property
     def steps(self) -> list[TicketUpdate]:
+        texts = {each.id: each.remark.text for each in self.remarks}
         return [
-            TicketUpdate(x.pubkey, x.created_at, self._action(x), x.content) for x in self.history
+            TicketUpdate(x.pubkey, x.created_at, self._action(x), texts.get(x.id, x.content))
+            for x in self.history
         ]
+
+    @property
+    def has_a_merge_commit(self) -> bool:
+        """Otherwise it may have been marked as merged by mistake."""
+        return bool((last := self._last(STATUS_KINDS)) and _is_a_merge(last))
 
     def dated_after_history(self, template: Template) -> Template:
         """Date an update after the ticket's last: the newest wins, and clocks may differ."""
         return tags.placed_after((self.ticket.event, *self.history)[-1], template)
 
     def _action(self, event: Event) -> str:
+        if _is_a_merge(event):
+            return "merged it"
         if event.kind in STATUS_KINDS:
             return f"marked it {TicketStatus.of(event).word_for(self.ticket.event.kind)}"
+        if event.kind == Kind.NOTE:
+            return reviews.action_of(reviews.remark_in(event).remark)
         tip = Tip.parse(event) if event.kind == Kind.PULL_UPDATE else None
         return f"updated it to {tip.commit[:10]}" if tip else ""
 
@@ -187,6 +230,76 @@ class RepositoryApi:
         await self._attach_history([state], later)
         return state
 
+    async def pull_from(self, repo: RepoName, author: str, branch: str) -> TicketState | None:
+        """Return someone's latest pull request from a branch."""
+        events = await self.http.query_all(tickets.in_repo(repo, [Kind.PULL], author))
+        pulls = (x for x in _parse_valid(Ticket.parse, events) if x.branch == branch)
+        latest = max(pulls, key=lambda each: tags.order_of(each.event), default=None)
+        return await self.get_ticket(latest.id) if latest else None
+
+    async def propose(self, repo: RepoName, landing: Landing, message: str) -> str:
+        """Open a pull request for a task's pushed branch, or update it. Return its link."""
+        tip = Tip(landing.commit, [repo.clone_url(self.http.relay)], landing.onto or None)
+        state = await self.pull_from(repo, self.http.identity.key, landing.branch)
+        if state and state.is_open:
+            if state.version != landing.commit:
+                update = tickets.pull_update(repo, state.ticket.id, state.ticket.author, tip)
+                await self.http.publish(state.dated_after_history(update))
+            return state.ticket.link
+        title, _, text = message.strip().partition("\n")
+        title = title.encode()[: tickets.MAX_TITLE_BYTES].decode(errors="ignore")
+        pull = tickets.pull(
+            repo, title, text.strip(), tip, branch=landing.branch, target_branch=landing.into
+        )
+        event = self.http.identity.sign(pull)
+        await self.http.publish(event)
+        return Ticket.parse(event).link
+
+    async def review(self, state: TicketState, remarks: Sequence[Remark]) -> None:
+        """An agent is woken once, when all of them are there to read."""
+        has_news = any(each.text or each.verdict for each in remarks)
+        for number, remark in enumerate(remarks, 1):
+            await self.remark(state, remark, tells_author=has_news and number == len(remarks))
+
+    async def remark(
+        self, state: TicketState, remark: Remark, *, tells_author: bool, to: Sequence[str] = ()
+    ) -> Receipt:
+        note = reviews.note(state.ticket, remark, tells_author=tells_author, to=to)
+        event = self.http.identity.sign(state.dated_after_history(note))
+        receipt = await self.http.publish(event)
+        state.history.append(event)
+        return receipt
+
+    async def can_merge(self, state: TicketState) -> bool:
+        return bool(state.tip) and (await self.http.info()).supports(MERGES)
+
+    async def merge(self, state: TicketState, text: str = "") -> MergeResult:
+        """If the status is not set after all, merging again only sets it."""
+        if self.http.identity.signer:
+            raise Refused(
+                "An agent cannot merge a pull request from its sandbox. Give its link to a person "
+                "who maintains the repository."
+            )
+        if not await self.can_merge(state):
+            raise Unsupported(
+                "This relay does not merge. Merge with git, push, and mark it merged."
+            )
+        ticket = state.ticket
+        body = msgspec.json.encode(MergeRequest(ticket.id, state.version))
+        result = await self.http.post(merges.path_of(ticket.repo), body, MergeResult)
+        if state.status is TicketStatus.DONE and not text:
+            return result
+        merged = tickets.set_status(
+            ticket.id,
+            TicketStatus.DONE,
+            text,
+            repo=ticket.repo,
+            merge_details=tickets.MergeDetails(merge_commit=result.commit),
+            common=tickets.CommonTags([ticket.author]),
+        )
+        await self.http.publish(state.dated_after_history(merged))
+        return result
+
     async def channel_post_for(self, state: TicketState) -> Message | None:
         """Return the message in which the relay told a channel of a ticket."""
         key = (await self.http.info()).key
@@ -219,7 +332,17 @@ class RepositoryApi:
         ticket = state.ticket
         common = tickets.CommonTags([ticket.author])
         change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)
+        await self.check_may_change(ticket)
         return await self.http.publish(state.dated_after_history(change))
+
+    async def check_may_change(self, ticket: Ticket) -> None:
+        """Buzz's relay would accept anyone's status or update, which then counts for nothing."""
+        me = self.http.identity
+        if me.key == ticket.author or (await self.http.info()).supports(GIT_RULES):
+            return
+        owner = me.attestation.owner if me.attestation else me.key
+        if not {me.key, owner} & await self._maintainers(ticket.repo):
+            raise Refused("Only its author or a maintainer can change that. Ask one of them.")
 
     async def _kept_refs_request(
         self, name: RepoName, verb: str, request: object, shape: type[T]
@@ -268,3 +391,8 @@ def _parse_valid(parse: Callable[[Event], T], events: Sequence[Event]) -> list[T
         with suppress(InvalidInput):
             parsed.append(parse(event))
     return parsed
+
+
+def _is_a_merge(event: Event) -> bool:
+    is_done = event.kind in STATUS_KINDS and TicketStatus.of(event) is TicketStatus.DONE
+    return is_done and bool(event.value("merge-commit"))

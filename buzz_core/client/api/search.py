@@ -35,6 +35,11 @@ class MessageSearch:
         for name, quoted, bare in _OPERATOR.findall(query):
             self._wanted = _narrowed(self._wanted, name.lower(), quoted or bare, state)
 
+    @property
+    def wanted(self) -> Filter:
+        """Its words, authors, channels and dates, for what the relay cannot search."""
+        return self._wanted
+
     async def next_page(self) -> list[Message]:
         """With words the best come first, and without them the newest."""
         if self.words:

@@ -11,8 +11,10 @@ from typing import BinaryIO
 
 import filetype
 
+from buzz_core.client.transport.failures import HasMetadata
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput, NotFound, Refused
+from buzz_core.local import pictures
 from buzz_core.local.files import private_file
 from buzz_core.protocol.chat import media
 from buzz_core.protocol.chat.media import File
@@ -22,7 +24,6 @@ MAX_BYTES = 500 * 2**20
 MAX_PREVIEW_BYTES = 4 * 2**20
 
 _CHUNK_BYTES = 2**18
-_METADATA = ("exif", "xmp", "XML:com.adobe.xmp", "comment")
 
 Progress = Callable[[float], object]
 """Called with the part that is done, from 0 to 1."""
@@ -37,7 +38,18 @@ async def store(
 ) -> media.Descriptor:
     """Store a file on the relay. A picture goes without its metadata, such as its location."""
     try:
-        with await asyncio.to_thread(_open_clean, path) as file:
+        return await _store(http, path, progress, is_strict=False)
+    except HasMetadata:  # To Buzz's relay, so is a screenshot's colour profile or resolution.
+        if not _is_picture(path):
+            raise
+        return await _store(http, path, progress, is_strict=True)
+
+
+async def _store(
+    http: HttpClient, path: Path, progress: Progress, *, is_strict: bool
+) -> media.Descriptor:
+    try:
+        with await asyncio.to_thread(_open_clean, path, is_strict) as file:
             sha256 = await asyncio.to_thread(_hash, file)
             size = file.seek(0, os.SEEK_END)
 
@@ -104,35 +116,17 @@ def _hash(file: BinaryIO) -> str:
     return digest.hexdigest()
 
 
-def _open_clean(path: Path) -> BinaryIO:
+def _open_clean(path: Path, is_strict: bool) -> BinaryIO:
     size, name = path.stat().st_size, one_line(path.name)
     if not path.is_file():
         raise InvalidInput(f"{name} is not a file. To send a folder, put it in an archive.")
     if not 0 < size <= MAX_BYTES:
         problem = f"larger than {MAX_BYTES // 2**20} MiB" if size else "empty"
         raise InvalidInput(f"{name} is {problem}. Choose another file.")
-    is_picture = filetype.guess_mime(path) in (*media.PICTURES, "image/apng")
-    return (_without_metadata(path) if is_picture else None) or path.open("rb")
+    if _is_picture(path) and (is_strict or pictures.has_metadata(path)):
+        return pictures.encoded_anew(path, keeps_profile=not is_strict)
+    return path.open("rb")
 
 
-def _without_metadata(path: Path) -> BinaryIO | None:
-    """Re-encode a picture, but only if it carries metadata."""
-    from PIL import Image, ImageOps  # Late: most runs send no picture.
-
-    try:
-        with Image.open(path) as picture:
-            picture.load()  # A PNG may keep its metadata after its pixels.
-            if not any(picture.info.get(name) for name in _METADATA):
-                return None
-            format_ = "JPEG" if picture.format == "MPO" else picture.format
-            is_animated = format_ != "JPEG" and getattr(picture, "is_animated", False)
-            upright = picture if is_animated else ImageOps.exif_transpose(picture)
-            for name in _METADATA:
-                upright.info.pop(name, None)
-            clean = io.BytesIO()
-            upright.save(clean, format_, quality=95, save_all=is_animated)
-            return clean
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise InvalidInput(
-            f"The picture {one_line(path.name)} is damaged or too large. Put it in an archive."
-        ) from None
+def _is_picture(path: Path) -> bool:
+    return filetype.guess_mime(path) in (*media.PICTURES, "image/apng")

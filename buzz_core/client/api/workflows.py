@@ -11,16 +11,24 @@ from buzz_core.nostr import Template
 from buzz_core.protocol import workflow_secrets, workflows
 from buzz_core.protocol.chat import dms, messages
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.relay_info import WORKFLOW_RUNS, WORKFLOW_SECRETS
+from buzz_core.protocol.relay_info import WORKFLOW_RUNS, WORKFLOW_SECRETS, RelayInfo
 from buzz_core.protocol.workflow_secrets import EncryptedSecret, SecretInfo
 from buzz_core.protocol.workflows import Workflow, WorkflowRun
 from buzz_core.workflows import privacy
-from buzz_core.workflows.definition import if_enabled, parse, secrets_used_by
+from buzz_core.workflows.definition import WorkflowDefinition, if_enabled, parse, secrets_used_by
 
 _NOT_FOUND = (
     "You can see no workflow with that id. `buzz workflows list` shows them. One whose calls may "
     "hold tokens is shown only to its author and the channel's admins."
 )
+
+
+def approval_warning(definition: WorkflowDefinition, info: RelayInfo) -> str:
+    """Buzz's relay saves such a workflow, and fails each run at that step without a word."""
+    asking = [step for step in definition.steps if step.action == "request_approval"]
+    if not asking or not info.key or info.supports(WORKFLOW_RUNS):
+        return ""
+    return f"Line {asking[0].line}: this relay shows no request for approval, so a run stops there."
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,14 @@ class WorkflowApi:
     async def delete(self, workflow: Workflow) -> Receipt:
         """Another's workflow is removed as their message would be, by a channel's admin."""
         if workflow.author == self.http.identity.key:
-            return await self.http.publish(workflows.delete(workflow))
+            receipt = await self.http.publish(workflows.delete(workflow))
+            # Buzz's relay stops it, but goes on listing its definition.
+            for left in await self.http.query(workflows.by_id(workflow.id)):
+                if left.pubkey == workflow.author and left.created_at <= workflow.created_at:
+                    await self.http.publish(messages.retract(left.id))
+            return receipt
+        if not (await self.http.info()).supports(WORKFLOW_RUNS):  # It would be hidden, and run on.
+            raise Unsupported("On this relay only its author can delete a workflow. Ask them.")
         found = await self.http.query(workflows.by_id(workflow.id))
         if not found:
             raise NotFound("That workflow is deleted already.")

@@ -1,4 +1,4 @@
-"""The entries of a timeline: posts and system lines."""
+"""The entries of a timeline: posts, system lines, my answers to approvals, and agents' steps."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +7,11 @@ from operator import attrgetter
 import msgspec
 
 from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus, Scope
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.chat.system import SystemLine
+from buzz_core.protocol.tags import Order
+from buzz_core.protocol.tasks.activity import Step, StepStatus
 
 BY_ORDER = attrgetter("order")
 
@@ -42,16 +45,57 @@ class Post(msgspec.Struct, frozen=True):
     def created_at(self) -> int:
         return self.message.created_at
 
+    @property
+    def order(self) -> Order:
+        return self.message.order
 
-Entry = Post | SystemLine
+
+class AnswerLine(msgspec.Struct, frozen=True):
+    """How a request of my agent's was answered. Only I see it."""
+
+    approval: Approval
+    outcome: ApprovalStatus
+    scope: Scope
+    reason: str
+    order: Order
+
+    @property
+    def id(self) -> str:
+        return f"{self.approval.agent}:{self.approval.id}"
+
+    @property
+    def created_at(self) -> int:
+        return self.order[0]
+
+
+class StepLine(msgspec.Struct, frozen=True):
+    """A step of an agent's turn, or a run of its reads and searches."""
+
+    id: str
+    agent: str
+    steps: tuple[Step, ...]
+    order: Order
+    running_as: StepStatus = StepStatus.UNFINISHED
+    """What has become of a step that says it runs. `PENDING` while it, or our connection, waits."""
+    is_latest_failure: bool = False
+
+    @property
+    def created_at(self) -> int:
+        return self.order[0]
+
+
+Entry = Post | SystemLine | AnswerLine | StepLine
+StoredEntry = Message | SystemLine | AnswerLine | StepLine
 
 
 class EntryList(msgspec.Struct, frozen=True):
     """A timeline or thread that builds only the entries asked for, so its length costs nothing."""
 
-    stored: Sequence[Message | SystemLine]
+    stored: Sequence[StoredEntry]
     unsent: Sequence[Post]
     to_post: Callable[[Message], Post]
+    actors: frozenset[str] = frozenset()
+    """The agents whose steps it has."""
 
     def __len__(self) -> int:
         return len(self.stored) + len(self.unsent)
@@ -61,7 +105,7 @@ class EntryList(msgspec.Struct, frozen=True):
         if index >= len(self.stored):
             return self.unsent[index - len(self.stored)]
         item = self.stored[index]
-        return item if isinstance(item, SystemLine) else self.to_post(item)
+        return self.to_post(item) if isinstance(item, Message) else item
 
     def __iter__(self) -> Iterator[Entry]:
         return (self[index] for index in range(len(self)))
@@ -73,8 +117,11 @@ class EntryList(msgspec.Struct, frozen=True):
             return len(self.stored) + ids.index(entry.id) if entry.id in ids else len(self)
         if self.stored and self.stored[0].id == entry.id:
             return 0  # A thread's root is first, even if its clock ran ahead of a reply's.
-        order = (entry.message if isinstance(entry, Post) else entry).order
-        return bisect_left(self.stored, order, lo=min(len(self.stored), 1), key=BY_ORDER)
+        return bisect_left(self.stored, entry.order, lo=min(len(self.stored), 1), key=BY_ORDER)
+
+    @property
+    def post_count(self) -> int:
+        return len(self.unsent) + sum(isinstance(x, Message) for x in self.stored)
 
     @property
     def has_posts(self) -> bool:

@@ -31,8 +31,8 @@ class UnreadCounts(msgspec.Struct, frozen=True):
 
     unread: int = 0
     mentions: int = 0
-    for_me: int = 0
-    """Mentions and replies together."""
+    for_me: tuple[Message, ...] = ()
+    """The mentions and the replies."""
 
 
 class Inbox:
@@ -47,26 +47,15 @@ class Inbox:
         return not self._reasons(message).isdisjoint({InboxReason.MENTION, InboxReason.REPLY})
 
     def unread_counts(self, conversation: Conversation) -> UnreadCounts:
-        state = (conversation, conversation.revision, conversation.read_up_to)
+        state = (conversation, conversation.revision)
         known, unread_counts = self._counts.get(conversation.id, (None, UnreadCounts()))
         if known != state:
             unread = conversation.unread()
             mentions = sum(self._state.me in message.mentions for message in unread)
-            unread_counts = UnreadCounts(len(unread), mentions, sum(map(self.is_for_me, unread)))
+            for_me = tuple(filter(self.is_for_me, unread))
+            unread_counts = UnreadCounts(len(unread), mentions, for_me)
             self._counts[conversation.id] = (state, unread_counts)
         return unread_counts
-
-    def count(self) -> int:
-        """Return how many things wait for me."""
-        state = self._state
-        refused = sum(1 for outbox_entry in state.outbox_entries if outbox_entry.refusal)
-        unread = sum(self.unread_counts(conversation).for_me for conversation in state.joined())
-        waiting = [
-            *state.pending_approvals(),
-            *state.pending_drafts(),
-            *state.workflow_approvals.waiting(),
-        ]
-        return unread + refused + len(waiting)
 
     def items(self) -> list[InboxItem]:
         """Return the newest messages that concern me, as last edited, newest first."""
@@ -75,15 +64,17 @@ class Inbox:
         agents = [agent.key for agent in state.people.agents() if agent.owner == state.me]
         for channel, events in self._cache.inbox_events(agents, MAX_ITEMS).items():
             if conversation := state.conversations.get(channel):
-                scratch = Conversation(conversation.channel, state.me)
+                scratch = Conversation(conversation.channel, state.me, state.profile_of)
+                scratch.places = self._cache.places(channel, min(x.created_at for x in events))
                 for event in events:
                     scratch.apply(event)
                 posts = filter(None, (scratch.post(id_) for id_ in {event.id for event in events}))
-                items += [self._item(post.message, conversation) for post in posts]
+                said = (post.message for post in posts if not scratch.is_aside(post.message))
+                items += [self._item(message, conversation) for message in said]
         return sorted(items, key=attrgetter("message.order"), reverse=True)
 
     def _item(self, message: Message, conversation: Conversation) -> InboxItem:
-        is_unread = self._state.is_member(conversation) and message.order >= conversation.read_up_to
+        is_unread = self._state.is_member(conversation) and conversation.is_unread(message)
         return InboxItem(message, self._reasons(message), is_unread)
 
     def _reasons(self, message: Message) -> frozenset[InboxReason]:

@@ -30,6 +30,12 @@ class AppDataArrived(Notification, frozen=True):
     event: Event
 
 
+class DecisionArrived(Notification, frozen=True):
+    """For an agent: a `Decision` or a `PermitRule`, which its owner may have written."""
+
+    event: Event
+
+
 class FrameArrived(Notification, frozen=True):
     """An observer frame for me: an agent's telemetry, or its owner's control."""
 
@@ -52,8 +58,30 @@ class ApprovalsChanged(Notification, frozen=True):
     pass
 
 
+class RulesChanged(Notification, frozen=True):
+    """I made or revoked a `PermitRule`, on any machine."""
+
+
+class TaskChanged(Notification, frozen=True):
+    channel: str
+    thread_root: str | None
+
+
+class TaskActivityChanged(Notification, frozen=True):
+    channel: str
+    thread_root: str | None
+
+
 class DraftsChanged(Notification, frozen=True):
     pass
+
+
+class PreferencesChanged(Notification, frozen=True):
+    """A star, a mute, a section or a dismissal."""
+
+
+class RemindersChanged(Notification, frozen=True):
+    """One was set, closed or moved, or has fallen due."""
 
 
 class ConnectionChanged(Notification, frozen=True):

@@ -1,11 +1,13 @@
-"""What waits for my decision: workflow approvals, and my agents' drafts."""
+"""What waits for me: workflow approvals, my agents' drafts, and reminders."""
 
 import time
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Keys
+from buzz_core.nostr.event import keep_newest
 from buzz_core.protocol.agents import drafts
 from buzz_core.protocol.agents.drafts import AgentDraft
+from buzz_core.protocol.chat.reminders import Reminder
 from buzz_core.protocol.workflows import WorkflowApproval
 
 
@@ -57,3 +59,26 @@ class PendingDrafts:
 
     def _is_new(self, key: str) -> bool:
         return key not in self._dismissed and key not in self.waiting
+
+
+class PendingReminders:
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._records: dict[str, Event] = {}
+        self.by_id: dict[str, Reminder] = {}
+
+    def apply(self, event: Event) -> bool:
+        """Return whether it is a new record of mine."""
+        id_ = event.value("d") or ""
+        if event.pubkey != self._keys.public or not keep_newest(self._records, id_, event):
+            return False
+        self.by_id.pop(id_, None)
+        if reminder := Reminder.decrypt(event, self._keys):
+            self.by_id[id_] = reminder
+        return True
+
+    def due(self, now: float) -> list[Reminder]:
+        return [each for each in self.by_id.values() if each.due <= now]
+
+    def to_come(self, now: float) -> list[Reminder]:
+        return sorted((x for x in self.by_id.values() if x.due > now), key=lambda x: x.due)

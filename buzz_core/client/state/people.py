@@ -25,6 +25,8 @@ class People:
         self.records: dict[str, Event] = {}
         self.statuses: dict[str, PresenceStatus] = {}
         self.status_records: dict[str, Event] = {}
+        self.timed_out: set[str] = set()
+        """Those of my agents that have reported a moderator's timeout."""
         self._profiles: dict[str, Profile] = {}
         self._shown: dict[str, Profile] = {}
         self._by_skeleton: defaultdict[str, set[str]] = defaultdict(set)
@@ -100,11 +102,11 @@ class People:
         return record is not None and directory.is_deleted(record)
 
     def keys_named(self, name: str) -> list[str]:
-        name = name.strip().lstrip("@").casefold()
+        name = names.folded(name).strip().lstrip("@").casefold()
         return [
             x.key
             for x in self.all_profiles()
-            if name in (x.name.casefold(), x.given_name.casefold())
+            if name in (names.folded(x.name).casefold(), names.folded(x.given_name).casefold())
         ]
 
     def find(self, name_or_key: str) -> str:
@@ -130,6 +132,16 @@ class People:
             )
             raise NotFound(f"Nobody here is called {name}. {remedy}")
         return keys[0]
+
+    def find_agent_of(self, owner: str, name_or_key: str) -> str:
+        """Return the key of one of my agents, wherever it runs."""
+        mine = [agent for agent in self.agents() if agent.owner == owner]
+        named = [agent.key for agent in mine if agent.key in self.keys_named(name_or_key)]
+        key = named[0] if len(named) == 1 else self.find(name_or_key)
+        if self[key].owner != owner:
+            yours = ", ".join(agent.name for agent in mine) or "none yet"
+            raise NotFound(f"{self[key].name} is no agent of yours. Yours: {yours}.")
+        return key
 
     def is_present(self, key: str) -> bool:
         return self.statuses.get(key, PresenceStatus.OFFLINE) is not PresenceStatus.OFFLINE

@@ -13,18 +13,22 @@ from buzz_core.protocol.chat.messages import Message, RequestStatus
 
 CATCH_UP_SECONDS = 24 * 3600
 """How long an agent that was away still owes an answer."""
+_SHORT_LINES, _SHORT_CHARACTERS = 3, 240
 
 
 class ProgressState(Enum):
     QUEUED = auto()
     WORKING = auto()
     ASKING = auto()
+    ANSWERED = auto()
+    """Its owner has answered, but it is offline."""
     DELAYED = auto()
     PAUSED = auto()
     FAILED = auto()
     OVER_BUDGET = auto()
     DELETED = auto()
     OFFLINE = auto()
+    TIMED_OUT = auto()
     NOT_A_MEMBER = auto()
     NOT_ALLOWED = auto()
     CHANNELS_ONLY = auto()
@@ -43,6 +47,16 @@ _ENDINGS = {
 class AgentProgress(msgspec.Struct, frozen=True):
     agent: str
     state: ProgressState
+
+
+def short_answer_to(state: RelayState, post: Post) -> Message | None:
+    """Return a thread's last reply, if it is an agent's and is short enough for the channel."""
+    reply = post.last_reply
+    if reply is None or reply.is_notice or reply.is_diff or reply.files or reply.broadcast:
+        return None
+    text = reply.text.strip()
+    is_short = 0 < len(text) <= _SHORT_CHARACTERS and text.count("\n") < _SHORT_LINES
+    return reply if is_short and state.people[reply.author].owner else None
 
 
 def progress_of(
@@ -68,13 +82,16 @@ def _progress(
         was_dropped = is_unanswered and not OwnerCommand.parse(message.text)
         return ProgressState.DELETED if was_dropped and (mark or not said) else None
     is_present = state.people.is_present(agent) or bool(state.offline_reason)
-    if mark and is_present and agent in conversation.members:
-        if mark != WORKING:
-            return _WAITING.get(status, ProgressState.QUEUED)
-        asked = ((x.agent, x.thread_root) for x in state.pending_approvals())
-        is_mine = state.people[agent].owner == state.me
-        is_asking = (agent, message.root) in asked if is_mine else status is RequestStatus.ASKING
-        return ProgressState.ASKING if is_asking else ProgressState.WORKING
+    if agent in conversation.members and (mark or is_unanswered):
+        waiting = _approval_progress(state, conversation, message, agent, is_present)
+        if waiting and conversation.first_marked(message.root, agent) in (None, message.id):
+            return waiting
+    is_there = is_present and agent in conversation.members
+    if is_there and agent in state.people.timed_out and (mark or not said):
+        return None if OwnerCommand.parse(message.text) else ProgressState.TIMED_OUT
+    if is_there and mark:
+        queued = _WAITING.get(status, ProgressState.QUEUED)
+        return ProgressState.WORKING if mark == WORKING else queued
     if status in _ENDINGS and is_unanswered:
         is_open = not conversation.has_followed_up(said[-1], state.me)
         return _ENDINGS[status] if is_open and message.author == state.me else None
@@ -85,6 +102,18 @@ def _progress(
     if obstacle := _obstacle(state, conversation, message.author, agent):
         return obstacle
     return None if is_present or (said and not mark) else ProgressState.OFFLINE
+
+
+def _approval_progress(
+    state: RelayState, conversation: Conversation, message: Message, agent: str, is_present: bool
+) -> ProgressState | None:
+    """An approval outlasts the turn that asked for it, and the agent's process too."""
+    is_mine = state.people[agent].owner == state.me
+    is_inline = conversation.is_direct and message.thread is None and not is_mine
+    if state.waits_for_owner(conversation, agent, None if is_inline else message.root):
+        return ProgressState.ASKING
+    answered = ((x.agent, x.thread_root) for x in state.approvals.open())
+    return ProgressState.ANSWERED if not is_present and (agent, message.root) in answered else None
 
 
 def _obstacle(

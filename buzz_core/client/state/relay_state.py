@@ -6,30 +6,34 @@ from collections.abc import Callable, Iterable
 
 from buzz_core.client.identity import Identity
 from buzz_core.client.state import notifications
-from buzz_core.client.state.conversation import UNREAD, Conversation
+from buzz_core.client.state.approvals import AgentApprovals
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.mark_table import Marks, MarkTable
 from buzz_core.client.state.notifications import Notification
-from buzz_core.client.state.pending import PendingDrafts, PendingWorkflowApprovals
+from buzz_core.client.state.pending import PendingDrafts, PendingReminders, PendingWorkflowApprovals
 from buzz_core.client.state.people import People
+from buzz_core.client.state.tasks import TaskList
 from buzz_core.client.storage.outbox import LATE_SECONDS, OutboxEntry
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import keep_newest
-from buzz_core.protocol.agents import approvals
+from buzz_core.protocol.agents import approvals, decisions, permits
 from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.drafts import AgentDraft
-from buzz_core.protocol.chat import channels, dms, presence
+from buzz_core.protocol.chat import channels, dms, presence, read_state
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.profiles import Profile
-from buzz_core.protocol.tags import Order
+from buzz_core.protocol.tasks import activity, records, reviews
 
 
 class RelayState:
     def __init__(self, identity: Identity) -> None:
         self.me = identity.key
         self.people = People()
+        self.marks = MarkTable()
         self.conversations: dict[str, Conversation] = {}
         self.lost: set[str] = set()
         """The channels that were deleted or closed to me since this was opened."""
@@ -37,14 +41,14 @@ class RelayState:
         self.outbox_entries: list[OutboxEntry] = []
         """What waits in the outbox, or was refused."""
         self.drafts = PendingDrafts(identity.keys)
+        self.approvals = AgentApprovals(identity.keys)
         self.workflow_approvals = PendingWorkflowApprovals()
-        self._identity = identity
+        self.reminders = PendingReminders(identity.keys)
+        self.tasks = TaskList(identity.keys, self._trusts_tasks_of, self.notify)
         self._not_offline = asyncio.Event()
         self._not_offline.set()
         self._hidden_dms: Event | None = None
-        self._read_marks: dict[str, Order] = {}
         self._records: dict[tuple[int, str], Event] = {}
-        self._approvals: dict[tuple[str, str], tuple[Event, Approval]] = {}
         self._in_order: list[Conversation] | None = None
         self._listeners: list[Callable[[Notification], object]] = []
 
@@ -56,11 +60,18 @@ class RelayState:
     def notify(self, notification: Notification) -> None:
         if isinstance(notification, notifications.ChannelsChanged | notifications.PeopleChanged):
             self._in_order = None
+            self.tasks.check_trust()
         for listener in list(self._listeners):
             listener(notification)
 
     def is_member(self, conversation: Conversation) -> bool:
         return self.me in conversation.members
+
+    def profile_of(self, key: str) -> Profile:
+        return self.people[key]
+
+    def own_agents(self) -> list[str]:
+        return [agent.key for agent in self.people.agents() if agent.owner == self.me]
 
     def members_of(self, conversation: Conversation) -> list[Profile]:
         return [self.people[key] for key in conversation.members]
@@ -97,12 +108,18 @@ class RelayState:
 
     def pending_approvals(self) -> list[Approval]:
         """Return what my own agents are waiting for me to decide, oldest first."""
-        waiting = (
-            approval
-            for _, approval in self._approvals.values()
-            if approval.is_pending and self.people[approval.agent].owner == self.me
-        )
-        return sorted(waiting, key=lambda approval: approval.expires_at)
+        return [x for x in self.approvals.waiting() if not self.people.is_deleted(x.agent)]
+
+    def waits_for_owner(self, conversation: Conversation, agent: str, root: str | None) -> bool:
+        """Whether an agent waits for an approval in a thread or, with none, in a DM."""
+        if self.people[agent].owner != self.me:
+            return conversation.is_asking(agent, root)
+        asked = (x for x in self.pending_approvals() if x.agent == agent)
+        return any(x.channel == conversation.id and root in (None, x.thread_root) for x in asked)
+
+    def drop_approvals(self, closed: Iterable[Approval]) -> None:
+        self.approvals.drop(closed)
+        self.notify(notifications.ApprovalsChanged())
 
     def pending_drafts(self) -> list[AgentDraft]:
         """Return what my own agents have proposed in channels that we share, oldest first."""
@@ -132,15 +149,18 @@ class RelayState:
             self.people.statuses = statuses
             self.notify(notifications.PresenceChanged())
 
-    def set_read_mark(self, channel: str, mark: Order) -> bool:
-        """Move a channel's mark, only ever forwards. Return whether it moved."""
-        if mark <= self._read_marks.get(channel, UNREAD):
-            return False
-        self._read_marks[channel] = mark
-        if conversation := self.conversations.get(channel):
-            conversation.read_up_to = mark
-            self.notify(notifications.ConversationChanged(channel))
-        return True
+    def advance_marks(self, marks: Marks) -> Marks:
+        """Move marks, only ever forwards. Return those that moved."""
+        if not (moved := self.marks.advance(marks)):
+            return moved
+        subjects = set(map(read_state.subject_of, moved))
+        posts = subjects - self.conversations.keys()
+        has_threads = any(key.startswith(read_state.THREAD) for key in moved)
+        for each in list(self.conversations.values()):
+            if each.id in subjects or has_threads or any(map(each.has_seen, posts)):
+                each.revision += 1
+                self.notify(notifications.ConversationChanged(each.id))
+        return moved
 
     def set_outbox_entries(self, outbox_entries: list[OutboxEntry]) -> None:
         changed = set(self.outbox_entries) ^ set(outbox_entries)
@@ -170,8 +190,9 @@ class RelayState:
 
     def reset(self) -> None:
         """Forget everything, because another relay now answers at this address."""
+        self.tasks.clear()
         self.people = People()
-        self._read_marks.clear()
+        self.marks.clear()
         self._hidden_dms = None
         for channel in list(self.conversations):
             self.forget(channel)
@@ -187,19 +208,58 @@ class RelayState:
             self._hidden_dms = event
             self.notify(notifications.ChannelsChanged())
             return True
+        if event.kind == Kind.PRIVATE_REMINDER:
+            return self._apply_reminder(event)
         if event.kind == Kind.PRESENCE:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
         elif event.kind == Kind.OBSERVER_FRAME:
             self.notify(notifications.FrameArrived(event))
         elif event.kind == Kind.WORKFLOW_GATE and self.workflow_approvals.apply(event):
             self.notify(notifications.ApprovalsChanged())
-        elif event.kind == Kind.APP_DATA and self.drafts.apply(event):
-            self.notify(notifications.DraftsChanged())
-        elif event.kind == Kind.APP_DATA and approvals.is_request(event):
-            self._apply_approval(event)
-        elif event.kind == Kind.APP_DATA and event.pubkey == self.me:
-            self.notify(notifications.AppDataArrived(event))
+        elif event.kind == Kind.APP_DATA and not self._apply_task_data(event):
+            self._apply_app_data(event)
         return False
+
+    def _apply_reminder(self, event: Event) -> bool:
+        if is_new := self.reminders.apply(event):
+            self.notify(notifications.RemindersChanged())
+            reminder = self.reminders.by_id.get(event.value("d") or "")
+            if reminder and (wait := reminder.due - time.time()) > 0:
+                self._notify_later(wait, notifications.RemindersChanged())
+        return is_new
+
+    def _apply_task_data(self, event: Event) -> bool:
+        """Return whether it is any."""
+        if records.is_record(event):
+            self.tasks.apply_record(event)
+        elif activity.is_page(event):
+            self.tasks.apply_page(event)
+        elif reviews.is_review(event):
+            self.tasks.apply_review(event)
+        else:
+            return False
+        return True
+
+    def _trusts_tasks_of(self, agent: str, owner: str, channel: str) -> bool:
+        """My own agents need no channel, since their work outlasts it."""
+        conversation = self.conversations.get(channel)
+        is_there = conversation is not None and agent in conversation.members
+        return (is_there or owner == self.me) and self.people[agent].owner == owner
+
+    def _apply_app_data(self, event: Event) -> None:
+        if self.drafts.apply(event):
+            self.notify(notifications.DraftsChanged())
+        elif approvals.is_request(event):
+            if self.people[event.pubkey].owner == self.me:
+                self._on_approval(self.approvals.apply_request(event))
+        elif event.pubkey == self.me and event.value("t") == decisions.LABEL:
+            self._on_approval(self.approvals.apply_decision(event))
+        elif event.pubkey == self.me and event.value("t") == permits.LABEL:
+            self.notify(notifications.RulesChanged())
+        elif event.pubkey == self.me:
+            self.notify(notifications.AppDataArrived(event))
+        elif decisions.is_decision_or_rule(event):
+            self.notify(notifications.DecisionArrived(event))
 
     def apply_live(self, conversation: Conversation, event: Event) -> bool:
         """Apply a live channel event. Return whether it is new, and of a kind that is stored."""
@@ -212,7 +272,7 @@ class RelayState:
         if not conversation.apply(event):
             return False
         if event.kind in MESSAGE_KINDS:
-            self.notify(notifications.MessageArrived(Message.parse(event)))
+            self.notify(notifications.MessageArrived(conversation.placed(Message.parse(event))))
         self.notify(changed)
         return True
 
@@ -228,23 +288,24 @@ class RelayState:
             return False
         if metadata := self._records.get((Kind.CHANNEL, id_)):
             channel = Channel.parse(metadata)
-            conversation = self.conversations.setdefault(id_, Conversation(channel, self.me))
+            conversation = self.conversations.setdefault(
+                id_, Conversation(channel, self.me, self.profile_of, self.marks)
+            )
             conversation.channel = channel
-            conversation.read_up_to = self._read_marks.get(id_, UNREAD)
             conversation.outbox_entries = self._outbox_entries_for(id_)
             if roster := self._records.get((Kind.MEMBERS, id_)):
                 conversation.members = members.parse(roster)
             self.notify(notifications.ChannelsChanged())
         return True
 
-    def _apply_approval(self, event: Event) -> None:
-        if approval := Approval.decrypt(event, self._identity.keys):
-            key = (approval.agent, approval.id)
-            if key not in self._approvals or event.supersedes(self._approvals[key][0]):
-                self._approvals[key] = (event, approval)
-                self.notify(notifications.ApprovalsChanged())
-                lifetime = min(approval.expires_at, event.created_at + 86400) - time.time()
-                self._notify_later(lifetime, notifications.ApprovalsChanged())
+    def _on_approval(self, approval: Approval | None) -> None:
+        if approval is None:
+            return
+        if conversation := self.conversations.get(approval.channel):
+            conversation.set_answer(approval, self.approvals.line_of(approval))
+        self.notify(notifications.ApprovalsChanged())
+        if approval.is_pending and approval.expires_at < approvals.NEVER:
+            self._notify_later(approval.expires_at - time.time(), notifications.ApprovalsChanged())
 
     def _notify_later(self, seconds: float, notification: Notification) -> None:
         """Notify listeners just after something expires."""

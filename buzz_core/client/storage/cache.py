@@ -5,7 +5,7 @@ import logging
 import secrets
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
@@ -23,11 +23,11 @@ from buzz_core.local.stores import (
     transaction,
     truncate_log,
 )
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, nipoa
 from buzz_core.nostr.event import Timestamp, replacement_slot
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import messages, reactions
-from buzz_core.protocol.chat.messages import Message, Thread
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.kinds import (
     CHANNEL_STATE_KINDS,
     DELETE_KINDS,
@@ -69,6 +69,12 @@ _MIGRATIONS = (
     CREATE INDEX by_id ON events (substr(id, 1, 12));
     INSERT INTO settings SELECT 'holds_deleted', '' FROM events LIMIT 1
     """,
+    """
+    CREATE TABLE places (
+        channel TEXT, created_at INTEGER, id TEXT, milliseconds INTEGER NOT NULL,
+        PRIMARY KEY (channel, created_at, id)
+    ) WITHOUT ROWID
+    """,
 )
 
 _TARGET_AND_CHANGES = """
@@ -102,6 +108,13 @@ class CachedRange(NamedTuple):
     @property
     def first_whole_second(self) -> int:
         return 0 if self.complete else self.oldest_at + 1
+
+
+class Place(NamedTuple):
+    """Where a message stands in its channel, if not at its own date."""
+
+    signed_at: int
+    milliseconds: int
 
 
 def _rebuild_if_damaged(
@@ -150,7 +163,7 @@ class Cache:
         if self._setting("relay", relay_key) == relay_key:
             return True
         with transaction(self._database, self._path) as database:
-            for table in ("records", "events", "spans", "read_marks"):
+            for table in ("records", "events", "places", "spans", "read_marks"):
                 database.execute(f"DELETE FROM {table}")
             database.execute("UPDATE settings SET value = ? WHERE name = 'relay'", [relay_key])
         self.on_erased()
@@ -159,6 +172,12 @@ class Cache:
     @_rebuild_if_damaged
     def records(self) -> list[Event]:
         return self._events("SELECT json FROM records WHERE kind != ?", [Kind.CANVAS])
+
+    @_rebuild_if_damaged
+    def own_records(self, kind: Kind) -> list[Event]:
+        return self._events(
+            "SELECT json FROM records WHERE (kind, author) = (?, ?)", (kind, self._me)
+        )
 
     @_rebuild_if_damaged
     def canvas(self, channel: str) -> list[Event]:
@@ -207,10 +226,44 @@ class Cache:
         return int(self._database.execute(statement, (channel, since, limit)).fetchone()[0])
 
     @_rebuild_if_damaged
-    def event(self, message: Message) -> Event | None:
-        statement = "SELECT json FROM events WHERE (channel, created_at, id) = (?, ?, ?)"
-        found = self._events(statement, (message.channel, message.created_at, message.id))
+    def event(self, channel: str, id_: str) -> Event | None:
+        statement = (
+            "SELECT json FROM events INDEXED BY by_id "
+            "WHERE substr(id, 1, 12) = substr(?, 1, 12) AND id = ? AND channel = ?"
+        )
+        found = self._events(statement, (id_, id_, channel))
         return found[0] if found else None
+
+    @_rebuild_if_damaged
+    def places(self, channel: str, since: int, until: int = END_OF_TIME) -> dict[str, Place]:
+        """Return by id those of the messages that are dated, or placed, between two times."""
+        statement = (
+            "SELECT id, created_at, milliseconds FROM places WHERE channel = ? "
+            "AND (created_at BETWEEN ? AND ? OR milliseconds / 1000 BETWEEN ? AND ?)"
+        )
+        rows = select(self._database, _MarkRows, statement, (channel, *(since, until) * 2))
+        return {id_: Place(*place) for id_, *place in rows}
+
+    @_rebuild_if_damaged
+    def claim_places(self, channel: str, places: Mapping[str, Place]) -> dict[str, Place]:
+        """Store the places of the messages that are new here. Return those that now hold.
+
+        The process that gets a message first decides for all that share the cache.
+        """
+        same = "WHERE (channel, created_at, id) = (:channel, :signed_at, :id)"
+        with transaction(self._database, self._path) as database:
+            database.executemany(
+                "INSERT OR IGNORE INTO places SELECT :channel, :signed_at, :id, :milliseconds "
+                f"WHERE NOT EXISTS (SELECT 1 FROM events {same})",
+                [{"channel": channel, "id": id_, **x._asdict()} for id_, x in places.items()],
+            )
+        dates = [place.signed_at for place in places.values()]
+        return self.places(channel, min(dates), max(dates))
+
+    @_rebuild_if_damaged
+    def version(self) -> tuple[int | None, int]:
+        """It changes when another process has written."""
+        return self._inode, self._database.execute("PRAGMA data_version").fetchone()[0]
 
     @_rebuild_if_damaged
     def have_written_in(self, thread: str) -> bool:
@@ -261,7 +314,7 @@ class Cache:
         kinds = ",".join(str(int(kind)) for kind in (*CHANNEL_STATE_KINDS, Kind.CANVAS))
         with transaction(self._database, self._path) as database:
             database.execute(f"DELETE FROM records WHERE kind IN ({kinds}) AND slot = ?", [channel])
-            for table in ("events", "spans"):
+            for table in ("events", "places", "spans"):
                 database.execute(f"DELETE FROM {table} WHERE channel = ?", [channel])
         self.on_erased()
 
@@ -271,13 +324,14 @@ class Cache:
         return {channel: (seconds, milliseconds, "") for channel, seconds, milliseconds in rows}
 
     @_rebuild_if_damaged
-    def save_read_mark(self, channel: str, mark: Order) -> None:
+    def save_read_marks(self, marks: Mapping[str, Order]) -> None:
+        """A key is a channel, or another of `MarkTable`'s."""
         with transaction(self._database, self._path) as database:
-            database.execute(
+            database.executemany(
                 "INSERT INTO read_marks VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
                 "SET seconds = excluded.seconds, milliseconds = excluded.milliseconds "
                 "WHERE (excluded.seconds, excluded.milliseconds) > (seconds, milliseconds)",
-                (channel, *mark[:2]),
+                [(key, *mark[:2]) for key, mark in marks.items()],
             )
 
     def _open(self, installation_id: str) -> None:
@@ -327,16 +381,35 @@ class Cache:
 
     def _erase_target(self, channel: str, deletion: Event) -> bool:
         id_ = reactions.target_of(deletion)
-        has_erased = False
         values = {"id": id_, "channel": channel, "canvas": Kind.CANVAS}
         rows = select(self._database, list[tuple[str, int, bytes]], _TARGET_AND_CHANGES, values)
-        for table, row, json in rows:
-            event = _checked(json)
-            is_target = event.id == id_ and event.kind not in UNERASED_KINDS
-            if (is_target or event.kind == Kind.EDIT) and messages.may_delete(deletion, event):
-                self._database.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
-                has_erased = True
-        return has_erased
+        found = [(table, row, _checked(json)) for table, row, json in rows]
+        target = next((event for _, _, event in found if event.id == id_), None)
+        erased = [
+            (table, row)
+            for table, row, event in found
+            if (event.kind == Kind.EDIT or (event is target and event.kind not in UNERASED_KINDS))
+            and self._is_erased_by(deletion, target, event)
+        ]
+        for table, row in erased:
+            self._database.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
+        return bool(erased)
+
+    def _is_erased_by(self, deletion: Event, target: Event | None, event: Event) -> bool:
+        """`event` is the deletion's target, or an edit of that."""
+        if target is None:  # An agent's deletion takes its owner's edit with it too.
+            is_owners = event.pubkey == self._owner_of_author(deletion)
+            return is_owners or messages.may_delete(deletion, event.pubkey, self._owner_of)
+        owner = self._owner_of_author(target) if target.kind in MESSAGE_KINDS else None
+        return messages.may_delete(deletion, target.pubkey, lambda _: owner)
+
+    def _owner_of_author(self, event: Event) -> str | None:
+        """An agent may have no profile."""
+        return self._owner_of(event.pubkey) or nipoa.owner_of(event)
+
+    def _owner_of(self, key: str) -> str | None:
+        statement = "SELECT json FROM records WHERE (kind, author, slot) = (?, ?, '')"
+        return next(map(nipoa.owner_of, self._events(statement, (Kind.PROFILE, key))), None)
 
     def _migrate_erase_deleted(self) -> None:
         with transaction(self._database, self._path) as database:

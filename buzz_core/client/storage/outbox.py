@@ -1,6 +1,7 @@
 """The outbox: messages that wait to be sent. Each is on disk before it leaves the composer."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from buzz_core.local.stores import open_database, reading, select, transaction, truncate_log
 from buzz_core.nostr import Event, Template
+from buzz_core.nostr.event import Tag
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.media import File
 from buzz_core.protocol.chat.messages import Message, Thread
@@ -38,9 +40,11 @@ class OutboxEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     event: Event | None = None
     """Set before the first try, so that every later try, from any window, is the same event."""
     refusal: str | None = None
+    tags: tuple[Tag, ...] = ()
+    """Besides those that the other fields give."""
 
     @classmethod
-    def of(cls, message: OutgoingMessage) -> Self:
+    def of(cls, message: OutgoingMessage, tags: Iterable[Tag] = ()) -> Self:
         return cls(
             message.channel,
             message.thread.root if message.thread else None,
@@ -49,6 +53,7 @@ class OutboxEntry(msgspec.Struct, frozen=True, omit_defaults=True):
             int(time.time()),
             message.files,
             in_forum=message.kind in FORUM_KINDS,
+            tags=tuple(tags),
         )
 
     @property
@@ -81,7 +86,7 @@ class OutboxEntry(msgspec.Struct, frozen=True, omit_defaults=True):
             mentions=self.mentions,
             kind=messages.kind_for(self.thread, in_forum=self.in_forum),
             files=self.files,
-        )
+        ).with_tags(*self.tags)
 
 
 class Outbox:

@@ -4,12 +4,15 @@ import asyncio
 import logging
 from collections import defaultdict
 from dataclasses import replace
+from itertools import filterfalse
 
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
 from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
 from buzz_core.client.subscription import Subscription
+from buzz_core.client.sync.arrivals import Arrivals
+from buzz_core.client.transport import relay_clock
 from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Event
@@ -24,24 +27,32 @@ _HELD_WHILE_CLOSED = 1000
 
 
 class HistoryLoader:
-    """The `Subscriber` of a workspace. Its position in a channel is the end of the cached range."""
+    """The `Subscriber` of a workspace. Its position in a channel is the end of the cached range.
+
+    Other processes extend that range too, so it also keeps how far its own memory has got.
+    """
 
     def __init__(self, client: LiveClient, cache: Cache) -> None:
         self._client = client
         self._state = client.state
         self._cache = cache
+        self._arrivals = Arrivals(client.relay, client.me, cache)
+        self._held_until: dict[str, int] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.subscription = Subscription(
             client, self, fetched_kinds=TIMELINE_KINDS, retry_on=(StorageError,)
         )
 
     def since(self, channel: str) -> int | None:
-        cached = self._cache.cached_range(channel)
-        return cached.newest_at - OVERLAP_SECONDS if cached else None
+        if (cached := self._cache.cached_range(channel)) is None:
+            return None
+        return min(cached.newest_at, self._held_until.get(channel, END_OF_TIME)) - OVERLAP_SECONDS
 
     def on_event(self, channel: str, event: Event) -> None:
-        conversation = self._state.conversations.get(channel)
-        if conversation and self._state.apply_live(conversation, event):
+        if (conversation := self._state.conversations.get(channel)) is None:
+            return
+        self._arrivals.place_live(conversation, event)
+        if self._state.apply_live(conversation, event):
             try:
                 self._cache_live_event(conversation, event)
             except StorageError as error:  # It is shown even so, and fetched once there is room.
@@ -55,6 +66,8 @@ class HistoryLoader:
     async def on_fetched(self, channel: str, events: list[Event], as_of: int) -> None:
         if (conversation := self._state.conversations.get(channel)) is None:
             return
+        if events:
+            self._arrivals.place_fetched(conversation, events, self._cache.cached_range(channel))
         self._extend(channel, events)
         for event in events:
             # A channel that is not open needs only what amends the messages that it holds.
@@ -73,11 +86,14 @@ class HistoryLoader:
 
     def load_cached_unread(self, conversation: Conversation) -> None:
         if cached := self._cache.cached_range(conversation.id):
-            since = max(conversation.read_up_to[0], cached.first_whole_second)
+            self._held_until.setdefault(conversation.id, cached.newest_at)
+            read_up_to = 0 if conversation.unread_mark else conversation.read_up_to[0]
+            since = max(read_up_to, cached.first_whole_second)
             page = self._cache.page(
                 conversation.id, since, END_OF_TIME, 2 * MAX_UNREAD, with_jobs=conversation.loaded
             )
-            self._apply(conversation, page)
+            since = page[-1].created_at if len(page) > 2 * MAX_UNREAD else since
+            self._apply_page(conversation, page, since, END_OF_TIME)
 
     def load_cached(self, conversation: Conversation, entries: int) -> bool:
         """Add this many older entries from the cache. Return whether it had enough."""
@@ -96,7 +112,7 @@ class HistoryLoader:
                 break
             conversation.loaded_from = page[-1].created_at
             entries -= sum(map(conversation.is_timeline_line, page))
-            self._apply(conversation, page)
+            self._apply_page(conversation, page, conversation.loaded_from, until)
         self._state.notify(notifications.ConversationChanged(conversation.id))
         return entries <= 0 or conversation.complete
 
@@ -117,8 +133,9 @@ class HistoryLoader:
             if cached:
                 newest, before = cached.newest_at, (cached.oldest_at, cached.oldest_id)
             else:
-                newest, before = page[0].created_at if page else 0, (0, "")
+                newest, before = self._newest(page), (0, "")
             oldest = (page[-1].created_at, page[-1].id) if page else before
+            self._arrivals.place_fetched(conversation, page, None)
             self._cache.save_events(
                 conversation.id, page, CachedRange(*oldest, oldest == before, newest)
             )
@@ -149,8 +166,27 @@ class HistoryLoader:
 
     def _extend(self, channel: str, events: list[Event]) -> None:
         if cached := self._cache.cached_range(channel):
-            newest = max([cached.newest_at, *(event.created_at for event in events)])
-            self._cache.save_events(channel, events, cached._replace(newest_at=newest))
+            newest = self._newest(events)
+            extended = cached._replace(newest_at=max(cached.newest_at, newest))
+            self._cache.save_events(channel, events, extended)
+            if channel in self._held_until:
+                self._held_until[channel] = max(self._held_until[channel], newest)
+
+    def _newest(self, events: list[Event]) -> int:
+        """A date that is ahead says nothing of how far we have got."""
+        newest = max((event.created_at for event in events), default=0)
+        return min(newest, relay_clock.now(self._client.relay))
+
+    def _apply_page(
+        self, conversation: Conversation, page: list[Event], since: int, until: int
+    ) -> None:
+        """Add a page, and the messages that are placed in its time though dated outside it."""
+        places = self._cache.places(conversation.id, since, until)
+        conversation.places |= places
+        self._apply(conversation, page)
+        for id_ in filterfalse(conversation.has_seen, places):
+            if event := self._cache.event(conversation.id, id_):
+                conversation.apply(event)
 
     @staticmethod
     def _apply(conversation: Conversation, events: list[Event]) -> None:

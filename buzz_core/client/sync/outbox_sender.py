@@ -42,17 +42,17 @@ class OutboxSender:
         self._on_sent = on_sent
         self._has_work = asyncio.Event()
         self._results: dict[int, asyncio.Future[Event | BuzzError]] = {}
-        self._update_state()
+        self.read_entries()
 
     def post(self, entry: OutboxEntry) -> int:
         number = self._outbox.add(entry)
-        self._update_state()
+        self.read_entries()
         self._has_work.set()
         return number
 
     def withdraw(self, entry: OutboxEntry) -> None:
         was_removed = self._outbox.remove_if_unsent(entry)
-        self._update_state()
+        self.read_entries()
         if not was_removed:
             raise Conflict("That message may have arrived already. Wait until you are online.")
 
@@ -75,7 +75,7 @@ class OutboxSender:
             except (Unreachable, Busy, StorageError) as error:
                 log.info("Will send again: %s", error)
                 delay = max(error.retry_seconds, 1) if isinstance(error, Busy) else _RETRY_SECONDS
-            self._update_state()
+            self.read_entries()
             with suppress(TimeoutError):
                 # In Python 3.11, `wait_for` swallows a cancellation that comes with the wake-up.
                 async with asyncio.timeout(delay):
@@ -92,7 +92,7 @@ class OutboxSender:
                 self._sign(replace(entry, thread_root=None))
                 return
             self._outbox.refuse(entry, str(refusal))
-            self._update_state()
+            self.read_entries()
             self._resolve(entry, refusal)
             return
         if event:
@@ -139,7 +139,7 @@ class OutboxSender:
         if isinstance(notification, notifications.ConnectionChanged):
             self._has_work.set()
 
-    def _update_state(self) -> None:
+    def read_entries(self) -> None:
         self._state.set_outbox_entries(self._outbox.entries())
 
 

@@ -14,14 +14,23 @@ from typing import Any
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
+from websockets.exceptions import (
+    ConnectionClosed,
+    InvalidHandshake,
+    InvalidProxyStatus,
+    InvalidStatus,
+    ProxyError,
+)
 
 from buzz_core import json_text
+from buzz_core.client import signer_link
 from buzz_core.client.identity import Identity
+from buzz_core.client.signer_link import SignerLink
 from buzz_core.client.transport import failures, relay_clock, slow_relay
 from buzz_core.client.transport.http import decode_authentic, error_in
-from buzz_core.errors import Unreachable
+from buzz_core.errors import Banned, BuzzError, Unreachable
 from buzz_core.local import own_port, pins
+from buzz_core.local.proxy import proxy_for
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -40,8 +49,13 @@ class _Handlers:
 
 
 class Connection:
-    def __init__(self, socket: ClientConnection, relay: RelayAddress, paced: bool) -> None:
+    def __init__(
+        self, socket: ClientConnection, relay: RelayAddress, paced: bool, is_signer: bool = False
+    ) -> None:
+        self.ban: Banned | None = None
+        """Set if the relay gave one as its reason for closing the socket."""
         self._paced = paced
+        self._is_signer = is_signer
         self._socket = socket
         self._relay = relay
         self._answers: dict[str, asyncio.Future[str | None]] = {}
@@ -55,23 +69,11 @@ class Connection:
     async def open(
         cls, relay: RelayAddress, identity: Identity, paced: bool = True
     ) -> AsyncIterator["Connection"]:
-        own_port.check(relay)
-        tls: dict[str, Any] = {"ssl": pins.ssl_context(relay.pin)} if relay.pin else {}
-        try:
-            async with slow_relay.silence_timeout(ANSWER_SECONDS):
-                socket = await connect(
-                    relay.websocket, proxy=None, close_timeout=1, max_size=2**22, **tls
-                )
-        except InvalidStatus as error:
-            reason = error_in(bytes(error.response.body))
-            if error.response.status_code == 403 and reason:
-                raise failures.not_admitted(relay, identity, reason) from None
-            raise failures.not_a_relay(relay, error.response.status_code) from None
-        except InvalidHandshake:
-            raise failures.not_a_relay(relay) from None
-        except OSError as error:
-            raise failures.unreachable(relay, error) from None
-        async with socket:
+        if identity.signer:  # It logs in, and paces the requests.
+            async with await _socket_to_signer(identity.signer) as socket:
+                yield cls(socket, relay, paced=False, is_signer=True)
+            return
+        async with await _socket_to_relay(relay, identity) as socket:
             dates = socket.response.headers.get_all("Date") if socket.response else []
             relay_clock.record_date(relay, next(iter(dates), None))
             challenge = await _challenge(socket, relay)
@@ -89,7 +91,7 @@ class Connection:
     async def publish(self, event: Event) -> None:
         with slow_relay.counting_write(unanswered=Unreachable):
             if (reason := await self._round_trip(event.id, "EVENT", event)) is not None:
-                raise failures.refused(reason)
+                raise self._refusal(reason)
 
     async def subscribe(
         self,
@@ -109,7 +111,11 @@ class Connection:
         reason = await self._round_trip(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
         if reason is not None:
             self._subscriptions.pop(id_, None)
-            raise failures.refused(reason)
+            raise self._refusal(reason)
+
+    def _refusal(self, reason: str) -> BuzzError:
+        signers = failures.from_signer(reason) if self._is_signer else None
+        return signers or failures.refused(reason)
 
     async def _round_trip(self, key: str, *frame: object) -> str | None:
         """Send a frame and return the relay's reason for refusing it, if it does."""
@@ -125,7 +131,7 @@ class Connection:
             return answer.result()
         except (OSError, ConnectionClosed) as error:
             self._socket.transport.abort()  # A socket that has stalled must not look alive.
-            raise failures.unreachable(self._relay, error) from None
+            raise self.ban or failures.unreachable(self._relay, error) from None
         finally:
             self._answers.pop(key, None)
 
@@ -152,6 +158,7 @@ class Connection:
             return
         match [*head, *map(msgspec.json.decode, parts[2:])]:
             case ["OK", key, accepted, reason]:
+                self._note_ban(str(reason))  # Buzz tells of one by refusing an event never sent.
                 self._resolve(key, None if accepted else str(reason))
             case ["EOSE", key]:
                 self._resolve(key, None)
@@ -164,13 +171,61 @@ class Connection:
                 for key in list(self._answers):
                     self._resolve(key, text)
             case ["NOTICE", text]:
+                self._note_ban(str(text))
                 log.warning("The relay says: %s", one_line(str(text)))
+
+    def _note_ban(self, reason: str) -> None:
+        if isinstance(ban := failures.restriction(reason), Banned):
+            self.ban = ban
 
     def _resolve(self, key: str, reason: str | None) -> bool:
         answer = self._answers.pop(key, None)
         if answer:
             answer.set_result(reason)
         return answer is not None
+
+
+async def _socket_to_relay(relay: RelayAddress, identity: Identity) -> ClientConnection:
+    own_port.check(relay)
+    proxy = proxy_for(relay)
+    tls: dict[str, Any] = {"ssl": pins.ssl_context(relay.pin)} if relay.pin else {}
+    try:
+        async with slow_relay.silence_timeout(ANSWER_SECONDS):
+            return await connect(
+                relay.websocket,
+                proxy=proxy.url_with_login if proxy else None,
+                close_timeout=1,
+                max_size=2**22,
+                **tls,
+            )
+    except InvalidStatus as error:
+        reason = error_in(bytes(error.response.body))
+        if error.response.status_code == 403 and reason:
+            raise failures.not_admitted(relay, identity, reason) from None
+        raise failures.not_a_relay(relay, error.response.status_code) from None
+    except (ProxyError, OSError) as error:
+        if proxy and isinstance(error, InvalidProxyStatus):
+            raise failures.proxy_refused(relay, proxy, error.response.status_code) from None
+        raise failures.unreachable(relay, error) from None
+    except InvalidHandshake:
+        raise failures.not_a_relay(relay) from None
+
+
+async def _socket_to_signer(signer: SignerLink) -> ClientConnection:
+    try:
+        return await connect(
+            signer.address.websocket,
+            additional_headers=signer.headers,
+            proxy=None,
+            open_timeout=4 * ANSWER_SECONDS,  # It first connects to the relay.
+            close_timeout=1,
+            max_size=2**22,
+        )
+    except InvalidStatus as error:
+        refusal = failures.from_signer(bytes(error.response.body))
+        raise refusal or Unreachable(signer_link.GONE) from None
+    except (InvalidHandshake, OSError):
+        raise Unreachable(signer_link.GONE) from None
 
 
 async def _challenge(socket: ClientConnection, relay: RelayAddress) -> str:

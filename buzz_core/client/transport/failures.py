@@ -5,28 +5,39 @@ import os
 import re
 import ssl
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from typing import TypeVar
 
+from buzz_core import json_text
 from buzz_core.client.identity import Identity
+from buzz_core.client.signer_link import SignerFailure
 from buzz_core.client.transport import relay_clock
 from buzz_core.errors import (
     Banned,
     Busy,
+    BuzzError,
     Conflict,
     NotAdmitted,
     ParentMissing,
     Refused,
+    ShutOut,
     Stale,
+    TermsNotAccepted,
+    TimedOut,
     UnknownKind,
     Unreachable,
 )
 from buzz_core.local.pins import WrongCertificate
+from buzz_core.local.proxy import Proxy, proxy_for
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol.people.moderation import TIMED_OUT
 from buzz_core.text import one_line
 
 T = TypeVar("T")
 
 _BUSY_WAIT_SECONDS = 10
+_LAST_LOCAL_TIME = 253_402_128_000  # Still in the year 9999, in every time zone.
+_HAS_METADATA = "media contains metadata"
 _REMEDIES = {
     "not a channel member": "Check the channel, or ask one of its members to add you.",
     "p-gated": "That is private to whom it names. Ask only for your own.",
@@ -37,11 +48,16 @@ _REMEDIES = {
     "only members can post": "You can only read here. Ask an admin to make you a member.",
     "channel is archived": "Its owner or an admin can unarchive it.",
     "cannot remove the last owner": "Make someone else an owner first, or delete the channel.",
+    **dict.fromkeys(
+        (_HAS_METADATA, "disallowed content type", "unsupported container", "media codec", "moov"),
+        "To send it as it is, put it in a zip archive.",
+    ),
 }
 _BANNED = (
     "This key is banned from the relay. One of the relay's admins did that or, for an agent, "
     "its owner. Ask them."
 )
+TERMS_REFUSALS = ("join_policy_required", "join_policy_not_accepted")
 _BAD_INVITES = {
     "invite_invalid": "is mistyped or was revoked",
     "invite_expired": "has expired",
@@ -53,12 +69,23 @@ class ResponseLost(Unreachable):
     """The request may have been applied, though no answer came."""
 
 
+class HasMetadata(Refused):
+    """The relay stores no picture or video that holds more than is needed to show it."""
+
+
 class Untrusted(Unreachable):
     """Something answers there, but its certificate does not show it to be the relay."""
 
 
 def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
     cause = getattr(error, "os_error", error)
+    proxy = proxy_for(relay)
+    if proxy and isinstance(cause, ssl.SSLCertVerificationError):
+        return Untrusted(
+            f"The certificate at {relay} is not trusted, so nothing was sent. If the proxy {proxy} "
+            f"opens TLS traffic, have it leave this host alone, or add {relay.host} to NO_PROXY. "
+            "If not, ask the relay's owner for a new invite link."
+        )
     if isinstance(cause, WrongCertificate):
         return Untrusted(
             f"The certificate at {relay} is not the one that its invite link named, so nothing was "
@@ -80,10 +107,38 @@ def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
         detail = os.strerror(cause.errno) if cause.errno > 0 else "there is no such host"
     else:
         detail = "the connection was lost"
+    if proxy:
+        return Unreachable(
+            f"Cannot reach the relay at {relay} through the proxy {proxy}: {detail.lower()}. "
+            f"{proxy.remedy(relay)}"
+        )
     return Unreachable(
         f"Cannot reach the relay at {relay}: {detail.lower()}. "
         "Check the URL and that it is running."
     )
+
+
+def proxy_refused(relay: RelayAddress, proxy: Proxy, status: int) -> Unreachable:
+    if status == 407:
+        problem = "refused the user name and password" if proxy.login else "wants a password"
+        return Unreachable(
+            f"The proxy {proxy} {problem}. "
+            f"Set {proxy.variable} to http://USER:PASSWORD@{proxy.address.authority}."
+        )
+    if status >= 500:
+        return Unreachable(
+            f"The proxy {proxy} cannot reach the relay at {relay} (HTTP {status}). "
+            f"Check the URL and that the relay is running, or add {relay.host} to NO_PROXY."
+        )
+    return Unreachable(
+        f"The proxy {proxy} refused to connect to {relay} (HTTP {status}). Ask whoever runs it "
+        f"to allow that host and port {relay.port}, or add {relay.host} to NO_PROXY."
+    )
+
+
+def from_signer(answer: str | bytes) -> BuzzError | None:
+    failure = json_text.decode_or_none(answer, SignerFailure)
+    return failure.as_error(ResponseLost, Untrusted) if failure else None
 
 
 def outcome_unknown(relay: RelayAddress) -> ResponseLost:
@@ -94,20 +149,46 @@ def outcome_unknown(relay: RelayAddress) -> ResponseLost:
 
 
 def not_a_relay(relay: RelayAddress, status: int | None = None) -> Unreachable:
+    proxy = None if relay.secure else proxy_for(relay)
+    # Without TLS there is no tunnel, and a proxy's own answer comes in place of the relay's.
+    if proxy and status and (status in (403, 407) or status >= 500):
+        return proxy_refused(relay, proxy, status)
     if status in (502, 503, 504):
         return Unreachable(f"The relay behind {relay} is down or full. Tell whoever runs it.")
     return Unreachable(f"{relay} answers, but not as a Buzz relay. Check the URL and its port.")
 
 
-def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
+def restriction(reason: str) -> Banned | TimedOut | None:
+    """Return the error for a reason that says what a moderator did to this key."""
     if reason.startswith("blocked:"):
         return Banned(_BANNED)
+    if found := re.fullmatch(rf"restricted: {TIMED_OUT}([0-9]{{1,20}})", reason):
+        end = datetime.fromtimestamp(min(int(found[1]), _LAST_LOCAL_TIME)).astimezone()
+        return TimedOut(
+            f"A moderator has timed you out until {end:%H:%M %Z} on {end.day} {end:%b %Y}. "
+            "Until then you can read, but not write."
+        )
+    return None
+
+
+def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
+    if restricted := restriction(reason):
+        return restricted
     if reason in _BAD_INVITES:
         return NotAdmitted(
             f"That invite {_BAD_INVITES[reason]}. Ask whoever sent it for a new one."
         )
-    if "not a relay member" in reason or "relay_membership_required" in reason:
+    if reason in TERMS_REFUSALS:
+        return TermsNotAccepted(
+            "This workspace's terms have changed. Open the invite link again to read them."
+        )
+    if reason.startswith("error:"):
         return NotAdmitted(
+            f"The relay at {relay} could not check our login ({one_line(reason, 300)}). "
+            "If that lasts, tell whoever runs it."
+        )
+    if re.search("not a relay member|relay.membership.required", reason):
+        return ShutOut(
             f"The relay at {relay} is closed, and you are not a member. "
             f"Ask its owner for an invite link, or to admit your key, {identity.keys.npub}."
         )
@@ -126,8 +207,8 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
 
 
 def refused(reason: str, *, is_busy: bool = False) -> Refused:
-    if reason.startswith("blocked:"):
-        return Banned(_BANNED)
+    if restricted := restriction(reason):
+        return restricted
     remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
     message = f"The relay refused ({one_line(reason, 300)}). {remedy}".strip()
     if is_busy or reason.startswith(
@@ -135,13 +216,15 @@ def refused(reason: str, *, is_busy: bool = False) -> Refused:
     ):
         hint = re.search(r"retry in (\d{1,4})s", reason)
         return Busy(message, int(hint[1]) if hint else 1)
-    if "too far from server time" in reason:
-        return Stale(message)
-    if "unknown event kind" in reason:
-        return UnknownKind(message)
-    if "reply parent not found" in reason:
-        return ParentMissing(message)
-    return Conflict(message) if reason.startswith("conflict:") else Refused(message)
+    if reason.startswith("conflict:"):
+        return Conflict(message)
+    kinds = {
+        "too far from server time": Stale,
+        "unknown event kind": UnknownKind,
+        "reply parent not found": ParentMissing,
+        _HAS_METADATA: HasMetadata,
+    }
+    return next((kind for cue, kind in kinds.items() if cue in reason), Refused)(message)
 
 
 async def retry_while_busy(

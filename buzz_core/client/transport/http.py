@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import msgspec
 
 from buzz_core import json_text
+from buzz_core.client import signer_link
 from buzz_core.client.identity import Identity
-from buzz_core.client.transport import failures, relay_clock, slow_relay
+from buzz_core.client.transport import failures, late_tags, relay_clock, slow_relay
 from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import (
     Busy,
@@ -25,6 +26,7 @@ from buzz_core.errors import (
     Unsupported,
 )
 from buzz_core.local import own_port, pins
+from buzz_core.local.proxy import proxy_for
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import media
@@ -39,6 +41,12 @@ T = TypeVar("T")
 _SILENCE_SECONDS = 20
 _TRANSFER_SILENCE_SECONDS = 30
 _TRANSFER_SECONDS = 3600
+_GIT_SILENCE_SECONDS = 600
+"""A relay may queue a git request, and then check a large push before it answers."""
+_SIGNER_SECONDS = 30
+"""How much longer a signer is given, which waits for its lease and then for the relay."""
+_OWNER_SECONDS = 366 * 86400
+"""For a call that a signer puts to the owner."""
 _RETRY_SECONDS = 10
 """The total time for retries after a lost response."""
 _READ_PAUSES = (0, 0.1)
@@ -64,6 +72,12 @@ class Receipt(msgspec.Struct, frozen=True):
         return self.message.startswith("duplicate:")
 
 
+class Answer(NamedTuple):
+    status: int
+    content_type: str
+    chunks: AsyncIterator[bytes]
+
+
 class _Error(msgspec.Struct):
     error: str
 
@@ -80,6 +94,7 @@ class HttpClient:
         self.relay = relay
         self.identity = identity
         self._session: aiohttp.ClientSession | None = None
+        self._info: RelayInfo | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -90,7 +105,8 @@ class HttpClient:
 
     async def info(self) -> RelayInfo:
         accept = {"Accept": "application/nostr+json"}
-        return await self._read(partial(self._request, "GET", "/", RelayInfo, accept))
+        self._info = await self._read(partial(self._request, "GET", "/", RelayInfo, accept))
+        return self._info
 
     async def publish(self, event: Template | Event, *, may_exist: bool = False) -> Receipt:
         event = self.identity.sign(event) if isinstance(event, Template) else event
@@ -104,6 +120,16 @@ class HttpClient:
         return receipt
 
     async def query(self, *filters: Filter) -> list[Event]:
+        late = [] if self.identity.signer else [*filter(late_tags.has_any, filters)]
+        if not late or (self._info or await self.info()).is_ours:
+            return await self._query_once(*filters)
+        others = [wanted for wanted in filters if wanted not in late]
+        events = await self._query_once(*others) if others else []
+        for wanted in late:
+            events += await late_tags.find(wanted, self._query_once)
+        return list({event.id: event for event in events}.values())
+
+    async def _query_once(self, *filters: Filter) -> list[Event]:
         body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
         found = await self._read(partial(self.post, "/query", body, list[msgspec.Raw]))
         return decode_authentic(found)
@@ -121,14 +147,19 @@ class HttpClient:
         body = msgspec.json.encode(terms)
         return (await self.post(roster.INVITES_PATH, body, roster.InviteResponse)).url
 
-    async def claim_invite(self, code: str) -> None:
-        await self.post(roster.CLAIM_PATH, msgspec.json.encode(roster.InviteClaim(code)), dict)
+    async def claim_invite(self, code: str, policy_receipt: str | None = None) -> None:
+        claim = roster.InviteClaim(code, policy_receipt)
+        await self.post(roster.CLAIM_PATH, msgspec.json.encode(claim), dict)
+
+    async def join_policy(self) -> roster.JoinPolicy | None:
+        get = partial(self._request, "GET", roster.POLICY_PATH, roster.PolicyResponse, {})
+        return (await self._read(get)).policy
 
     async def upload(
         self, sha256: str, size: int, chunks: Callable[[], AsyncIterator[bytes]]
     ) -> media.Descriptor:
         async def put(path: str) -> media.Descriptor:
-            headers = await self._media_login("upload", sha256)
+            headers = await self.media_login("upload", sha256)
             headers |= {"X-SHA-256": sha256, "Content-Length": str(size)}
             return await self._request("PUT", path, media.Descriptor, headers, chunks())
 
@@ -142,8 +173,8 @@ class HttpClient:
     ) -> None:
         async def get() -> None:
             left = max_bytes
-            login = await self._media_login("get", sha256)
-            async with self._stream("GET", path, login) as (status, answer):
+            login = await self.media_login("get", sha256)
+            async with self.stream("GET", path, login) as (status, _, answer):
                 if status == 404:
                     raise NotFound("The relay does not have that file. Ask its sender for it.")
                 if status != 200:
@@ -185,7 +216,9 @@ class HttpClient:
             return receipt
         raise failures.outcome_unknown(self.relay)
 
-    async def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
+    async def media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
+        if self.identity.signer:
+            return {}
         login = media.login(verb, sha256, self.relay, await self.now())
         return {"Authorization": nip98.header_for(login.sign(self.identity.keys))}
 
@@ -205,16 +238,17 @@ class HttpClient:
     async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
         if path == "/events" and self._before_publishing:
             await self._before_publishing()
-        url = self.relay.http + path
-        now = relay_clock.now(self.relay)
-        login = nip98.authorization(self.identity.keys, "POST", url, body, now)
-        headers = {"Authorization": login, "Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json"}
+        if not self.identity.signer:
+            url, now = self.relay.http + path, relay_clock.now(self.relay)
+            login = nip98.authorization(self.identity.keys, "POST", url, body, now)
+            headers["Authorization"] = login
         return await self._request("POST", path, shape, headers, body)
 
     async def _request(
         self, method: str, path: str, shape: type[T], headers: dict[str, str], body: object = None
     ) -> T:
-        async with self._stream(method, path, headers, body) as (status, chunks):
+        async with self.stream(method, path, headers, body) as (status, _, chunks):
             answer = b"".join([chunk async for chunk in chunks])
         if status != 200:
             raise self._refusal(path, status, answer)
@@ -223,50 +257,80 @@ class HttpClient:
         return decoded
 
     @asynccontextmanager
-    async def _stream(
+    async def stream(
         self, method: str, path: str, headers: dict[str, str], body: object = None
-    ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
-        """Yield the answer's status and body."""
+    ) -> AsyncIterator[Answer]:
+        """Make one request. Its login is in `headers`, unless a signer adds that."""
         import aiohttp  # Late: it takes as long as all else that a window needs to draw its cache.
 
-        own_port.check(self.relay)
         self._session = self._session or aiohttp.ClientSession()
-        if self.identity.attestation:
-            headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}
-        is_transfer = path.startswith(("/media/", "/upload"))
-        silence = _TRANSFER_SILENCE_SECONDS if is_transfer else _SILENCE_SECONDS
-        total = _TRANSFER_SECONDS if is_transfer else _TRANSFER_SILENCE_SECONDS
+        if signer := self.identity.signer:
+            peer, headers = signer.address, headers | signer.headers
+        else:
+            own_port.check(peer := self.relay)
+            if self.identity.attestation:
+                headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}
+        if (proxy := proxy_for(peer)) and not peer.secure:
+            headers = headers | proxy.headers  # With no tunnel, the proxy reads this request.
+        silence, total = self._timeouts(path)
         try:
             # aiohttp's own read timeout does not start until the relay has taken the whole body.
             async with (
                 slow_relay.silence_timeout(silence) as on_activity,
                 self._session.request(
                     method,
-                    self.relay.http + path,
+                    peer.http + path,
                     headers=headers,
                     data=_reporting_activity(body, on_activity)
                     if isinstance(body, AsyncIterator)
                     else body,
                     timeout=aiohttp.ClientTimeout(total, sock_connect=10),
                     allow_redirects=False,
-                    ssl=pins.ssl_context(self.relay.pin) if self.relay.pin else True,
+                    ssl=pins.ssl_context(peer.pin) if peer.pin else True,
+                    proxy=str(proxy) if proxy else None,
+                    proxy_headers=proxy.headers if proxy else None,
                 ) as response,
             ):
                 relay_clock.record_date(self.relay, response.headers.get("Date"))
-                yield response.status, _reporting_activity(response.content.iter_any(), on_activity)
-        except aiohttp.ClientResponseError:
+                chunks = _reporting_activity(response.content.iter_any(), on_activity)
+                yield Answer(response.status, response.content_type, chunks)
+        except aiohttp.ClientResponseError as error:
+            if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
+                raise failures.proxy_refused(self.relay, proxy, error.status) from None
+            if proxy and error.request_info.method == "CONNECT":  # It does not speak HTTP.
+                raise self._unreachable(error) from None
             raise failures.not_a_relay(self.relay) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise failures.unreachable(self.relay, error) from None
+            raise self._unreachable(error) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise failures.ResponseLost(str(failures.unreachable(self.relay, error))) from None
+            raise failures.ResponseLost(str(self._unreachable(error))) from None
+
+    def _timeouts(self, path: str) -> tuple[float, float]:
+        """Return the longest silence, and the longest time in all."""
+        is_signed = self.identity.signer is not None
+        if is_signed and (path == signer_link.ACCESS_PATH or path.endswith("/kept/restore")):
+            return _OWNER_SECONDS, _OWNER_SECONDS
+        if path.startswith("/git/") and "/kept/" not in path:
+            return _GIT_SILENCE_SECONDS, _TRANSFER_SECONDS
+        extra = _SIGNER_SECONDS if is_signed else 0
+        if path.startswith(("/media/", "/upload")):
+            return _TRANSFER_SILENCE_SECONDS + extra, _TRANSFER_SECONDS
+        return _SILENCE_SECONDS + extra, _TRANSFER_SILENCE_SECONDS + extra
+
+    def _unreachable(self, error: BaseException) -> Unreachable:
+        if self.identity.signer:
+            return Unreachable(signer_link.GONE)
+        return failures.unreachable(self.relay, error)
 
     def _refusal(self, path: str, status: int, answer: bytes) -> BuzzError:
+        if self.identity.signer and (signers := failures.from_signer(answer)):
+            return signers
         if status in (404, 405) and path in _UNSUPPORTED:
             return Unsupported(_UNSUPPORTED[path])
         if (reason := error_in(answer)) is None:
             return failures.not_a_relay(self.relay, status)
-        if status == 401 or (status == 403 and path != roster.INVITES_PATH):
+        is_forbidden = status == 403 and path != roster.INVITES_PATH
+        if status == 401 or is_forbidden or reason in failures.TERMS_REFUSALS:
             return failures.not_admitted(self.relay, self.identity, reason)
         error = failures.refused(reason, is_busy=status == 429)
         if reason == "404: Not Found":  # No such route, as opposed to no such thing.

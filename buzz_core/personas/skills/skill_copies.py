@@ -18,14 +18,19 @@ _MARK = ".buzz-copy"
 """Holds the hash of the folder as we wrote it."""
 
 
-def copy(bundle: Bundle, workdir: Path, places: Sequence[str]) -> list[str]:
-    """Return a warning for each skill that was not copied."""
+def skills_in(bundle: Bundle) -> dict[str, dict[str, bytes]]:
+    """Return each skill's files, by its name."""
     skills: dict[str, dict[str, bytes]] = {}
     for path, data in bundle.files.items():
         if path.startswith("skills/") and path.count("/") > 1:
             _, name, rest = path.split("/", 2)
             skills.setdefault(name, {})[rest] = data
-    warnings = []
+    return skills
+
+
+def copy(bundle: Bundle, workdir: Path, places: Sequence[str]) -> list[str]:
+    """Return a warning for each skill that was not copied."""
+    skills, warnings = skills_in(bundle), []
     for folder, files in ((workdir / place / x, skills[x]) for place in places for x in skills):
         try:
             _copy_one(files, folder)

@@ -6,21 +6,24 @@ record the outcome.
 
 import secrets
 import time
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Self
 
 import msgspec
 
-from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.nostr.event import HexId, Timestamp
 from buzz_core.protocol import tags
+from buzz_core.protocol.agents.permits import Permit
 from buzz_core.protocol.agents.questions import QuestionField
 from buzz_core.protocol.kinds import Kind
 
-MAX_WAIT_SECONDS = 3600
+NEVER = 2**40
+"""The `expires_at` of an approval that waits for as long as it takes."""
 
 _LABEL = "buzz-tui:approval"
+_WAITING = f"{_LABEL}:waiting"
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _PUBLIC_ID_LENGTH = 5
 
@@ -37,6 +40,21 @@ class ApprovalKind(StrEnum):
     ACTION = "action"
     PLAN = "plan"
     QUESTION = "question"
+
+
+class Scope(StrEnum):
+    ONCE = "once"
+    THREAD = "thread"
+    ALWAYS = "always"
+
+
+class FileChange(msgspec.Struct, frozen=True, omit_defaults=True):
+    path: str
+    """Relative if it is in the agent's folder."""
+    diff: str = ""
+    """Unified hunks, numbered as in the file."""
+    new_text: str | None = None
+    """In place of `diff`, all of a file that is not there yet."""
 
 
 class Approval(msgspec.Struct, frozen=True):
@@ -56,7 +74,18 @@ class Approval(msgspec.Struct, frozen=True):
     """Who started the turn."""
     kind: ApprovalKind = ApprovalKind.ACTION
     fields: tuple[QuestionField, ...] = ()
-    """A question's form. Its answers go in a control frame, since they may be private."""
+    """A question's form."""
+    is_command: bool = False
+    """Whether `action` is a shell's command line."""
+    changes: tuple[FileChange, ...] = ()
+    """An edit. `action` then names its files, and `arguments` has what these do not show."""
+    permits: tuple[Permit, ...] = ()
+    """What a rule made from it would permit. With none, it can be allowed only once."""
+    asked_at: Timestamp = 0
+    scope: Scope = Scope.ONCE
+    """For how long it was allowed."""
+    is_unsandboxed: bool = False
+    """Whether the agent runs with no sandbox, so that nothing else holds the action back."""
 
     @property
     def public_id(self) -> str:
@@ -72,19 +101,15 @@ class Approval(msgspec.Struct, frozen=True):
 
         Return `None` if it is not one, or speaks for another agent.
         """
-        peer = event.pubkey if event.pubkey != reader.public else event.value(tags.PERSON) or ""
-        try:
-            text = nip44.decrypt(event.content, nip44.conversation_key(reader, peer))
-            approval = msgspec.json.decode(text, type=cls)
-        except (BuzzError, msgspec.DecodeError, RecursionError):
-            return None
-        return approval if approval.agent == event.pubkey else None
+        approval = nip44.decrypt_json(event, reader, cls, recipient=event.value(tags.PERSON))
+        return approval if approval and approval.agent == event.pubkey else None
 
     def encrypt(self, agent: Keys, owner: str) -> Template:
         text = msgspec.json.encode(self).decode()
         content = nip44.encrypt(text, nip44.conversation_key(agent, owner))
         fields = (("d", f"{_LABEL}:{self.public_id}"), ("t", _LABEL), (tags.PERSON, owner))
-        return Template(Kind.APP_DATA, content, fields)
+        label = _WAITING if self.outcome is ApprovalStatus.PENDING else _label_of(self.thread_root)
+        return Template(Kind.APP_DATA, content, (*fields, ("t", label)))
 
 
 def is_request(event: Event) -> bool:
@@ -102,6 +127,21 @@ def public_id(id_: str) -> str:
 
 def addressed_to(owner: str, since: int) -> Filter:
     return Filter(kinds=[Kind.APP_DATA], tags={tags.PERSON: [owner], "t": [_LABEL]}, since=since)
+
+
+def waiting_for(owner: str, agent: str | None = None) -> Filter:
+    """However old they are."""
+    wanted = {tags.PERSON: [owner], "t": [_WAITING]}
+    return Filter(kinds=[Kind.APP_DATA], authors=[agent] if agent else None, tags=wanted)
+
+
+def closed_in(owner: str, thread_roots: Iterable[str]) -> Filter:
+    wanted = {tags.PERSON: [owner], "t": [*map(_label_of, thread_roots)]}
+    return Filter(kinds=[Kind.APP_DATA], tags=wanted)
+
+
+def _label_of(thread_root: str) -> str:
+    return f"{_LABEL}:{thread_root[:16]}"
 
 
 def made_by(agent: str, since: int) -> Filter:

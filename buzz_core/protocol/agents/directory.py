@@ -24,7 +24,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     deleted: bool = False
     parallelism: Any = None
     persona_id: Any = None
-    """These two are for other clients, so whatever one of them wrote is ignored."""
+    """Other clients write these two, and a wrong type there must not hide the rest."""
 
 
 class CommandVerb(StrEnum):
@@ -108,6 +108,11 @@ def subject_of(record: Event) -> str:
 def gate_of(record: Event) -> Gate | None:
     fields = _fields(record)
     return Gate(fields.respond_to, fields.respond_to_allowlist) if fields.respond_to else None
+
+
+def persona_of(record: Event) -> str | None:
+    slug = _fields(record).persona_id
+    return slug if isinstance(slug, str) else None
 
 
 def is_deleted(record: Event) -> bool:

@@ -16,6 +16,7 @@ from buzz_core.protocol import tags
 from buzz_core.protocol.agents import observer
 from buzz_core.protocol.agents.observer import Telemetry
 from buzz_core.protocol.kinds import Kind
+from buzz_core.text import one_line
 
 _TYPE = "agent_management_request"
 _WAITING, _DISMISSED = "buzz-tui:draft", "buzz-tui:draft-settled"
@@ -39,6 +40,16 @@ class Proposal(
     @property
     def action(self) -> str:
         return "create" if self.agent_name is None else "update"
+
+    @property
+    def settings(self) -> dict[str, str | None]:
+        return {
+            "Name": self.display_name,
+            "Runtime": self.runtime,
+            "Provider": self.provider,
+            "Model": self.model,
+            "Hears": self.respond_to,
+        }
 
     def checked(self) -> Self:
         """Return it trimmed, or say what Buzz's desktop app would reject."""
@@ -94,6 +105,18 @@ class AgentDraft(msgspec.Struct, frozen=True):
     def key(self) -> str:
         """An agent chooses the id, so it is unique only among its own."""
         return f"{self.author}:{self.id}"
+
+    @property
+    def headline(self) -> str:
+        """It follows its author's name."""
+        if self.proposal.agent_name is None:
+            return f"drafted a new agent, {one_line(self.proposal.display_name or '', 40)}"
+        return f"drafted a change to {one_line(self.proposal.agent_name, 40)}"
+
+    @property
+    def summary(self) -> str:
+        changed = self.proposal.settings.values() if self.proposal.agent_name else ()
+        return " · ".join(filter(None, (*changed, self.proposal.system_prompt)))
 
     def frame(self, agent: Keys, owner: str) -> Template:
         return observer.telemetry(agent, owner, [self._telemetry])

@@ -22,7 +22,7 @@ DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS = 180, 7 * 86400
 """How long a job may go without an update. A harness sends one three times as often."""
 
 _PARENT, _TIMEOUT, _CAUSE, _FILE, _SPEND = "parent", "timeout", "cause", "file", "spend"
-_FOR, _ANSWER = "for", "answer"
+_FOR, _ANSWER, _DISK = "for", "answer", "disk"
 
 
 class JobState(StrEnum):
@@ -75,6 +75,11 @@ class JobRequest:
             asker=next(filter(is_hex_id, asker[1:2]), None),
             answers=_ANSWER in asker[2:],
         )
+
+    @property
+    def is_separate(self) -> bool:
+        """Whether it is worked on apart from its thread's task, since others may run beside it."""
+        return not (self.answers and self.thread)
 
     def template(self) -> Template:
         if not self.task.strip():
@@ -146,6 +151,32 @@ class Job:
         return self.ending.values(_FILE)[:MAX_FILES] if self.ending else []
 
     @property
+    def disk(self) -> str:
+        """Set if it is worked on in a checkout. Jobs with the same one can be merged by git."""
+        own = (x.value(_DISK) for x in reversed(self.updates) if x.pubkey == self.details.assignee)
+        return next(filter(None, own), "")
+
+    @property
+    def has_own_task(self) -> bool:
+        return bool(self.disk) and self.details.is_separate
+
+    @property
+    def may_have_work(self) -> bool:
+        """Only a result that its harness wrote lists the files that git found."""
+        return bool(self.files or not (self.ending and self.ending.value(_DISK)))
+
+    @property
+    def purpose(self) -> tuple[str | None, ...]:
+        """The same in the jobs whose results are gathered together."""
+        return (self.requester, self.details.parent, self.details.cause, self.details.thread)
+
+    @property
+    def is_awaited(self) -> bool:
+        """A loose job with no timeout, as a person's is, could hold up a thread for ever."""
+        details = self.details
+        return not self.ending and bool(details.timeout or details.parent or details.cause)
+
+    @property
     def spend(self) -> Spend:
         """As its assignee reports it, without that of its children."""
         listed = (tag for each in self.updates for tag in each.tags_named(_SPEND) if tag[2:])
@@ -164,7 +195,12 @@ class Job:
             yield from child.walk(level + 1)
 
     def update(
-        self, kind: Kind, text: str = "", files: Sequence[str] = (), spend: Spend | None = None
+        self,
+        kind: Kind,
+        text: str = "",
+        files: Sequence[str] = (),
+        spend: Spend | None = None,
+        disk: str = "",
     ) -> Template:
         if len(files) > MAX_FILES:
             raise InvalidInput(f"A result names at most {MAX_FILES} files. Name their folders.")
@@ -173,6 +209,7 @@ class Job:
             (tags.TARGET, self.id),
             *messages.thread_tags(Thread.under(thread) if thread else None),
             *((_FILE, each) for each in dict.fromkeys(files)),
+            *tags.optional(disk=disk or None),
         ]
         if spend:
             fields.append((_SPEND, str(spend.tokens), str(round(spend.cost * 1e6))))

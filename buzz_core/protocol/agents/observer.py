@@ -7,7 +7,6 @@ import msgspec
 
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol import tags
-from buzz_core.protocol.agents.questions import AnswerValue
 from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.kinds import Kind
 
@@ -15,6 +14,7 @@ T = TypeVar("T")
 
 READ, WRITE = "acp_read", "acp_write"
 TURN_STARTED, TURN_COMPLETED, TURN_ERROR = "turn_started", "turn_completed", "turn_error"
+HARNESS_STARTED, TURN_LIVENESS = "harness_started", "turn_liveness"
 REPORT = "harness_report"
 """Ours: a telemetry kind whose payload is a `HarnessReport`, and the control that asks for one."""
 
@@ -30,6 +30,8 @@ class Telemetry(msgspec.Struct, rename="camel"):
     channel_id: str | None = None
     session_id: str | None = None
     turn_id: str | None = None
+    thread_root: str | msgspec.UnsetType | None = msgspec.UNSET
+    """Ours, and only on a session's state and a control's result: the session's thread."""
 
 
 class OwnerControl(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -39,10 +41,13 @@ class OwnerControl(msgspec.Struct, rename="camel", omit_defaults=True):
     request_id: str | None = None
     option: OptionKind | None = None
     value: str = ""
-    """The option's new value, the start of a path, or the id of the question that is answered."""
-    answers: dict[str, AnswerValue] = {}
+    """The option's new value, or the start of a path."""
     may_start: bool = False
     """Whether to start a runtime and a session, if the channel has none."""
+    thread_root: str | None = None
+    """With it, a control is for that thread's session, if the agent has one for each thread."""
+    checkout: str | None = None
+    """The task that a `TaskControl` is for."""
 
 
 class HarnessReport(msgspec.Struct, frozen=True):
@@ -55,6 +60,12 @@ class HarnessReport(msgspec.Struct, frozen=True):
     """Where other harnesses with its key stand by."""
     where: str = ""
     """Where this one runs, if there are any."""
+    sandbox: str = ""
+    """The kind that it runs in. With none, its setting: `on`, `container` or `off`."""
+    sandbox_problem: str = ""
+    """Why none can start, and what mends that."""
+    timed_out: str = ""
+    """Why it cannot post, while a moderator has timed it out."""
 
 
 class Cost(msgspec.Struct):
@@ -75,6 +86,7 @@ class SessionUpdate(msgspec.Struct, rename="camel"):
     kind: str | None = None
     status: str | None = None
     raw_input: Any = None
+    raw_output: Any = None
     locations: Any = None
     entries: list[dict[str, Any]] = []
     available_commands: list[Any] | None = None

@@ -53,11 +53,19 @@ class AgentOwnerPair:
 
 def check_persona(persona: Event) -> None:
     if not _SLUG.fullmatch(tags.sole_value(persona, "d") or ""):
-        raise InvalidInput("persona must have exactly one d tag, a lowercase slug")
-    check_sharing(persona)
+        raise InvalidInput(
+            "persona must have exactly one d tag, a lowercase slug of up to 64 characters"
+        )
+    _check_sharing(persona)
 
 
-def check_sharing(record: Event) -> None:
+def check_team_catalog(catalog: Event) -> None:
+    if len(catalog.tags_named("d")) != 1 or not catalog.value("d"):
+        raise InvalidInput("team catalog must have exactly one `d` tag, which is not empty")
+    _check_sharing(catalog)
+
+
+def _check_sharing(record: Event) -> None:
     if record.tags_named("shared") not in ([], [_SHARED]):
         raise InvalidInput('at most one shared tag is allowed, and it must be ["shared","true"]')
 

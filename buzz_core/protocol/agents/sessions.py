@@ -6,7 +6,11 @@ import msgspec
 
 STATE = "session_state"
 """A telemetry kind whose payload is a `SessionState`, and the control that asks for one."""
-SET_OPTION, COMPLETE_PATH, ANSWER = "set_option", "complete_path", "answer"
+SET_OPTION, COMPLETE_PATH = "set_option", "complete_path"
+SWITCH_MODEL = "switch_model"
+"""Buzz's control for what `SET_OPTION` does with a model."""
+CONFLICT = "conflict"
+"""The status of a control that failed because something else had changed, or was in the way."""
 RESULT = "control_result"
 """A telemetry kind whose payload is a `ControlResult`."""
 
@@ -58,3 +62,7 @@ class ControlResult(msgspec.Struct, frozen=True, rename="camel", omit_defaults=T
     error: str = ""
     state: SessionState | None = None
     paths: tuple[str, ...] = ()
+    text: str = ""
+    """What was done, for the owner to read."""
+    value: str = ""
+    """For a program to read, as the `TaskControl` says."""

@@ -24,6 +24,9 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
     session_id: str | None = None
     turn_id: str | None = None
     turn: TokenCounts | None = None
+    turn_seq: int | msgspec.UnsetType | None = msgspec.UNSET
+    cumulative: TokenCounts | msgspec.UnsetType | None = msgspec.UNSET
+    """For the session so far. Buzz's harness gives only this for a session's first turn."""
     delta_reliable: bool = True
     """False if the tokens are an estimate."""
     cost_is_estimate: bool = False
@@ -45,8 +48,10 @@ class Spend(msgspec.Struct, frozen=True):
 
 def spend_in(record: Event, owner: Keys) -> Spend:
     usage = nip44.decrypt_json(record, owner, Usage)
-    counts = usage.turn if usage and usage.turn else TokenCounts()
-    return Spend(1, counts.total_tokens or 0, counts.cost_usd or 0)
+    first = usage.cumulative if usage and usage.turn_seq == 1 else None
+    counts = (usage.turn if usage else None) or first or TokenCounts()
+    tokens = counts.total_tokens or (counts.input_tokens or 0) + (counts.output_tokens or 0)
+    return Spend(1, tokens, counts.cost_usd or 0)
 
 
 def is_estimate(record: Event, owner: Keys) -> bool:

@@ -4,10 +4,13 @@ from typing import Self
 
 import msgspec
 
+from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat.messages import check_size
 from buzz_core.protocol.kinds import Kind
+
+MAX_BYTES = 256 * 1024
+"""All that Block's relay and ours take in an event, so any canvas that opens can be saved."""
 
 
 class Canvas(msgspec.Struct, frozen=True):
@@ -23,11 +26,15 @@ class Canvas(msgspec.Struct, frozen=True):
 
 def save(channel: str, text: str, base: Canvas | None) -> Template:
     """Build the revision after `base`. The relay refuses it if another came first."""
+    if (size := len(text.encode(errors="replace"))) > MAX_BYTES:
+        raise InvalidInput(
+            f"The canvas is {size:,} bytes; the limit is {MAX_BYTES:,}. Shorten it, and save again."
+        )
     fields = (
         (tags.CHANNEL, channel),
         (tags.EXPECTED_REVISION, base.revision if base else tags.NO_REVISION),
     )
-    template = Template(Kind.CANVAS, check_size(text, "canvas"), fields)
+    template = Template(Kind.CANVAS, text, fields)
     return template.replacing(base.created_at if base else None)
 
 

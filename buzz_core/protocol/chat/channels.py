@@ -44,6 +44,9 @@ class Channel(msgspec.Struct, frozen=True):
 
     @classmethod
     def parse(cls, record: Event) -> Self:
+        participants = tags.people_of(record)
+        if len(participants) == 1:  # Block's relay leaves itself out of its DMs of notices.
+            participants.append(record.pubkey)
         return cls(
             id=id_of_record(record),
             name=record.value("name") or "",
@@ -55,7 +58,7 @@ class Channel(msgspec.Struct, frozen=True):
             archived=record.value("archived") == "true",
             ttl=_seconds(record.value("ttl") or "") or 0,
             join_role=Role.GUEST if record.value("join_role") == Role.GUEST else Role.MEMBER,
-            participants=tuple(tags.people_of(record)),
+            participants=tuple(participants),
         )
 
     @classmethod

@@ -47,6 +47,9 @@ class File(msgspec.Struct, frozen=True):
     size: int
     dim: str = ""
     thumb: str = ""
+    blurhash: str = ""
+    duration: str = ""
+    """Buzz's apps draw these two before the file has loaded."""
 
     @classmethod
     def all_of(cls, event: Event) -> tuple[Self, ...]:
@@ -61,6 +64,8 @@ class File(msgspec.Struct, frozen=True):
                 size=int(fields["size"]),
                 dim=fields.get("dim", ""),
                 thumb=fields.get("thumb", ""),
+                blurhash=fields.get("blurhash", ""),
+                duration=fields.get("duration", ""),
             )
             for fields in described
             if (url := _URL.fullmatch(fields.get("url", ""))) and _is_number(fields.get("size", ""))
@@ -87,7 +92,8 @@ class File(msgspec.Struct, frozen=True):
 
     def imeta(self) -> Tag:
         fields = {"url": self.url, "m": self.type, "x": self.sha256, "size": self.size}
-        fields |= {"dim": self.dim, "thumb": self.thumb, "filename": self.name}
+        fields |= {"dim": self.dim, "blurhash": self.blurhash, "thumb": self.thumb}
+        fields |= {"duration": self.duration if self.type == MP4 else "", "filename": self.name}
         return ("imeta", *(f"{name} {value}" for name, value in fields.items() if value))
 
 
@@ -106,17 +112,21 @@ class Descriptor(msgspec.Struct, omit_defaults=True):
 
     def named(self, name: str) -> File:
         details = (self.sha256, self.type, self.size, self.dim or "", self.thumb or "")
-        return File(safe_name(name), self.url, *details)
+        return File(
+            safe_name(name), self.url, *details, self.blurhash or "", str(self.duration or "")
+        )
 
 
 class Attachment(msgspec.Struct, frozen=True):
     """What an `imeta` tag claims."""
 
-    origin: RelayAddress | None
+    origins: tuple[RelayAddress, ...]
     sha256: str
     extension: str
     type: str
     size: int
+    poster: str | None = None
+    """The hash of the picture that stands for a video."""
 
     @classmethod
     def parse(cls, tag: Tag) -> Self:
@@ -138,8 +148,12 @@ class Attachment(msgspec.Struct, frozen=True):
             raise InvalidInput("imeta filename must be 1-255 chars, with no path separators")
         if not _is_number(fields["size"]):
             raise InvalidInput("imeta size must be a positive integer")
-        origin = RelayAddress.parse(url["origin"]) if url["origin"] else None
-        return cls(origin, url["hash"], url["ext"], fields["m"], int(fields["size"]))
+        poster = _URL.fullmatch(fields["image"]) if "image" in fields else None
+        if "image" in fields and not poster:
+            raise InvalidInput("imeta image must be a local /media/ path")
+        origins = tuple(RelayAddress.parse(x["origin"]) for x in (url, poster) if x and x["origin"])
+        details = (url["hash"], url["ext"], fields["m"], int(fields["size"]))
+        return cls(origins, *details, poster["hash"] if poster else None)
 
 
 def with_links(text: str, files: Iterable[File]) -> str:

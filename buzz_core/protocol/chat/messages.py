@@ -1,8 +1,9 @@
 """Messages, their threads, and the edits and deletes that change them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 from typing import Self
 
 import msgspec
@@ -21,6 +22,9 @@ MAX_THREAD_DEPTH = 100
 _NOTICE = "notice"
 _WORKFLOW_NAME = "workflow_name"
 _BROADCAST = ("broadcast", "1")
+
+OwnerOf = Callable[[str], str | None]
+"""Returns the owner that an agent's profile proves."""
 
 
 class RequestStatus(StrEnum):
@@ -77,7 +81,8 @@ class Message:
     is_notice: bool
     """Whether an agent's harness wrote this about the agent, and not the agent's model."""
     is_diff: bool = False
-    edited: bool = False
+    editor: str | None = None
+    """Who last edited it: its author or, for an agent's, the owner."""
     files: tuple[File, ...] = ()
     takes_votes: bool = False
     status: RequestStatus | None = None
@@ -107,8 +112,29 @@ class Message:
             workflow=event.value(_WORKFLOW_NAME),
         )
 
+    def at(self, order: tags.Order) -> Self:
+        return replace(self, order=order)
+
+    def below(self, parent: "Message") -> Self:
+        """Put a reply that is dated before its question right after that."""
+        if self.order > parent.order:
+            return self
+        seconds, milliseconds, rest = parent.order
+        return self.at(
+            (seconds, milliseconds, f"{rest} {self.order[0]:012}{self.order[1]:03}{self.id}")
+        )
+
     def after(self, edit: Event) -> Self:
-        return replace(self, text=edit.content, files=File.all_of(edit), edited=True)
+        return replace(self, text=edit.content, files=File.all_of(edit), editor=edit.pubkey)
+
+    @property
+    def edited(self) -> bool:
+        return self.editor is not None
+
+    @property
+    def corrected_by(self) -> str | None:
+        """The agent's owner, if the text is theirs."""
+        return None if self.editor == self.author else self.editor
 
     @property
     def created_at(self) -> int:
@@ -118,6 +144,19 @@ class Message:
     def root(self) -> str:
         """The thread that an answer to this message belongs in."""
         return self.thread.root if self.thread else self.id
+
+
+def in_reading_order(replies: Iterable[Event]) -> list[Event]:
+    """Oldest first, but no reply before its question."""
+    by_id = {event.id: event for event in replies}
+
+    @cache
+    def placed(id_: str) -> Message:
+        message = Message.parse(by_id[id_])
+        parent = message.thread.parent if message.thread else None
+        return message.below(placed(parent)) if parent in by_id else message
+
+    return sorted(by_id.values(), key=lambda event: placed(event.id).order)
 
 
 def post(
@@ -158,10 +197,13 @@ def as_notice(message: Template, status: RequestStatus | None = None) -> Templat
     return message.with_tags(tag)
 
 
-def edit(channel: str, target: str, text: str, files: Sequence[File] = ()) -> Template:
-    """An edit replaces the files as well as the text."""
+def edit(
+    channel: str, target: str, text: str, files: Sequence[File] = (), earlier: Sequence[Event] = ()
+) -> Template:
+    """It replaces the files as well as the text, and outdates the `earlier` edits by any clock."""
     fields = ((tags.TARGET, target), *_file_tags(files))
-    return tags.in_channel(Kind.EDIT, channel, _checked(text), *fields)
+    template = tags.in_channel(Kind.EDIT, channel, _checked(text), *fields)
+    return tags.placed_after(max(earlier, key=tags.order_of), template) if earlier else template
 
 
 def retract(target: str) -> Template:
@@ -170,13 +212,18 @@ def retract(target: str) -> Template:
 
 
 def moderate(channel: str, target: str) -> Template:
-    """Delete a message as its author or an admin, leaving a notice in the channel."""
+    """Delete a message as its author, their owner or an admin, leaving a notice in the channel."""
     return tags.in_channel(Kind.MODERATE, channel, "", (tags.TARGET, target))
 
 
-def may_delete(deletion: Event, target: Event) -> bool:
+def may_change(key: str, author: str, owner_of: OwnerOf) -> bool:
+    """Whether a key's edit or deletion of an author's message counts."""
+    return key == author or key == owner_of(author)
+
+
+def may_delete(deletion: Event, author: str, owner_of: OwnerOf) -> bool:
     """The relay has checked who may moderate."""
-    return deletion.kind == Kind.MODERATE or deletion.pubkey == target.pubkey
+    return deletion.kind == Kind.MODERATE or may_change(deletion.pubkey, author, owner_of)
 
 
 def is_broadcast(reply: Event) -> bool:
@@ -202,6 +249,15 @@ def replies_to(channel: str, root: str) -> Filter:
 
 def edits_of(ids: Iterable[str]) -> Filter:
     return Filter(kinds=[Kind.EDIT], tags={tags.TARGET: list(ids)})
+
+
+def authors_versions(edit: Event, found: Iterable[Event]) -> tuple[Event, list[Event]] | None:
+    """Return an edit's message and its author's edits, oldest first. `None` for another's edit."""
+    target, place = tags.targets_of(edit)[-1:], (edit.pubkey, tags.channel_of(edit))
+    own = [x for x in (*found, edit) if (x.pubkey, tags.channel_of(x)) == place]
+    message = next((x for x in own if [x.id] == target and x.kind in MESSAGE_KINDS), None)
+    edits = (x for x in own if x.kind == Kind.EDIT and tags.targets_of(x)[-1:] == target)
+    return (message, sorted(edits, key=tags.order_of)) if message else None
 
 
 def written_by(author: str, channel: str, since: int) -> Filter:

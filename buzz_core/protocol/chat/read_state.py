@@ -1,15 +1,49 @@
-"""How far someone has read, shared between their machines (NIP-RS)."""
+"""How far someone has read, and what they marked unread, shared between their machines (NIP-RS).
+
+A record maps keys to numbers that only grow, so records merge by taking the largest of each.
+"""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol.kinds import Kind
 
+MESSAGE, THREAD = "msg:", "thread:"
+START = "unread-from:"
+"""Our addition: where a channel's mark as unread begins. Other clients pass over it."""
+MAX_NUMBER = 2**32 - 1
+
 _LABEL = "read-state"
-# About 50 bytes each, within NIP-44's 65,535.
-_MAX_MARKS = 1000
+_OVERRIDE_PREFIXES = ("ov_s:", "ov_c:", "ov_b:")
+_MAX_BYTES = 50_000  # Within NIP-44's 65,535.
+_BYTES_BESIDE_A_KEY = 14
+_MAX_KEYS = 10_000
+
+
+class Override(NamedTuple):
+    """A mark as unread. It holds until it is cleared, or the channel is read further."""
+
+    sets: int = 0
+    clears: int = 0
+    baseline: int = 0
+    """How far the channel had been read when it was set."""
+
+    @property
+    def highest(self) -> int:
+        return max(self.sets, self.clears)
+
+    def holds(self, read_up_to: int) -> bool:
+        return self.sets > self.clears and read_up_to <= self.baseline
+
+    def as_shared(self, channel: str, read_up_to: int) -> dict[str, int]:
+        """One that has ended leaves its count for good, so that an old record cannot revive it."""
+        keys = override_keys(channel)
+        if self.holds(read_up_to):
+            return dict(zip(keys, self, strict=True))
+        return {keys[1]: self.highest} if self.highest else {}
 
 
 class _Marks(msgspec.Struct):
@@ -18,19 +52,60 @@ class _Marks(msgspec.Struct):
     contexts: dict[str, object]
 
 
+def override_keys(channel: str) -> list[str]:
+    """In the order of `Override`'s fields."""
+    return [prefix + channel for prefix in _OVERRIDE_PREFIXES]
+
+
+def is_override(key: str) -> bool:
+    return key.startswith(_OVERRIDE_PREFIXES)
+
+
+def start_key(channel: str, sets: int) -> str:
+    """Each mark has its own key, since the next may begin earlier."""
+    return f"{START}{channel}:{sets}"
+
+
+def subject_of(key: str) -> str:
+    """Return the channel, thread or message that a key is about."""
+    return key.split(":")[1] if ":" in key else key
+
+
+def fitted(kept: Mapping[str, int], optional: Mapping[str, int]) -> dict[str, int]:
+    """Add to `kept` what fits in a record: channels before messages, and the newest first."""
+    marks = dict(kept)
+    size = sum(len(key) + _BYTES_BESIDE_A_KEY for key in kept)
+    for key in sorted(optional, key=lambda key: (key.startswith(MESSAGE), -optional[key])):
+        size += len(key) + _BYTES_BESIDE_A_KEY
+        if size > _MAX_BYTES:
+            break
+        marks[key] = optional[key]
+    return marks
+
+
 def record(keys: Keys, installation_id: str, marks: Mapping[str, int]) -> Template:
     """`installation_id` is random, so that two machines never overwrite each other."""
-    newest = dict[str, object](sorted(marks.items(), key=lambda mark: -mark[1])[:_MAX_MARKS])
-    content = nip44.encrypt_json(_Marks(1, installation_id, newest), keys, keys.public)
+    content = nip44.encrypt_json(_Marks(1, installation_id, dict(marks)), keys, keys.public)
     return Template(Kind.APP_DATA, content, (("d", f"{_LABEL}:{installation_id}"), ("t", _LABEL)))
 
 
 def parse(event: Event, keys: Keys) -> dict[str, int]:
-    """Return the time read up to in each channel. A record that we cannot read holds none."""
+    """Return the marks that we know the use of. A record that we cannot read holds none."""
     is_mine = event.pubkey == keys.public and event.value("t") == _LABEL
     marks = nip44.decrypt_json(event, keys, _Marks) if is_mine else None
-    times = marks.contexts.items() if marks and marks.v == 1 else ()
-    return {key: at for key, at in times if type(at) is int and 0 <= at < 2**32}
+    if marks is None or marks.v != 1 or len(marks.contexts) > _MAX_KEYS:
+        return {}
+    valid = {k: n for k, n in marks.contexts.items() if type(n) is int and 0 <= n <= MAX_NUMBER}
+
+    def is_usable(key: str) -> bool:
+        if not is_override(key):
+            return ":" not in key or key.startswith((MESSAGE, THREAD, START))
+        # An override counts only whole, or as the count that it left.
+        whole = override_keys(key.partition(":")[2])
+        given = [each for each in whole if each in marks.contexts]
+        return key.count(":") == 1 and given in (whole, whole[1:2]) and valid.keys() >= {*given}
+
+    return {key: number for key, number in valid.items() if is_usable(key)}
 
 
 def is_from(event: Event, installation_id: str) -> bool:

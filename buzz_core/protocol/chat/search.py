@@ -12,6 +12,7 @@ _STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i",
 # Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+_OPTION = re.compile(r"(?<!\S)[a-z][a-z_-]*:\w[\w.-]*(?!\S)")
 
 
 def words(text: str) -> list[str]:
@@ -24,6 +25,17 @@ def words(text: str) -> list[str]:
 def phrases(query: str) -> list[list[str]]:
     """Return the runs of words that a text must all contain. A run's last word is a prefix."""
     return [run for term in query.split() if (run := words(term))]
+
+
+def without_options(query: str) -> str:
+    """Drop NIP-50's `key:value` options, of which we know none, unless they are all there is."""
+    rest = _OPTION.sub("", query)
+    return rest if phrases(rest) else query
+
+
+def as_text(typed: str) -> str:
+    """Quote what a relay would take for an option, so that it is searched for."""
+    return _OPTION.sub(r'"\g<0>"', typed)
 
 
 def matches(text: str, query: str) -> bool:

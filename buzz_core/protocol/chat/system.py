@@ -49,6 +49,9 @@ class SystemReport(msgspec.Struct, frozen=True, omit_defaults=True):
     repo: str | None = None
     refs: str | None = None
     workflow: str | None = None
+    action_id: str | None = None
+    reason_code: str | None = None
+    public_reason: str | None = None
 
     def post(self, channel: str) -> Template:
         return tags.in_channel(Kind.SYSTEM, channel, json_text.encode(self))

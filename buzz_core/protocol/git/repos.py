@@ -29,9 +29,12 @@ PUSH_ROLES = (Role.MEMBER, Role.ADMIN, Role.OWNER)
 NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH = "no-force-push", "no-delete", "require-patch"
 AGENTS_MAY_FORCE = "agents-may-force"
 """Agents may rewrite or delete these refs wherever their owners may."""
+REQUIRE_APPROVALS, REQUIRE_CHECK = "require-approvals:", "require-check:"
+"""Each is followed by its number or name. Such a ref changes only by a pull request's merge."""
 
 _ID = re.compile(r"(?!\.)(?!.*\.\.)[A-Za-z0-9._-]{1,64}")
 _PATTERN = re.compile(r"refs(/(\*|[A-Za-z0-9._-]+))*/(\*\*?|[A-Za-z0-9._-]+)")
+_MERGE_RULE = re.compile(rf"{REQUIRE_APPROVALS}[1-9][0-9]?|{REQUIRE_CHECK}.+")
 _PATH = re.compile(r"/?git/([0-9a-f]{64})/([^/]+?)(?:\.git)?/?")
 _CHANNEL, _PROTECT, _MAINTAINERS = "buzz-channel", "buzz-protect", "maintainers"
 
@@ -117,13 +120,29 @@ class Protection(msgspec.Struct, frozen=True):
         return [role for role in PUSH_ROLES if f"push:{role}" in self.rules]
 
     @property
+    def required_approvals(self) -> int:
+        return max(map(int, self._values_of(REQUIRE_APPROVALS)), default=0)
+
+    @property
+    def required_checks(self) -> list[str]:
+        return self._values_of(REQUIRE_CHECK)
+
+    @property
+    def takes_only_merges(self) -> bool:
+        return bool(self.required_approvals or self.required_checks)
+
+    @property
     def unknown_rules(self) -> list[str]:
         return [rule for rule in self.rules if rule not in self._known]
 
     @property
     def _known(self) -> tuple[str, ...]:
         roles = (f"push:{role}" for role in PUSH_ROLES)
-        return (NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH, AGENTS_MAY_FORCE, *roles)
+        for_merges = filter(_MERGE_RULE.fullmatch, self.rules)
+        return (NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH, AGENTS_MAY_FORCE, *roles, *for_merges)
+
+    def _values_of(self, rule: str) -> list[str]:
+        return [x.removeprefix(rule) for x in self._known if x.startswith(rule)]
 
     def covers(self, ref: str) -> bool:
         """Case is ignored, since on some disks “Main” is the same file as “main”."""
@@ -197,8 +216,12 @@ def short_name(ref: str) -> str:
     return ref.split("/", 2)[2] if ref.startswith(BRANCHES_AND_TAGS) else ref
 
 
+def is_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
 def checked_id(id_: str) -> str:
-    if not _ID.fullmatch(id_):
+    if not is_id(id_):
         raise InvalidInput(
             f"“{one_line(id_, 70)}” cannot name a repository. Use 1 to 64 letters, digits, dots, "
             "dashes or underscores, with no dot at the start and no two together."

@@ -28,6 +28,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAIL_SUBJECT = re.compile(r"^Subject: (?:\[[^]\n]*\] *)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
 _SERIES_STARTS = ("root", "root-revision")
 _LABEL, _PULL, _TIP, _BASE, _QUOTE = "t", "E", "c", "merge-base", "q"
+_BRANCH, _TARGET_BRANCH = "branch-name", "target-branch"
 
 
 class TicketStatus(StrEnum):
@@ -79,6 +80,8 @@ class Ticket:
     title: str
     labels: tuple[str, ...]
     branch: str
+    target_branch: str
+    """The one that a pull request is for. With none, it is the default branch."""
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -86,8 +89,8 @@ class Ticket:
         if repo is None:
             raise InvalidInput("That is not an issue, a patch or a pull request of a repository.")
         labels = tuple(one_line(x, 40) for x in event.values(_LABEL) if x not in _SERIES_STARTS)
-        branch = one_line(event.value("branch-name") or "")
-        return cls(event, repo, _title(event) or "(no title)", labels, branch)
+        branch, target = (one_line(event.value(name) or "") for name in (_BRANCH, _TARGET_BRANCH))
+        return cls(event, repo, _title(event) or "(no title)", labels, branch, target)
 
     @property
     def id(self) -> str:
@@ -104,6 +107,11 @@ class Ticket:
     @property
     def link(self) -> str:
         return str(RepoLink(_LINK_KINDS[self.event.kind], self.repo, self.id))
+
+    @property
+    def target_ref(self) -> str | None:
+        name = self.target_branch.removeprefix("refs/heads/")
+        return f"refs/heads/{name}" if name else None
 
     @property
     def follows(self) -> str | None:
@@ -209,12 +217,14 @@ def pull(
     tip: Tip,
     *,
     branch: str | None = None,
+    target_branch: str | None = None,
     labels: Sequence[str] = (),
     channel: str | None = None,
     revision_of: str | None = None,
     common: CommonTags = _NO_COMMON,
 ) -> Template:
-    named = {"branch-name": branch, tags.CHANNEL: channel, tags.TARGET: revision_of}
+    named = {_BRANCH: branch, _TARGET_BRANCH: target_branch}
+    named |= {tags.CHANNEL: channel, tags.TARGET: revision_of}
     fields = (*common.tags(repo), *_heading(title, labels), *tip.tags(), *tags.optional(**named))
     return tags.stamped(Kind.PULL, check_size(text, "description"), *fields)
 
@@ -270,6 +280,12 @@ def ticket_of(event: Event) -> str | None:
         return event.value(_PULL)
     rooted = (tag[1] for tag in event.tags_named(tags.TARGET) if tag[3:4] == ("root",))
     return next(rooted, event.value(tags.TARGET))
+
+
+def proposers_of(commit: str, proposals: Sequence[Event]) -> frozenset[str]:
+    """`proposals` are a ticket and its updates. Its author has proposed every commit."""
+    same = (x for x in proposals if (tip := Tip.parse(x)) and tip.commit == commit)
+    return frozenset(each.pubkey for each in (proposals[0], *same))
 
 
 def in_repo(

@@ -9,6 +9,7 @@ _JOINERS = "\u200c\u200d\ufe0f"  # Emoji and some scripts need these, and they t
 _LINE_SIGNS = "!·•○◐✗╰─"
 """What the client's own lines start with."""
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_SPACES = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _LIKE_A_BADGE = re.compile(r"(?i)\b(?:agent|workf[lI1]ow)\b|^npub")
 
 
@@ -28,6 +29,14 @@ def displayable(name: str) -> str:
     if name and skeleton(name[0]) in ("!" if name.isascii() else skeleton(_LINE_SIGNS)):
         return f"\ufffd{name[1:]}"
     return name
+
+
+def folded(text: str) -> str:
+    """Return one form for every case, sort of space and way to encode an accent."""
+    if text.isascii():
+        return text.lower()
+    lower = text.lower().replace("\u03c2", "\u03c3")  # A sigma's form depends on what follows it.
+    return unicodedata.normalize("NFD", _SPACES.sub(" ", lower))
 
 
 def skeletons_of(name: str) -> set[str]:

@@ -1,7 +1,7 @@
-"""Who is admitted to a closed relay (NIP-43), the invites that lead there, and bans."""
+"""Who is admitted to a closed relay (NIP-43), and the invites that lead there."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,8 +15,12 @@ from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import Role
 
 MAX_DRIFT_SECONDS = 120
+MINIMUM_AGE = 18
+"""What a join policy that asks for an age means. The relay gives no number."""
 INVITES_PATH = "/api/invites"
 CLAIM_PATH = "/api/invites/claim"
+POLICY_PATH = "/api/join-policy"
+ACCEPT_PATH = "/api/invites/accept-policy"
 LINK_PATH = "/invite/"
 
 _PROTECTED = ("-",)  # NIP-70: only its author may publish it.
@@ -31,8 +35,47 @@ class InviteResponse(msgspec.Struct):
     url: str
 
 
-class InviteClaim(msgspec.Struct):
+class PolicyDocument(NamedTuple):
+    title: str
+    path: str
+    """Of its page for a browser."""
+    markdown: str
+
+
+class InviteClaim(msgspec.Struct, omit_defaults=True):
     code: str
+    policy_receipt: str | None = None
+
+
+class JoinPolicy(msgspec.Struct, frozen=True):
+    """What a relay's operator asks a newcomer to accept."""
+
+    version: str
+    terms_markdown: str | None = None
+    privacy_markdown: str | None = None
+    age_attestation_required: bool = False
+
+    @property
+    def documents(self) -> list[PolicyDocument]:
+        both = (
+            ("Terms of service", f"{POLICY_PATH}/terms", self.terms_markdown),
+            ("Privacy policy", f"{POLICY_PATH}/privacy", self.privacy_markdown),
+        )
+        return [PolicyDocument(title, path, text) for title, path, text in both if text]
+
+
+class PolicyResponse(msgspec.Struct):
+    policy: JoinPolicy | None = None
+
+
+class PolicyAcceptance(msgspec.Struct):
+    code: str
+    policy_version: str
+    age_confirmed: bool
+
+
+class AcceptanceResponse(msgspec.Struct):
+    receipt: str
 
 
 def add(key: str, role: Role = Role.MEMBER) -> Template:
@@ -49,15 +92,6 @@ def set_role(key: str, role: Role) -> Template:
 
 def leave() -> Template:
     return tags.stamped(Kind.ROSTER_LEAVE, "", _PROTECTED)
-
-
-def ban(key: str) -> Template:
-    """A relay refuses a banned key on every route, whatever else would admit it."""
-    return tags.stamped(Kind.BAN, "", (tags.PERSON, key))
-
-
-def unban(key: str) -> Template:
-    return tags.stamped(Kind.UNBAN, "", (tags.PERSON, key))
 
 
 def subject_of(command: Event) -> str:

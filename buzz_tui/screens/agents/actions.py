@@ -16,6 +16,7 @@ from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.forms import EditAgentForm
 from buzz_tui.screens.agents.memory import MemoryScreen
+from buzz_tui.screens.agents.permits import RuleList
 from buzz_tui.screens.agents.rules import GateForm, LimitsForm
 from buzz_tui.screens.agents.summary import channels_of, report_of, starting_message
 from buzz_tui.screens.common.form import Confirm
@@ -57,7 +58,8 @@ class AgentActions:
     def cancel(self, agent: Profile) -> None:
         report = report_of(self._workspace, agent)
         with_work = {*report.working_since, *report.waiting}
-        busy = [x for x in channels_of(self._workspace, agent) if x.id in with_work]
+        channels = channels_of(self._workspace, agent)
+        busy = [x for x in channels if x.id in with_work or agent.key in x.typing()]
         if not busy:
             raise InvalidInput(f"{agent.name} has no turn running or queued.")
         self._command(agent, CommandVerb.CANCEL, busy)
@@ -70,6 +72,10 @@ class AgentActions:
 
     def set_limits(self, agent: Profile) -> None:
         self._app.push_screen(LimitsForm(self._host, self._hosted(agent)))
+
+    def show_rules(self, agent: Profile) -> None:
+        self._workspace.agent_activity.sessions.under_buzz.refuse(agent.key, "has no rules")
+        self._app.push_screen(RuleList(self._context, agent.key))
 
     def edit(self, agent: Profile) -> None:
         self._app.push_screen(EditAgentForm(self._context, self._hosted(agent)))
@@ -98,7 +104,7 @@ class AgentActions:
             raise Unreachable("Deleting an agent needs the relay. Try again once it is back.")
         words = (
             "It stops, drops what it has not answered and leaves its channels. "
-            "Its messages and folder stay."
+            "Its messages, its folder and its tasks' work stay."
         )
         if hosted.place:
             words = (

@@ -11,10 +11,13 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from buzz_agents.config.providers import PROVIDERS
+from buzz_agents.config.settings import AgentLimits, Permissions, SandboxMode
 from buzz_agents.hosting import agent_config
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost, check_job
 from buzz_agents.hosting.deployments import MayBeRunning, RemoteTarget
+from buzz_agents.sandbox import work_folders
+from buzz_agents.sandbox.support import probe
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents.drafts import AgentDraft
@@ -23,15 +26,13 @@ from buzz_tui.context import Context
 from buzz_tui.screens.agents.place_fields import PlaceFields
 from buzz_tui.screens.agents.rules import save_label
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
+from buzz_tui.screens.agents.work_fields import WorkFields
 from buzz_tui.screens.common.form import RevisionForm, field, focus_on_error, text_input
 from buzz_tui.storage.window_state import FormDraft
 from buzz_tui.widgets.common.choice import Choice
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.room.composer import SafeTextArea
 from buzz_tui.widgets.text.markdown import code_lines
-
-_NOTE = "It hears only you, and asks you before it changes anything."
-_UNKNOWN_NOTE = "It hears only you. A runtime that we do not know may act unasked."
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,41 @@ class _AgentFormBase(RevisionForm[AgentConfig]):
     _name_input: Input
     _runtime: RuntimeFields
     _place: PlaceFields
+    _work: WorkFields
 
     def fields(self) -> ComposeResult:
-        yield field("Name", self._name_input)
+        yield field("Name", self._name_input).add_class("tight")
         yield self._resumed
         yield field("Job", self._box)
         yield self._runtime
         yield self._place
+        yield self._work
+        yield Static(id="assurance")
 
     @on(PlaceFields.Moved)
     def _follow_place(self) -> None:
         self._runtime.move(is_remote=self._place.is_remote)
-        self.query("#assurance").set(display=not self._place.is_remote)
+        self._show_assurance()
+
+    @on(Choice.Changed)
+    @on(Input.Changed)
+    def _show_assurance(self) -> None:
+        self._work.follow(self._place.folder)
+        words, is_safe = ("", True) if self._place.is_remote else self._assurance()
+        note = self.query_one("#assurance", Static)
+        note.update(Content(words))
+        note.set_classes("note" if is_safe else "warning")
+        note.display = bool(words)
+
+    def _assurance(self) -> tuple[str, bool]:
+        """Return what it may do unasked, and whether that is safe."""
+        asks = self._runtime.asks
+        return self._work.note(asks=asks), asks or self._work.has_tasks
+
+    @on(PlaceFields.Confirmed)
+    def _folder_confirmed(self) -> None:
+        """What follows the folder is rarely changed, so enter does not visit it."""
+        self.action_submit()
 
     def _read(self, key: str = "") -> tuple[str, str, RuntimeSetup, Path, RemoteTarget | None]:
         with focus_on_error(self._name_input):
@@ -101,21 +125,19 @@ class AgentForm(_AgentFormBase):
         self._host, self._conversation = context.agents, conversation
         self._name_input = text_input("e.g. Scout", name)
         self._runtime = RuntimeFields(usual_setup(self._host))
-        self._place = PlaceFields(self._host, None, Path.cwd())
-        self._note = Static(_NOTE, id="assurance", classes="note")
+        self._place = PlaceFields(self._host, None, work_folders.default(Path.cwd()))
+        self._work = WorkFields(AgentLimits())
 
     def fields(self) -> ComposeResult:
         if self._lead:
             yield Static(Content(self._lead), classes="lead")
         yield from super().fields()
-        yield self._note
 
-    @on(Choice.Changed)
-    @on(Input.Changed)
-    def _show_whether_it_asks(self) -> None:
-        asks = self._runtime.asks
-        self._note.update(_NOTE if asks else _UNKNOWN_NOTE)
-        self._note.set_classes("note" if asks else "warning")
+    def _assurance(self) -> tuple[str, bool]:
+        if (support := probe()).problem:
+            return str(support), False
+        words, is_safe = super()._assurance()
+        return f"It hears only you. {words}", is_safe
 
     def on_mount(self) -> None:
         if isinstance(self._box, SafeTextArea):
@@ -132,6 +154,7 @@ class AgentForm(_AgentFormBase):
             access=setup.access,
             model=setup.model,
             place=place,
+            limits=self._work.read(),
         )
 
 
@@ -155,7 +178,9 @@ class EditAgentForm(_AgentFormBase):
         provider = PROVIDERS.get(agent.provider)
         setup = RuntimeSetup(tuple(agent.command), agent.model, provider, access)
         self._runtime = RuntimeFields(setup, is_remote=bool(agent.place))
-        self._place = PlaceFields(host, agent.place, Path(agent.folder).absolute())
+        folder = Path(agent.folder) if agent.folder else work_folders.default(Path.cwd())
+        self._place = PlaceFields(host, agent.place, folder)
+        self._work = WorkFields(agent.limits)
         self._is_warned = False
 
     def fields(self) -> ComposeResult:
@@ -169,10 +194,20 @@ class EditAgentForm(_AgentFormBase):
             yield changes
         yield from super().fields()
 
+    def _assurance(self) -> tuple[str, bool]:
+        """Only beside the choice, and if it holds. The list of agents has the warnings."""
+        limits = self._agent.limits
+        is_usual = (
+            limits.sandbox is not SandboxMode.OFF and limits.permission_mode is Permissions.ASK
+        )
+        holds = self._work.display and is_usual and not probe().problem
+        return super()._assurance() if holds else ("", True)
+
     async def submit(self) -> AgentConfig:
         name, job, setup, folder, place = self._read(self._agent.key)
         agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place)
         agent = replace(agent, command=[*setup.command], model=setup.model, provider="", address="")
+        agent = replace(agent, limits=self._work.read())
         try:
             await self._host.update(agent, setup.access, is_gone=self._is_warned)
         except MayBeRunning as error:

@@ -21,7 +21,7 @@ from buzz_tui.screens.agents.actions import AgentActions
 from buzz_tui.screens.agents.activity import activity_lines
 from buzz_tui.screens.agents.summary import agent_details, agent_row, channels_of
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.common.picker import KeyMenu, PickerItem
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
 from buzz_tui.updates import Notifier, ThrottledCall
@@ -38,6 +38,7 @@ _HINTS = (
     ("l", "log"),
     ("m", "memory"),
     ("e", "edit"),
+    ("p", "rules"),
     ("w", "who"),
     ("b", "limits"),
     ("r", "fresh session"),
@@ -52,6 +53,7 @@ _ACTIONS = {
     "m": (AgentActions.show_memory, "Read its memory"),
     "w": (AgentActions.edit_gate, "Choose who may talk to it"),
     "b": (AgentActions.set_limits, "Set its budgets and permissions"),
+    "p": (AgentActions.show_rules, "List and revoke what it may do unasked"),
     "e": (AgentActions.edit, "Edit its name, job, runtime and place"),
     "x": (AgentActions.export, "Export it"),
     "a": (AgentActions.add_to_channel, "Add it to a channel"),
@@ -113,7 +115,7 @@ class AgentsScreen(Listing):
             PickerItem(label, partial(self.action_do, key), key)
             for key, (_, label) in _ACTIONS.items()
         ]
-        self.app.push_screen(Picker(agent.name, items, filters=False))
+        self.app.push_screen(KeyMenu(agent.name, items))
 
     def _run(self, status: str, action: Awaitable[None]) -> None:
         """The main screen runs it, so that leaving this screen does not cut a deploy short."""
@@ -191,4 +193,6 @@ class AgentsScreen(Listing):
             text = Text(log or (none if self._shows_log else _NO_ACTIVITY), palette().quiet)
             self._reader.show(partial(wrapped, text), follow=True)
         else:
-            self._reader.show(partial(activity_lines, self._workspace.state, shown), follow=True)
+            folder = hosted.folder if hosted else ""
+            lines = partial(activity_lines, self._workspace.state, shown, folder=folder)
+            self._reader.show(lines, follow=True)

@@ -35,6 +35,9 @@ class PlaceFields(VerticalGroup):
     class Moved(Message):
         """Another place was chosen."""
 
+    class Confirmed(Message):
+        """Enter was pressed in the folder's box."""
+
     def __init__(self, host: AgentHost, place: RemoteTarget | None, folder: Path) -> None:
         super().__init__()
         self._host, self._before = host, place
@@ -57,10 +60,17 @@ class PlaceFields(VerticalGroup):
     def is_remote(self) -> bool:
         return self._where.value != _HERE
 
+    @property
+    def folder(self) -> Path | None:
+        """What is typed so far, which may not exist. A remote agent has none."""
+        with suppress(BuzzError):
+            return None if self.is_remote else paths.parse(self._folder.value).absolute()
+        return None
+
     def compose(self) -> ComposeResult:
         if self._has_choice:
             yield field("Where", self._where).add_class("tight")
-        yield field("Folder", self._folder, "folder")
+        yield field("Folder", self._folder, "folder").add_class("tight")
         with VerticalGroup(id="remote"):
             yield self._settings
             yield field("Relay", self._relay).add_class("tight")
@@ -88,6 +98,12 @@ class PlaceFields(VerticalGroup):
         with focus_on_error(self._variables):
             payload.check_variables(names := self._variables.value.replace(",", " ").split())
         return Path(), RemoteTarget(self._where.value, config, relay, tuple(names))
+
+    @on(Input.Submitted)
+    def _folder_submitted(self, event: Input.Submitted) -> None:
+        if event.input is self._folder:
+            event.stop()
+            self.post_message(self.Confirmed())
 
     @on(Choice.Changed)
     def _choice_changed(self, event: Choice.Changed) -> None:

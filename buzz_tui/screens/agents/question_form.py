@@ -107,7 +107,7 @@ class QuestionForm(Form[None]):
         for field, box in self._boxes:
             with focus_on_error(box):
                 answers |= checked_answers([field], {field.name: _answer(field, box)})
-        await self._workspace.agent_activity.sessions.answer(self._question, answers)
+        await self._workspace.decide(self._question, allow=True, answers=answers)
 
     def _why_over(self) -> str:
         if self._question in self._workspace.state.pending_approvals():

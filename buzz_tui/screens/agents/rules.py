@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 from textual.widgets import Static
 
-from buzz_agents.config.settings import MAX_PROCESSES, AgentLimits, Permissions
+from buzz_agents.config.settings import MAX_PROCESSES, AgentLimits, Permissions, SandboxMode
 from buzz_agents.hosting import agent_config
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost
@@ -23,17 +23,18 @@ from buzz_tui.widgets.common.choice import Choice
 _GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
 _GATES = {mode: (GATE_NAMES[mode], x) for mode, x in zip(GATE_NAMES, _GATE_NOTES, strict=True)}
 _PERMISSIONS = {
-    "default": ("Always", "before all but plain buzz calls"),
+    "default": ("Yes", "before commands and edits"),
     "accept-edits": ("Not for edits", "to files in its folder"),
     "dont-ask": ("Refuse", "what it would have asked"),
-    "bypass-permissions": ("Never", "it may do anything"),
+    "bypass-permissions": ("Never", "except to leave its sandbox"),
 }
+_SANDBOXES = {SandboxMode.ON: ("On", ""), SandboxMode.OFF: ("Off", "")}
 _NUMBERS = {
     "daily_turns": ("Turns", "a day; no limit if empty"),
     "daily_tokens": ("Tokens", "a day; no limit if empty"),
     "daily_cost": ("Dollars", "a day; no limit if empty"),
     "max_agent_turns": ("Chain", "turns with no person, then it pauses"),
-    "agents": ("Parallel", f"channels at once, 1 to {MAX_PROCESSES}"),
+    "agents": ("Tasks", f"at once, 1 to {MAX_PROCESSES}; in place, only one"),
 }
 _VALID = {"max_agent_turns": "1 or more", "agents": f"from 1 to {MAX_PROCESSES}"}
 
@@ -105,19 +106,26 @@ class LimitsForm(Form[bool]):
         super().__init__(f"Limits of {agent.name}", "Save", _save_keys(agent))
         self._host, self._agent, limits = host, agent, agent.limits
         modes = dict(_PERMISSIONS)
+        if agent.has_tasks():
+            modes["default"] = ("Yes", "but not for work in a task's sandbox")
         if limits.permission_mode == "plan":
             modes["plan"] = ("Plan", "it only plans")
         self._asks = Choice(modes, limits.permission_mode)
+        sandboxes = dict(_SANDBOXES)
+        if limits.sandbox is SandboxMode.CONTAINER:
+            sandboxes[limits.sandbox] = ("Its container", "")
+        self._sandbox = Choice(sandboxes, limits.sandbox, in_a_row=True)
         self._numbers = {
             name: text_input("", f"{getattr(limits, name):.12g}" if getattr(limits, name) else "")
             for name in _NUMBERS
         }
-        self._warning = Static(agent_config.BYPASS_WARNING, classes="warning")
+        self._warning = Static(classes="warning")
 
     def fields(self) -> ComposeResult:
         yield field("Asks me", self._asks)
         for name, (label, note) in _NUMBERS.items():
             yield field(label, self._numbers[name], note=note)
+        yield field("Sandbox", self._sandbox)
         yield self._warning
         if not is_known_runtime(self._agent.command[0]):
             yield Static(UNKNOWN_RUNTIME, classes="warning")
@@ -128,6 +136,8 @@ class LimitsForm(Form[bool]):
     async def submit(self) -> bool:
         fields: dict[str, object] = {
             "permission_mode": self._asks.value,
+            "sandbox": self._sandbox.value,
+            "work_in": self._agent.limits.work_in,
             "idle_timeout": self._agent.limits.idle_timeout,
             "max_turn_duration": self._agent.limits.max_turn_duration,
         }
@@ -140,7 +150,9 @@ class LimitsForm(Form[bool]):
 
     @on(Choice.Changed)
     def _show_warning(self) -> None:
-        self._warning.display = AgentLimits(Permissions(self._asks.value)).never_asks
+        limits = AgentLimits(Permissions(self._asks.value), self._sandbox.value)
+        self._warning.update(warning := agent_config.warning_for(limits))
+        self._warning.display = bool(warning)
 
 
 def _number(name: str, text: str) -> object:

@@ -6,9 +6,11 @@ from rich.cells import set_cell_size
 from textual.content import Content
 
 from buzz_agents.config import runtimes
+from buzz_agents.config.settings import SandboxMode, WorkIn
 from buzz_agents.hosting.agent_config import SHARED_WARNING, AgentConfig
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.deployments import RemoteTarget
+from buzz_agents.sandbox.support import ASKS_MEANWHILE, probe
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents.gates import Gate, RespondTo
@@ -20,6 +22,8 @@ from buzz_tui import paths
 from buzz_tui.widgets.text import titles
 
 UNKNOWN_RUNTIME = "Its runtime is not one we know, so it may act without asking you."
+UNDER_BUZZ = "That harness acts without asking you, and has no rules, sandbox or tasks."
+_WITH_NO_SANDBOX: dict[str, str] = {SandboxMode.ON: "none", SandboxMode.CONTAINER: "its container"}
 GATE_NAMES = {
     RespondTo.OWNER_ONLY: "Only me",
     RespondTo.ALLOWLIST: "Selected people",
@@ -33,8 +37,10 @@ def channels_of(workspace: Workspace, agent: Profile) -> list[Conversation]:
 
 def report_of(workspace: Workspace, agent: Profile) -> HarnessReport:
     """Its latest report, which lapses when it goes offline."""
-    report = workspace.agent_activity.activity[agent.key].report
-    return report if report and workspace.state.people.is_present(agent.key) else HarnessReport()
+    activity = workspace.agent_activity.activity[agent.key]
+    if not workspace.state.people.is_present(agent.key):
+        return HarnessReport()
+    return activity.report or HarnessReport(working_since=dict.fromkeys(activity.running, 0))
 
 
 def starting_message(agent: AgentConfig) -> str:
@@ -52,6 +58,7 @@ def agent_row(
     notes = [
         f"on {place.provider}" if place else "",
         f"{sum(report.waiting.values())} queued" if report.waiting else "",
+        "timed out" if report.timed_out else "",
         "paused" if report.paused else "",
         counted(len(report.standbys), "standby") if report.standbys else "",
         f"today {counted(spend.turns, 'turn')}",
@@ -71,12 +78,16 @@ def agent_details(workspace: Workspace, agent: Profile, host: AgentHost) -> Cont
     if unreadable := host.find_unreadable(agent.key):
         return Content.styled(f"! {unreadable}", "$warning")
     hosted = host.get(agent.key)
+    is_under_buzz = agent.key in workspace.agent_activity.sessions.under_buzz.seen
+    elsewhere = "under Buzz's harness" if is_under_buzz else "on another machine"
     gate = hosted.gate if hosted else workspace.state.people.gate_of(agent.key)
     details = {
         "Channels": _channels(workspace, agent),
         "Hears": _audience(workspace, gate) if gate else "",
         "Budget": _budget(hosted) if hosted else "",
-        "Runs": _runs(hosted) if hosted else "on another machine",
+        "Runs": _runs(hosted) if hosted else elsewhere,
+        "Works": _works(hosted) if hosted and not hosted.place else "",
+        "Sandbox": _sandbox(workspace, agent, hosted),
         "Where": _where(host, hosted) if hosted else "",
     }
     if (report := report_of(workspace, agent)).standbys:
@@ -87,7 +98,13 @@ def agent_details(workspace: Workspace, agent: Profile, host: AgentHost) -> Cont
         warnings = host.warnings(hosted)
     else:
         warnings = [SHARED_WARNING] if gate and gate.is_shared else []
-    if not (hosted and hosted.limits.never_asks):
+    if report.timed_out:
+        warnings.insert(0, one_line(report.timed_out, 400))
+    if report.sandbox_problem and not any(report.sandbox_problem in x for x in warnings):
+        warnings.append(f"{one_line(report.sandbox_problem, 400)} {ASKS_MEANWHILE}")
+    if is_under_buzz:
+        warnings.append(UNDER_BUZZ)
+    elif not (hosted and hosted.limits.never_asks):
         warnings += _asking_warnings(workspace, agent, hosted)
     lines = [
         Content.assemble((f"{label:<10}", "$quiet"), one_line(detail, 140))
@@ -104,10 +121,15 @@ def is_known_runtime(program: str) -> bool:
 
 
 def _asking_warnings(workspace: Workspace, agent: Profile, hosted: AgentConfig | None) -> list[str]:
-    states = workspace.agent_activity.sessions.states
-    running = [(x, states.get((agent.key, x.id))) for x in channels_of(workspace, agent)]
-    asks = [(channel, state.asks) for channel, state in running if state]
-    if unasked := [titles.heading(workspace.state, x) for x, does in asks if does is False]:
+    sessions = workspace.agent_activity.sessions
+    running = [*sessions.states.items(), *sessions.thread_states.items()]
+    asks = [
+        (titles.heading(workspace.state, channel), state.asks)
+        for channel in channels_of(workspace, agent)
+        for key, state in running
+        if key[:2] == (agent.key, channel.id)
+    ]
+    if unasked := dict.fromkeys(heading for heading, does in asks if does is False):
         return [f"In {one_line(', '.join(unasked), 80)} it may act without asking you."]
     if asks:  # A session knows which runtime a wrapper script has started.
         return [] if all(does for _, does in asks) else [UNKNOWN_RUNTIME]
@@ -140,7 +162,26 @@ def _audience(workspace: Workspace, gate: Gate) -> str:
 
 def _runs(agent: AgentConfig) -> str:
     runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
+    if tuple(agent.command) == runtimes.DEMO.command:
+        runtime = "a script, with no model,"
     return runtime if agent.place else f"{runtime} in {paths.display(Path(agent.folder))}"
+
+
+def _works(agent: AgentConfig) -> str:
+    if agent.has_tasks():
+        at_once = counted(agent.limits.agents or 1, "task")
+        return f"in a checkout for each thread, {at_once} at once"
+    why = ", since its folder has no git" if agent.limits.work_in is WorkIn.TASKS else ""
+    return f"in place, one turn at a time{why}"
+
+
+def _sandbox(workspace: Workspace, agent: Profile, hosted: AgentConfig | None) -> str:
+    """Its harness knows best. A warning says why it has none."""
+    kind = report_of(workspace, agent).sandbox
+    if not kind and hosted and not hosted.place:
+        support, mode = probe(), hosted.limits.sandbox
+        kind = mode if mode is SandboxMode.OFF or support.problem else support.name
+    return _WITH_NO_SANDBOX.get(kind, kind)
 
 
 def _where(host: AgentHost, agent: AgentConfig) -> str:

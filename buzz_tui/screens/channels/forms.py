@@ -21,6 +21,8 @@ _JOINERS = {
     Role.MEMBER: ("Write", "an ordinary channel"),
     Role.GUEST: ("Only read", "for announcements"),
 }
+_FOR_MEMBERS = ("topic", "purpose")
+"""On Block's relay, even the owner of an agent that owns the channel must join to change these."""
 _DAY = 86400
 
 
@@ -66,9 +68,11 @@ class ConfigureForm(Form[None]):
         self._before = self._values()
 
     def fields(self) -> ComposeResult:
-        is_admin = self._conversation.can_manage
-        for name in self._texts if is_admin else ("topic", "purpose"):
-            yield field(name.title(), self._texts[name])
+        is_admin = self._conversation.can_manage or self._conversation.is_mine
+        is_member = self._workspace.state.is_member(self._conversation)
+        for name, box in self._texts.items():
+            if (is_member or not is_admin) if name in _FOR_MEMBERS else is_admin:
+                yield field(name.title(), box)
         if is_admin:
             yield field("Archive", self._idle)
             yield field("Access", self._access)

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from textual import on
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -17,11 +17,20 @@ from buzz_core.protocol.git.tickets import TicketStatus
 from buzz_core.protocol.people import mentions
 from buzz_tui.context import Context
 from buzz_tui.screens.code import shell_commands
-from buzz_tui.screens.common.form import DraftForm, Form, field, focus_on_error, text_input
-from buzz_tui.settings import hint
+from buzz_tui.screens.common.composer_form import ComposerForm
+from buzz_tui.screens.common.form import (
+    FORM_CELLS,
+    DraftForm,
+    Form,
+    field,
+    focus_on_error,
+    text_input,
+)
 from buzz_tui.storage.window_state import FormDraft
-from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, SafeTextArea
+from buzz_tui.theme import palette
+from buzz_tui.widgets.room.composer import SafeTextArea
+from buzz_tui.widgets.text import review_words, task_words
+from buzz_tui.widgets.text.review_words import discussion_of
 
 _STATUS_VERBS = {TicketStatus.OPEN: "Reopen", TicketStatus.CLOSED: "Close"}
 
@@ -85,31 +94,17 @@ class IssueForm(DraftForm[str]):
         )
 
 
-class CommentForm(DraftForm[None]):
-    AUTO_FOCUS = "Composer"
-
+class CommentForm(ComposerForm[None]):
     def __init__(
-        self, context: Context, ticket_state: TicketState, channel: Conversation | None, start: str
+        self, context: Context, ticket_state: TicketState, channel: Conversation | None
     ) -> None:
-        keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc later"
-        workspace = context.workspace
-        draft = FormDraft(context.window_state, f"comment:{ticket_state.ticket.id}", start)
-        super().__init__(f"Comment on the {ticket_state.ticket.noun}", "Send", keys, draft)
+        workspace, title = context.workspace, f"Comment on the {ticket_state.ticket.noun}"
+        draft = FormDraft(context.window_state, f"comment:{ticket_state.ticket.id}")
+        super().__init__(title, "Send", workspace.state, draft, channel=channel)
         self._workspace, self._ticket_state, self._channel = workspace, ticket_state, channel
-        self._composer = Composer(Completer(workspace.state, channel))
-        self._picked_members: frozenset[str] = frozenset()
-        is_begun = start.strip() in draft.text
-        self._start = draft.text if is_begun else f"{draft.text}\n{start}".lstrip("\n")
-
-    def on_mount(self) -> None:
-        self._composer.set_draft(self._start)
-
-    @property
-    def written(self) -> str:
-        return self._composer.text
 
     def fields(self) -> ComposeResult:
-        yield from (self._composer, self._composer.suggestions)
+        yield from self.composer_fields()
         if self._channel:
             words = f"@Name tells a member of #{self._channel.channel.label}."
             yield Static(Content(words), classes="note")
@@ -118,22 +113,37 @@ class CommentForm(DraftForm[None]):
         workspace = self._workspace
         text = self.written.rstrip()
         members = workspace.state.members_of(self._channel) if self._channel else []
-        mentioned = mentions.resolve(text, members, self._picked_members)
+        mentioned = mentions.resolve(text, members, self.picked_members)
         await RepositoryApi(workspace.client.http).comment(self._ticket_state, text, mentioned)
 
-    @on(Composer.Submitted)
-    def _entered(self, event: Composer.Submitted) -> None:
-        self._composer.set_draft(event.text)
-        self._picked_members |= event.chosen
-        self.action_submit()
+
+class MergeForm(Form[None]):
+    def __init__(self, context: Context, ticket_state: TicketState) -> None:
+        super().__init__("Merge the pull request?", "Merge", "enter merge  esc cancel")
+        self._workspace, self._ticket_state = context.workspace, ticket_state
+        self._remark = text_input("Optional")
+
+    def fields(self) -> ComposeResult:
+        ticket_state, state = self._ticket_state, self._workspace.state
+        yield Static(Content.styled(ticket_state.ticket.title, "bold"))
+        target = ticket_state.ticket.target_branch or "the default branch"
+        facts = [Text(f"{ticket_state.version[:10]} into {target}", palette().quiet)]
+        facts += review_words.verdicts_of(state, discussion_of(state, ticket_state))
+        lines = task_words.flowed(facts, FORM_CELLS)
+        yield Static(Content.from_rich_text(Text("\n").join(lines)), classes="lead")
+        yield field("Remark", self._remark)
+
+    async def submit(self) -> None:
+        repo_api = RepositoryApi(self._workspace.client.http)
+        await repo_api.merge(self._ticket_state, self._remark.value.strip())
 
 
 class StatusForm(Form[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "copy", priority=True)]
 
-    def __init__(
-        self, repo_api: RepositoryApi, ticket_state: TicketState, status: TicketStatus
-    ) -> None:
+    def __init__(self, context: Context, ticket_state: TicketState, status: TicketStatus) -> None:
+        repo_api = RepositoryApi(context.workspace.client.http)
+        self._merge_command = shell_commands.merge(context, ticket_state)
         word, noun = status.word_for(ticket_state.ticket.event.kind), ticket_state.ticket.noun
         verb = _STATUS_VERBS.get(status, f"Mark {word}")
         title = f"Mark the {noun} {word}?" if status is TicketStatus.DONE else f"{verb} the {noun}?"
@@ -149,7 +159,7 @@ class StatusForm(Form[None]):
         if self._is_merge:
             warning = "This only sets the status. It does not merge the code."
             yield Static(warning, classes="warning")
-            merge = shell_commands.merge(self._ticket_state)
+            merge = self._merge_command
             how = "run this" if merge else "save the patch as fix.patch, and run this"
             words = f"To merge, {how} in a clone, on the default branch:\n"
             command = merge or "git am fix.patch && git push"
@@ -159,7 +169,7 @@ class StatusForm(Form[None]):
     async def action_copy(self) -> None:
         if self._is_merge:
             patch = self._ticket_state.ticket.event.content
-            await self.copy(shell_commands.merge(self._ticket_state) or patch)
+            await self.copy(self._merge_command or patch)
 
     async def submit(self) -> None:
         remark = self._remark.value.strip()

@@ -9,9 +9,9 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.git.kept_refs import KeepReason, KeptRef, KeptRefQuery, RestoreRequest
 from buzz_core.protocol.git.repos import RepoName, short_name
 from buzz_tui import clock
-from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.common.reloader import Reloader
 
 _CAUSES = {
     KeepReason.FORCED: "force-pushed",

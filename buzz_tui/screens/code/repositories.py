@@ -16,10 +16,10 @@ from buzz_core.text import counted
 from buzz_tui.context import Context
 from buzz_tui.screens.code import shell_commands
 from buzz_tui.screens.code.forms import RepositoryForm
-from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.code.ticket import Assign
 from buzz_tui.screens.code.tickets import TicketList, place_of
 from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.common.reloader import Reloader
 
 _NONE = "No repository yet. Press n to create one for this channel."
 _PLURALS = {"patch": "patches"}

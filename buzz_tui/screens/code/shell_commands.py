@@ -15,14 +15,20 @@ def connect(context: Context, repo: RepoName) -> str:
     return _repos(context, "connect", repo)
 
 
-def check_out(ticket_state: TicketState) -> str:
-    tip = ticket_state.tip
-    return f"git fetch origin {tip.commit} && git switch --detach FETCH_HEAD" if tip else ""
+def check_out(context: Context, ticket_state: TicketState) -> str:
+    if (tip := ticket_state.tip) is None:
+        return ""
+    return f"git fetch {_url(context, ticket_state)} {tip.commit} && git switch --detach FETCH_HEAD"
 
 
-def merge(ticket_state: TicketState) -> str:
-    tip = ticket_state.tip
-    return f"git pull --no-rebase origin {tip.commit} && git push" if tip else ""
+def merge(context: Context, ticket_state: TicketState) -> str:
+    url, tip = _url(context, ticket_state), ticket_state.tip
+    return f"git pull --no-rebase {url} {tip.commit} && git push {url} HEAD" if tip else ""
+
+
+def _url(context: Context, ticket_state: TicketState) -> str:
+    """A clone may know the relay by any name, and `origin` may be another host."""
+    return shlex.quote(ticket_state.ticket.repo.clone_url(context.workspace.relay))
 
 
 def _repos(context: Context, verb: str, repo: RepoName) -> str:

@@ -25,14 +25,19 @@ from buzz_core.text import counted, one_line
 from buzz_tui import clock
 from buzz_tui.context import Context
 from buzz_tui.screens.code import labels, shell_commands
-from buzz_tui.screens.code.diff import DiffScreen
-from buzz_tui.screens.code.forms import CommentForm, StatusForm
-from buzz_tui.screens.code.reloader import Reloader
+from buzz_tui.screens.code.forms import CommentForm, MergeForm, StatusForm
+from buzz_tui.screens.code.subject import TicketSubject
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.common.reloader import Reloader
+from buzz_tui.screens.review.screen import ReviewScreen
+from buzz_tui.screens.review.session import ReviewSession
+from buzz_tui.screens.review.subject import FinalAction
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.review.file_list import change_size
+from buzz_tui.widgets.text import review_words
 from buzz_tui.widgets.text.markdown import Markdown, rule, wrapped
 
 Assign = Callable[[TicketState, Conversation | None], None]
@@ -65,7 +70,7 @@ class TicketScreen(Overlay[None]):
         self._channel: Conversation | None = None
         self._changes: ChangeSet | None = None
         self._fetch_problem = ""
-        self._wants_diff = False
+        self._wants_diff = self._can_merge = False
         self._page: TicketPage | None = None
         self._header = TitleBar("Loading…")
         self._reader = Reader()
@@ -86,14 +91,13 @@ class TicketScreen(Overlay[None]):
         ticket_state, changes = self._ticket_state, self._changes
         self._wants_diff = bool(ticket_state and ticket_state.has_changes and changes is None)
         if ticket_state and changes and changes.files:
-            comment = partial(self._comment, ticket_state)
-            self.app.push_screen(DiffScreen(ticket_state, changes, comment))
+            self.run_worker(self._review(ticket_state, changes), exclusive=True, group="review")
         elif ticket_state and self._fetch_problem:
             self._fetch(ticket_state)
 
     def action_comment(self) -> None:
         if self._ticket_state:
-            self._comment(self._ticket_state)
+            self.app.push_screen(CommentForm(self.context, self._ticket_state, self._channel))
 
     def action_assign(self) -> None:
         try:
@@ -104,12 +108,12 @@ class TicketScreen(Overlay[None]):
 
     def action_mark(self) -> None:
         if self._ticket_state and self._ticket_state.is_open:
-            self.app.push_screen(StatusForm(self._repo_api, self._ticket_state, TicketStatus.DONE))
+            self._mark(self._ticket_state)
 
     def action_close(self) -> None:
         if ticket_state := self._ticket_state:
             status = TicketStatus.CLOSED if ticket_state.is_open else TicketStatus.OPEN
-            self.app.push_screen(StatusForm(self._repo_api, ticket_state, status))
+            self.app.push_screen(StatusForm(self.context, ticket_state, status))
 
     def action_copy(self) -> None:
         if (ticket_state := self._ticket_state) is None:
@@ -118,8 +122,8 @@ class TicketScreen(Overlay[None]):
         texts = {
             "The link": ticket_state.ticket.link,
             "Clone": shell_commands.clone(self.context, ticket_state.ticket.repo),
-            "Check it out": shell_commands.check_out(ticket_state),
-            "Merge it": shell_commands.merge(ticket_state),
+            "Check it out": shell_commands.check_out(self.context, ticket_state),
+            "Merge it": shell_commands.merge(self.context, ticket_state),
             "The patch" if is_patch else "The text": ticket_state.ticket.event.content,
         }
         items = [
@@ -132,8 +136,23 @@ class TicketScreen(Overlay[None]):
     def _copy(self, text: str) -> None:
         self.run_worker(self.copy(text))
 
-    def _comment(self, ticket_state: TicketState, about: str = "") -> None:
-        self.app.push_screen(CommentForm(self.context, ticket_state, self._channel, about))
+    def _mark(self, ticket_state: TicketState) -> None:
+        if self._can_merge:
+            self.app.push_screen(MergeForm(self.context, ticket_state))
+        else:
+            self.app.push_screen(StatusForm(self.context, ticket_state, TicketStatus.DONE))
+
+    async def _review(self, ticket_state: TicketState, changes: ChangeSet) -> None:
+        subject = TicketSubject(self.context, ticket_state, changes)
+        if self._can_merge:
+            subject.finish = FinalAction("merge", lambda: self._mark(subject.ticket_state))
+        try:
+            session = await ReviewSession.open(subject)
+        except BuzzError as error:
+            self._show_error(str(error))
+            return
+        if self.is_active:
+            self.app.push_screen(ReviewScreen(session))
 
     def _show_error(self, words: str) -> None:
         self._problem.update(Content(words))
@@ -150,6 +169,7 @@ class TicketScreen(Overlay[None]):
             name = ticket_state.ticket.repo
             repo = await self._repo_api.repo(name.id, name.owner)
             self._channel = self._workspace.state.conversations.get(repo.channel or "")
+        self._can_merge = await self._repo_api.can_merge(ticket_state)
         before, self._ticket_state = self._ticket_state, ticket_state
         self._show_error("")
         if ticket_state.has_changes and (before is None or before.tip != ticket_state.tip):
@@ -157,7 +177,7 @@ class TicketScreen(Overlay[None]):
         self._draw(ticket_state)
         added = ticket_state.steps[len(before.history) :] if before else []
         if any(step.author == self._workspace.me for step in added):
-            self._reader.scroll_end(animate=False)
+            self._reader.place(lambda: self._reader.virtual_size.height)
 
     @work(exclusive=True, group="changes")
     async def _fetch(self, ticket_state: TicketState) -> None:
@@ -181,12 +201,12 @@ class TicketScreen(Overlay[None]):
             self._reader.show(page.lines)
         title = f"{ticket.noun.capitalize()} in {ticket.repo.id}"
         self._header.show(title, ticket.title, ticket_state.status_word)
-        hints = [("d", "diff")] if ticket_state.has_changes else []
+        hints = [("d", "review")] if ticket_state.has_changes else []
         hints += [("r", "comment"), ("a", "hand to agent")]
         if ticket_state.is_open:
             done = TicketStatus.DONE.word_for(ticket.event.kind)
-            hints += [("m", f"mark {done}"), ("x", "close")]
-        else:
+            hints += [("m", "merge" if self._can_merge else f"mark {done}"), ("x", "close")]
+        elif not ticket_state.has_a_merge_commit:
             hints.append(("x", "reopen"))
         self._keys.show(*hints, ("c", "copy"), ("esc", "back"))
 
@@ -221,7 +241,9 @@ class TicketPage:
             *((f"  {label}", colors.link) for label in ticket.labels[:20]),
         )
         title = Text(ticket.title or "(no title)", Style(bold=True))
-        return [*wrapped(title, width), *wrapped(byline, width)]
+        discussion = review_words.discussion_of(self.state, ticket_state)
+        verdicts = Text("   ").join(review_words.verdicts_of(self.state, discussion))
+        return [line for each in (title, byline, verdicts) if each for line in wrapped(each, width)]
 
     def _files(self, width: int) -> Iterator[Text]:
         if not self.ticket_state.has_changes:
@@ -236,7 +258,7 @@ class TicketPage:
         if self.changes.remark:
             yield from wrapped(Text(self.changes.remark, colors.warning), width)
         shown = files[:_MAX_FILES]
-        column = max((len(x.path) + labels.change_size(x).cell_len + 4 for x in shown), default=0)
+        column = max((len(x.path) + change_size(x).cell_len + 4 for x in shown), default=0)
         yield from (labels.file_line(each, min(column, width)) for each in shown)
         if rest := len(files) - len(shown):
             yield Text(f"and {rest:,} more; d shows them all", colors.quiet)

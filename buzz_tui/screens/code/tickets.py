@@ -19,9 +19,9 @@ from buzz_tui.screens.code import shell_commands
 from buzz_tui.screens.code.forms import IssueForm
 from buzz_tui.screens.code.kept_refs import KeptRefList
 from buzz_tui.screens.code.labels import SIGNS
-from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.code.ticket import Assign, TicketScreen
 from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.common.reloader import Reloader
 from buzz_tui.widgets.text import titles
 
 _ROWS_AT_ONCE = 100

@@ -9,7 +9,8 @@ from textual.binding import Binding, BindingType
 
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.widgets.common.bars import Hint, KeyBar, TitleBar
-from buzz_tui.widgets.common.consent_text import ConsentText, TextSection
+from buzz_tui.widgets.common.consent_text import ConsentText
+from buzz_tui.widgets.text.exact_text import TextSection
 
 
 class ConsentScreen(Overlay[bool]):

@@ -22,6 +22,9 @@ from buzz_tui.widgets.room.composer import SafeTextArea
 
 Result = TypeVar("Result")
 
+FORM_CELLS = 70
+"""The width of a form's text."""
+
 
 class Form(Overlay[Result]):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -116,8 +119,6 @@ class PromptForm(Form[Result]):
         note: str = "",
     ) -> None:
         super().__init__(title, verb, f"enter {verb.lower()}  esc cancel")
-        self.hides: Callable[[str], bool] = lambda _: False
-        """Whether what has been typed is a secret."""
         self._label, self._on_submit, self._note = label, on_submit, note
         self._input = text_input("", value)
 
@@ -125,9 +126,6 @@ class PromptForm(Form[Result]):
         yield field(self._label, self._input)
         if self._note:
             yield Static(Content(self._note), classes="note")
-
-    def on_input_changed(self) -> None:
-        self._input.password = self.hides(self._input.value)
 
     async def submit(self) -> Result:
         return await self._on_submit(self._input.value)

@@ -129,5 +129,7 @@ def byline(state: RelayState, channel: str, text: Message | Canvas, note: str = 
     """Say who wrote a text, where and when."""
     conversation = state.conversations.get(channel)
     where = titles.heading(state, conversation) if conversation else ""
+    if isinstance(text, Message) and text.corrected_by:
+        note = f"edited by {state.people[text.corrected_by].name}  {note}".strip()
     details = "  ".join(filter(None, (note, where, clock.moment_label(text.created_at))))
     return Content.assemble((state.people[text.author].name, "bold"), (f"  {details}", "$quiet"))

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from contextvars import copy_context
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from textual.screen import ModalScreen
 
-from buzz_core.client.state.notifications import Notification
-from buzz_core.client.state.relay_state import RelayState
 from buzz_tui import terminal, theme
-from buzz_tui.updates import listen
+from buzz_tui.updates import Source, listen
 
+P = ParamSpec("P")
 Result = TypeVar("Result")
 
 
@@ -22,9 +21,9 @@ class Overlay(ModalScreen[Result | None]):
         self._opener = copy_context()
         self._unsubscribes: list[Callable[[], None]] = []
 
-    def listen_to(self, state: RelayState, handler: Callable[[Notification], object]) -> None:
-        """Call `handler` with each of the workspace's notifications, until this screen closes."""
-        self._unsubscribes.append(listen(state, handler))
+    def listen_to(self, source: Source[P], handler: Callable[P, object]) -> None:
+        """Call `handler` with each notification, until this screen closes."""
+        self._unsubscribes.append(listen(source, handler))
 
     def on_unmount(self) -> None:
         for unsubscribe in self._unsubscribes:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from rich.cells import cell_len
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -55,8 +55,11 @@ class Picker(Overlay[None]):
         filters: bool = True,
         intro: Content | None = None,
         empty: str = _NO_MATCH,
+        label_cells: int = _MAX_LABEL_CELLS,
     ) -> None:
+        """Notes line up after labels that are no wider than `label_cells`."""
         super().__init__()
+        self._label_cells = label_cells
         self._title = title
         self._intro = intro
         self._empty = empty
@@ -108,7 +111,7 @@ class Picker(Overlay[None]):
         self._filtered_by = self.query_box.value
         self._shown = self.matching(self.query_box.value)[:_MAX_SHOWN]
         noted = (cell_len(item.label) for item in self._shown if item.note)
-        widest = min(max(noted, default=0), _MAX_LABEL_CELLS)
+        widest = min(max(noted, default=0), self._label_cells)
         rows = [
             Content.assemble(
                 item.label,
@@ -124,6 +127,19 @@ class Picker(Overlay[None]):
     @on(OptionList.OptionSelected)
     def _pick(self) -> None:
         if item := self.current:
+            self.choose(item)
+
+
+class KeyMenu(Picker):
+    """Each item's note is the key that chooses it."""
+
+    def __init__(self, title: str, items: Sequence[PickerItem]) -> None:
+        super().__init__(title, items, filters=False)
+
+    def on_key(self, event: events.Key) -> None:
+        if item := next((x for x in self._items if x.note == event.key), None):
+            event.stop()
+            event.prevent_default()
             self.choose(item)
 
 

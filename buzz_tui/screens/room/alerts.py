@@ -1,4 +1,4 @@
-"""Ring the bell or notify for messages, approvals and drafts that need the user."""
+"""Ring the bell, or have the terminal notify, for what needs the user in any workspace."""
 
 import time
 from collections.abc import Callable
@@ -6,63 +6,87 @@ from typing import Any
 
 from textual.app import App
 
+from buzz_agents.hosting.workspaces import JoinedWorkspace
 from buzz_core.client.state import notifications
+from buzz_core.client.state.needs import Need
+from buzz_core.client.state.tasks import Task
+from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.reminders import Reminder
+from buzz_core.text import one_line
 from buzz_tui import terminal
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of
-from buzz_tui.widgets.text import origins, titles
+from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import preview_of
 
 _QUIET_SECONDS = 1
+_MAY_BRING_A_NEED = (
+    notifications.ApprovalsChanged
+    | notifications.DraftsChanged
+    | notifications.RemindersChanged
+    | notifications.TaskChanged
+    | notifications.ChannelsChanged
+)
 
 
 class Alerts:
     def __init__(
         self, app: App[Any], context: Context, is_visible: Callable[[Message], bool]
     ) -> None:
-        self._app = app
-        self._workspace = context.workspace
-        self._window_state = context.window_state
-        self._is_visible = is_visible
-        self._announced: set[str] = set()
+        self._app, self._context, self._is_visible = app, context, is_visible
         self._quiet_until = 0.0
+        self._to_check: set[JoinedWorkspace] = set()
 
-    def on_notification(self, notification: notifications.Notification) -> None:
+    def on_notification(
+        self, joined: JoinedWorkspace, notification: notifications.Notification
+    ) -> None:
         if isinstance(notification, notifications.MessageArrived):
-            self._announce_message(notification.message)
-        elif isinstance(notification, notifications.DraftsChanged | notifications.ChannelsChanged):
-            self._announce_drafts()
-        elif isinstance(notification, notifications.ApprovalsChanged):
-            state = self._workspace.state
-            for approval in state.pending_approvals():
-                agent = state.people[approval.agent].name
-                self._alert_once(approval.id, agent, origins.wish_of(approval))
-            for each in state.workflow_approvals.waiting():
-                self._alert_once(each.token, each.workflow_name, "needs your approval")
+            self._announce_message(joined, notification.message)
+        elif isinstance(notification, _MAY_BRING_A_NEED) and joined not in self._to_check:
+            self._to_check.add(joined)  # Once for a batch, since a list takes time to make.
+            self._app.call_later(self._announce_needs, joined)
 
-    def _alert_once(self, key: str, title: str, body: str) -> bool:
-        if is_new := key not in self._announced:
-            self._announced.add(key)
-            terminal.alert(self._app, title, body)
-        return is_new
+    def _announce_needs(self, joined: JoinedWorkspace) -> None:
+        self._to_check.discard(joined)
+        announced = self._context.announced
+        for need in joined.workspace.needs.all():
+            if need.id not in announced and _rings(need, joined.workspace.me):
+                announced.add(need.id)
+                terminal.alert(self._app, need.who, need.what or need.text)
+                if isinstance(need.subject, AgentDraft | Reminder):  # Neither shows in the room.
+                    self._app.notify(_toast(need), markup=False)
 
-    def _announce_drafts(self) -> None:
-        for draft in self._workspace.state.pending_drafts():
-            agent = self._workspace.state.people[draft.author].name
-            if self._alert_once(draft.key, agent, "sent you a draft"):
-                text = f"{agent} sent you a draft. {key_of('inbox')} opens your inbox."
-                self._app.notify(text, markup=False)
-
-    def _announce_message(self, message: Message) -> None:
-        workspace = self._workspace
+    def _announce_message(self, joined: JoinedWorkspace, message: Message) -> None:
+        workspace = joined.workspace
         conversation = workspace.state.conversations.get(message.channel)
-        if self._is_visible(message) or message.channel in self._window_state.muted:
+        is_visible = joined is self._context.joined and self._is_visible(message)
+        if is_visible or workspace.preferences.is_muted(message.channel):
+            return
+        if conversation is None or conversation.is_aside(message):
             return
         is_due = time.monotonic() >= self._quiet_until
-        if conversation and is_due and workspace.inbox.is_for_me(message):
+        if is_due and workspace.inbox.is_for_me(message):
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             title = workspace.state.people[message.author].name
             if not conversation.is_direct:
                 title += f" in {titles.heading(workspace.state, conversation)}"
             terminal.alert(self._app, title, preview_of(message))
+
+
+def _rings(need: Need, me: str) -> bool:
+    """A message rings as it arrives, and a task of mine ends in a message."""
+    if isinstance(need.subject, Task):
+        return need.subject.owner != me
+    return not isinstance(need.subject, Message | OutboxEntry)
+
+
+def _toast(need: Need) -> str:
+    is_reminder = isinstance(need.subject, Reminder)
+    what = (
+        f"Reminder: {one_line(need.text, 80)}\n"
+        if is_reminder
+        else f"{need.who} sent you a draft. "
+    )
+    return f"{what}{key_of('inbox')} opens your inbox."

@@ -28,7 +28,10 @@ class EditForm(RevisionForm[None]):
         self._composer = Composer(Completer(self._workspace.state, conversation))
         keys = f"enter save  {' '.join(hint('newline', 'new line'))}  esc cancel"
         draft = unsaved_edit(context.window_state, message)
-        super().__init__("Edit message", "Save", keys, draft, self._composer)
+        author = self._workspace.state.people[message.author]
+        is_mine = author.key == self._workspace.me
+        title = "Edit message" if is_mine else f"Edit {author.name}'s message"
+        super().__init__(title, "Save", keys, draft, self._composer)
 
     def fields(self) -> ComposeResult:
         yield from (self._resumed, self._composer, self._composer.suggestions)

@@ -1,6 +1,8 @@
-"""Mentions, replies, what waits for my decision, and what my agents write."""
+"""What needs me, and my mentions, replies and agents' messages, from every workspace."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
 
@@ -9,42 +11,60 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
+from buzz_agents.hosting.workspaces import JoinedWorkspace, Workspaces
 from buzz_core.client.state.inbox import InboxItem, InboxReason
-from buzz_core.client.state.relay_state import RelayState
-from buzz_core.client.storage.outbox import OutboxEntry
-from buzz_core.client.workspace import Workspace
+from buzz_core.client.state.needs import Need, NeedKind, Subject
+from buzz_core.client.state.tasks import Task
 from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
 from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.visible import visible
-from buzz_tui.screens.agents.draft import headline_of, summary_of
+from buzz_tui import clock
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
-from buzz_tui.settings import key_of
+from buzz_tui.settings import hint, key_of
 from buzz_tui.updates import ThrottledCall
+from buzz_tui.widgets.common.bars import Hint
 from buzz_tui.widgets.text import origins
 from buzz_tui.widgets.text.markdown import preview_of
+from buzz_tui.widgets.text.task_words import quoted
 
 _MAX_ROWS = 100
 _START_CHARACTERS = 200
 _REFRESH_SECONDS = 0.5
-_WAITING = "Needs you"
-# Each tab's reason, and what it says when empty.
-_TABS: dict[str, tuple[InboxReason | None, str]] = {
-    "All": (None, "Nothing yet. Mentions, replies and your agents' work gather here."),
-    "Mentions": (InboxReason.MENTION, "Nobody has mentioned you, or written to you directly."),
-    "Replies": (InboxReason.REPLY, "Nobody has answered in a thread that you wrote in."),
-    _WAITING: (None, "No approval or draft waits for you, and no message was refused."),
-    "Agents": (InboxReason.AGENT, "Your agents have written nothing. {agent} creates one."),
+_NEEDS, _LATER = "Needs you", "Later"
+# What each tab says when it is empty.
+_TABS = {
+    _NEEDS: "Nothing needs you. /notify sets how you are told while you are away.",
+    "Mentions": "Nobody has mentioned you, or written to you directly.",
+    "Replies": "Nobody has answered in a thread that you wrote in.",
+    "Agents": "Your agents have written nothing. {agent} creates one.",
+    _LATER: "No reminder is set. {later} on a message sets one, and so does /remind.",
 }
-_NOTES = {
-    InboxReason.MENTION: "mentioned you",
-    InboxReason.REPLY: "replied",
-    InboxReason.AGENT: "wrote",
+_REASONS = {
+    "Mentions": (InboxReason.MENTION, "mentioned you"),
+    "Replies": (InboxReason.REPLY, "replied"),
+    "Agents": (InboxReason.AGENT, "wrote"),
+}
+_SIGNS = {
+    NeedKind.APPROVAL: ("!", "$warning"),
+    NeedKind.QUESTION: ("?", "$warning"),
+    NeedKind.FAILURE: ("✗", "$error"),
+    NeedKind.REVIEW: ("✓", "$success"),
+    NeedKind.REMINDER: ("◷", "$accent"),
+    NeedKind.MENTION: ("●", "$accent"),
 }
 
-Waiting = AgentDraft | Approval | WorkflowApproval | OutboxEntry
+
+@dataclass(frozen=True)
+class InboxRow:
+    """It stays equal as its subject changes, so that the highlight stays on it."""
+
+    joined: JoinedWorkspace
+    id: str
+    subject: Subject = field(compare=False)
+    need: Need | None = field(default=None, compare=False)
 
 
 class InboxScreen(Listing):
@@ -52,23 +72,22 @@ class InboxScreen(Listing):
         Binding("left,h,shift+tab", "tab(-1)", priority=True),
         Binding("right,l,tab", "tab(1)", priority=True),
         Binding("m", "mark_read"),
-        Binding("x", "discard"),
+        Binding("x", "act('dismiss')"),
+        Binding("z", "act('later')", id="later"),
+        Binding("d", "act('diff')", id="diff"),
+        Binding("L", "act('land')", id="land"),
     ]
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        open_: Callable[[Waiting | Message], None],
-        discard: Callable[[AgentDraft], None],
-    ) -> None:
+    def __init__(self, workspaces: Workspaces, act: Callable[[InboxRow, str], object]) -> None:
+        """`act` is given a row, and "open" or the name of one of its keys' actions."""
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
-        self._workspace, self._open, self._discard = workspace, open_, discard
-        self._tab = "All"
+        self._workspaces, self._act = workspaces, act
+        self._tab = _NEEDS
         self._redraws = ThrottledCall(self, self._redraw, _REFRESH_SECONDS)
 
     def on_mount(self) -> None:
-        self.listen_to(self._workspace.state, lambda _: self._redraws.request())
+        self.listen_to(self._workspaces, lambda *_: self._redraws.request())
         self.header.show("Inbox")
         self._redraw()
 
@@ -79,90 +98,116 @@ class InboxScreen(Listing):
         self._redraw()
 
     def action_mark_read(self) -> None:
-        for conversation in self._workspace.state.joined():
-            if self._workspace.inbox.unread_counts(conversation).for_me:
-                self._workspace.mark_read(conversation)
+        for workspace in (each.workspace for each in self._workspaces.all()):
+            for conversation in workspace.state.joined():
+                if workspace.inbox.unread_counts(conversation).for_me:
+                    workspace.mark_read(conversation)
         self._redraw()
 
-    def action_discard(self) -> None:
-        if isinstance(chosen := self._chosen, AgentDraft):
-            self._discard(chosen)
+    def action_act(self, name: str) -> None:
+        if (row := self._chosen) and name in _actions(row):
+            self._act(row, name)
+            self._redraw()
 
     @property
-    def _chosen(self) -> object:
+    def _chosen(self) -> InboxRow | None:
         row = self.highlighted_in(self.rows)
-        return row.item if row else None
+        return row.item if row and isinstance(row.item, InboxRow) else None
 
     @on(OptionList.OptionHighlighted)
     def _show_keys(self) -> None:
-        if isinstance(self._chosen, AgentDraft):
-            about_row = [("enter", "review"), ("x", "discard")]
-        elif isinstance(self._chosen, WorkflowApproval):
-            about_row = [("enter", "decide")]
-        else:
-            about_row = [("enter", "go there")]
-        self.keys.show(
-            ("←→", "filter"), ("↑↓", "move"), *about_row, ("m", "mark all read"), ("esc", "back")
-        )
+        about_row = list(_actions(row).values()) if (row := self._chosen) else []
+        self.keys.show(*about_row, ("m", "mark all read"), ("←→", "filter"), ("esc", "back"))
 
     def _redraw(self) -> None:
-        reason, empty = _TABS[self._tab]
-        items = [] if self._tab == _WAITING else self._workspace.inbox.items()
-        items = [item for item in items if reason is None or reason in item.reasons][:_MAX_ROWS]
-        waiting = [] if reason else _all_waiting(self._workspace.state)
-        self.update_rows([*map(self._waiting_row, waiting), *map(self._message_row, items)])
-        new = len(waiting) + sum(item.is_unread for item in items)
-        count = f"{counted(len(self.rows), 'item')}, {new} new"
-        self.set_status(count if self.rows else empty.format(agent=key_of("agent")))
+        if self._tab in _REASONS:
+            rows, status = self._message_rows()
+        else:
+            needs = self._workspaces.needs() if self._tab == _NEEDS else list(self._to_come())
+            rows = [self._need_row(*each) for each in needs[:_MAX_ROWS]]
+            status = counted(len(needs), "item")
+        self.update_rows(rows)
+        if not rows:
+            status = _TABS[self._tab].format(agent=key_of("agent"), later=key_of("later"))
+        offline = ", ".join(self._workspaces.offline())
+        self.set_status(Content.assemble(status, (offline and f"  Offline: {offline}", "$warning")))
         tabs = ((f" {x} ", "bold reverse $accent" if x == self._tab else "") for x in _TABS)
         self._tabs.update(Content.assemble(*tabs))
         self._show_keys()
 
-    def _message_row(self, item: InboxItem) -> ListRow:
+    def _to_come(self) -> Iterator[tuple[JoinedWorkspace, Need]]:
+        every = [
+            (joined, joined.workspace.needs.of_reminder(reminder))
+            for joined in self._workspaces.all()
+            for reminder in joined.workspace.state.reminders.to_come(time.time())
+        ]
+        return iter(sorted(every, key=lambda pair: pair[1].at))
+
+    def _message_rows(self) -> tuple[list[ListRow], str]:
+        reason, note = _REASONS[self._tab]
+        found = [
+            (joined, item)
+            for joined in self._workspaces.all()
+            for item in joined.workspace.inbox.items()
+            if reason in item.reasons
+        ]
+        found = sorted(found, key=lambda pair: pair[1].message.order, reverse=True)[:_MAX_ROWS]
+        new = sum(item.is_unread for _, item in found)
+        rows = [self._message_row(joined, item, note) for joined, item in found]
+        return rows, f"{counted(len(rows), 'item')}, {new} new"
+
+    def _message_row(self, joined: JoinedWorkspace, item: InboxItem, note: str) -> ListRow:
         message = item.message
-        note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
-        first = byline(self._workspace.state, message.channel, message, note)
-        content = _two_lines("●" if item.is_unread else "", first, one_line(preview_of(message)))
-        return ListRow(content, partial(self._open, message), item=message.id)
+        first = byline(joined.workspace.state, message.channel, message, note)
+        mark = ("●" if item.is_unread else " ", "$accent")
+        return self._row(InboxRow(joined, message.id, message), mark, first, _start_of(message))
 
-    def _waiting_row(self, item: Waiting) -> ListRow:
-        content = _two_lines("!", *_describe(self._workspace.state, item))
-        return ListRow(content, partial(self._open, item), item=item)
+    def _need_row(self, joined: JoinedWorkspace, need: Need) -> ListRow:
+        sign = _SIGNS[need.kind]
+        what = (need.what and f" {quoted(need.what)}", sign[1] if sign[0] in "!?✗" else "")
+        first = Content.assemble((need.who, "bold"), what, (f"  {_origin(joined, need)}", "$quiet"))
+        row = InboxRow(joined, need.id, need.subject, need)
+        return self._row(row, sign, first, _start_of(need.subject, need.text))
 
-
-def _all_waiting(state: RelayState) -> list[Waiting]:
-    refused = [entry for entry in state.outbox_entries if entry.refusal]
-    workflows = state.workflow_approvals.waiting()
-    return [*state.pending_drafts(), *state.pending_approvals(), *workflows, *refused]
-
-
-def _describe(state: RelayState, item: Waiting) -> tuple[Content, str]:
-    """Return a headline, and the start of the item's text."""
-    if isinstance(item, AgentDraft):
-        start = summary_of(item)[:_START_CHARACTERS].replace("\n", " ")
-        first = _headline(state.people[item.author].name, headline_of(item))
-        return first, one_line(visible(start, is_prose=True))
-    if isinstance(item, Approval):
-        request, origin = origins.wish_of(item), origins.of_approval(state, item)
-        first = _headline(state.people[item.agent].name, request, origin)
-        if item.kind is ApprovalKind.ACTION:
-            return first, _start_of(item.action)
-        return first, visible(one_line(item.action, _START_CHARACTERS), is_prose=True)
-    if isinstance(item, WorkflowApproval):
-        name, origin = one_line(item.workflow_name, 40), origins.of_workflow_approval(state, item)
-        return _headline(name, "needs your approval", origin), _start_of(item.message)
-    first = Content.assemble(("Not sent", "bold"), (f"  {item.refusal}", "$error"))
-    return first, one_line(item.text)
+    def _row(self, row: InboxRow, mark: tuple[str, str], first: Content, second: str) -> ListRow:
+        """The workspace leads the second line, since the first may be cut."""
+        has_others = len(self._workspaces.all()) > 1
+        where = (f"{row.joined.title} · " if has_others else "", "$quiet")
+        content = Content.assemble(mark, " ", first, "\n  ", where, second)
+        return ListRow(content, partial(self._act, row, "open"), item=row)
 
 
-def _headline(name: str, request: str, origin: str = "") -> Content:
-    line = Content.assemble((name, "bold"), (f"  {request}", "$warning"))
-    return line + Content.styled(f"  {origin}", "$quiet") if origin else line
+def _actions(row: InboxRow) -> dict[str, Hint]:
+    subject, need = row.subject, row.need
+    if isinstance(subject, AgentDraft):
+        return {"open": ("enter", "review"), "dismiss": ("x", "discard")}
+    if isinstance(subject, Approval | WorkflowApproval):
+        return {"open": ("enter", "decide")}
+    actions = {"open": ("enter", "go there")} if need is None or need.channel else {}
+    if need and need.kind is NeedKind.REVIEW and isinstance(subject, Task):
+        actions["diff"] = hint("diff", "review")
+        actions |= {"land": hint("land")} if subject.owner == row.joined.workspace.me else {}
+    if need and need.can_be_dismissed:
+        actions |= {"dismiss": ("x", "done"), "later": hint("later")}
+    return actions
 
 
-def _start_of(request: str) -> str:
-    return visible(request[:_START_CHARACTERS]) + ("…" if request[_START_CHARACTERS:] else "")
+def _origin(joined: JoinedWorkspace, need: Need) -> str:
+    state = joined.workspace.state
+    if isinstance(need.subject, Approval):
+        return origins.of_approval(state, need.subject)
+    if isinstance(need.subject, WorkflowApproval):
+        return origins.of_workflow_approval(state, need.subject)
+    where = origins.place(state, need.channel) if need.channel else ""
+    return f"{where}  {clock.moment_label(need.at)}".strip()
 
 
-def _two_lines(mark: str, first: Content, second: str) -> Content:
-    return Content.assemble((f"{mark:<2}", "$accent"), first, f"\n  {second}")
+def _start_of(subject: Subject, text: str = "") -> str:
+    """What would be allowed is shown exactly, with its hidden characters marked."""
+    if isinstance(subject, Message):
+        return one_line(preview_of(subject))
+    start, is_cut = text[:_START_CHARACTERS], bool(text[_START_CHARACTERS:])
+    is_action = isinstance(subject, Approval) and subject.kind is ApprovalKind.ACTION
+    if is_action or isinstance(subject, WorkflowApproval):
+        return visible(start) + "…" * is_cut
+    return quoted(visible(" ".join(start.split()), is_prose=True))

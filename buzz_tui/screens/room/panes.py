@@ -4,28 +4,28 @@ from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 
 from textual.screen import Screen
-from textual.widget import Widget
 
-from buzz_core.client.state import notifications
+from buzz_core.client.state import notifications, task_progress
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, progress_of
+from buzz_core.client.state.tasks import Task
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
-from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
-from buzz_core.protocol.agents.questions import AnswerValue
+from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.tasks.activity import Step
 from buzz_tui.context import Context
-from buzz_tui.settings import hint, key_of
+from buzz_tui.screens.room.hints import key_hints
+from buzz_tui.screens.room.reviews import Reviews
+from buzz_tui.settings import key_of
 from buzz_tui.storage.window_state import Draft
 from buzz_tui.updates import Notifier, ThrottledCall
-from buzz_tui.widgets.common.bars import Hint, KeyBar
-from buzz_tui.widgets.room.approval_card import ApprovalCard
+from buzz_tui.widgets.common.bars import KeyBar
+from buzz_tui.widgets.room.approval_text import Request
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.room.sidebar import Sidebar
-from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
-from buzz_tui.widgets.timeline.view import Timeline
 
 # However fast messages come, keys get the time between two redraws.
 _REDRAW_SECONDS = 0.1
@@ -45,6 +45,7 @@ class Panes:
         self._notifier = notifier
         self._workspace = context.workspace
         self._window_state = context.window_state
+        self._use = context.use
         self._pictures = PictureRenderer(screen, context.workspace, self._invalidate)
         self.sidebar = Sidebar(context)
         self.channel = Pane(context, self._pictures, in_thread=False)
@@ -53,8 +54,11 @@ class Panes:
         self.is_ready = False
         """False until the first channel has been chosen, and while a new DM is being opened."""
         self._is_loading_older = False
-        self._unsent_answers: dict[str, dict[str, AnswerValue]] = {}
-        """By question. They may be private, so they are not saved as drafts are."""
+        self._came_back_to: int | None = None
+        """The open channel's `unread_mark` when I opened it. Any other mark is left in place."""
+        self.reviews = Reviews(
+            screen, context.workspace, notifier, lambda: self.active, self._redraw
+        )
         self._redraws = ThrottledCall(screen, self._refresh, _REDRAW_SECONDS)
 
     # What is open
@@ -86,6 +90,16 @@ class Panes:
             return self.selected.message.root
         return self.thread.place.thread_root if self.thread.place else None
 
+    @property
+    def task(self) -> Task | None:
+        """That of the message that is selected in the channel, or else the one on show."""
+        timeline, here = self.channel.timeline, self.conversation
+        # Going to a reply leaves a cursor on its root, which does not show without the focus.
+        post = timeline.cursor if self._screen.focused is timeline else None
+        if here and isinstance(post, Post) and not self.channel.shown_task:
+            return task_progress.task_in(self._workspace.state, here, post.message.root)
+        return self.channel.shown_task if post else self.active.shown_task
+
     def is_visible(self, message: Message) -> bool:
         if not self._has_focus or not self.conversation or self.conversation.id != message.channel:
             return False
@@ -113,6 +127,8 @@ class Panes:
         self._set_thread(None)
         if conversation:
             self._workspace.load_cached(conversation)
+            # The channel that opens by itself at the start is not one that I came back to.
+            self._came_back_to = 0 if self._came_back_to is None else conversation.unread_mark
             self._window_state.last_channel = conversation.id
             self._notifier.run(_ignore_offline(self._workspace.load(conversation)))
         self.channel.open(Place(conversation) if conversation else None)
@@ -145,27 +161,21 @@ class Panes:
         """Open a message's channel and thread, however far back, and select it."""
         self._notifier.run(self._go_to(message))
 
-    def go_to_review(self, approval: Approval) -> None:
-        if conversation := self._workspace.state.conversations.get(approval.channel):
+    def go_to_step(self, request: Message, agent: str, step: Step) -> None:
+        self._notifier.run(self._go_to_step(request, agent, step))
+
+    def go_to_task(self, task: Task) -> None:
+        self._notifier.run(self._go_to_task(task))
+
+    def go_to_review(self, request: Request) -> None:
+        self.close_overlays()
+        if conversation := self._workspace.state.conversations.get(request.channel):
             self.open(conversation)
-            if conversation.post(approval.thread_root):
-                self.show_thread(approval.thread_root)
-        self.review(approval)
-
-    def review(self, approval: Approval) -> None:
-        """Show this request on the approval card, and focus the card. A question opens its form."""
-        if approval not in self._workspace.state.pending_approvals():
-            self._notifier.show("That request is no longer waiting.")
-            return
-        if approval.kind is ApprovalKind.QUESTION:
-            from buzz_tui.screens.agents.question_form import QuestionForm  # Late, as all forms.
-
-            kept = self._unsent_answers.setdefault(approval.id, {})
-            self._screen.app.push_screen(QuestionForm(self._workspace, approval, kept))
-            return
-        self.active.card.offer(approval)
-        self.active.card.review()
-        self._redraw()
+            # A workflow goes on in the channel, and so does an agent in a DM.
+            in_thread = isinstance(request, Approval) and not conversation.is_direct
+            if in_thread and conversation.post(request.thread_root or ""):
+                self.show_thread(request.thread_root)
+        self.reviews.begin(request)
 
     def recover_unsent(self, entry: OutboxEntry) -> None:
         """Turn an unsent message back into a draft, where it was written if that still exists."""
@@ -214,11 +224,45 @@ class Panes:
         self._screen.set_focus(self.active.timeline)
         return None
 
+    async def _go_to_step(self, request: Message, agent: str, step: Step) -> str | None:
+        root = request.root if request.thread else None
+        await _ignore_offline(self._workspace.tasks.load(request.channel, root))
+        if not (problem := await self._go_to(request)):
+            self.active.timeline.reveal_step(agent, step)
+            self.redraw_soon()
+        return problem
+
+    async def _go_to_task(self, task: Task) -> str | None:
+        root = task.latest.thread_root
+        conversation = self._workspace.state.conversations.get(task.channel)
+        if conversation is None:
+            return "That task's channel is gone, or closed to you."
+        if not (conversation.loaded and conversation.post(root or task.id)):
+            await self._workspace.load_back_to(conversation, root or task.id)
+        if root and not conversation.post(root):
+            return f"That task's thread has been deleted. {key_of('tasks')} still has its diff."
+        self.open(conversation)
+        if root:
+            self.channel.timeline.bring_into_view(conversation.post(root))
+            self.show_thread(root)
+        elif (shown := self.channel.shown_task) is None or shown.key != task.key:
+            self.channel.timeline.reveal(conversation.post(task.id))
+            self._screen.set_focus(self.channel.timeline)
+        return None
+
     def _set_thread(self, root: str | None) -> None:
         self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
+        self.thread.remove_class("-with-code")
         self._screen.set_class(root is not None, "-thread")
-        self.channel.card.is_under_review = self.thread.card.is_under_review = False
+        self.channel.card.end_review()
+        self.thread.card.end_review()
         self._screen.set_focus(self.active.composer)
+        self._load_thread()
+
+    def _load_thread(self) -> None:
+        if (place := self.thread.place) and place.thread_root:
+            loading = self._workspace.load_thread(place.conversation, place.thread_root)
+            self._notifier.run(_ignore_offline(loading))
 
     # Redrawing
 
@@ -228,11 +272,17 @@ class Panes:
             self._pictures.reset()
             if self.conversation and self.conversation.id in state.conversations:
                 self._notifier.run(_ignore_offline(self._workspace.load(self.conversation)))
+                self._load_thread()
         if isinstance(notification, _INVALIDATING):
             self._invalidate()
         elif isinstance(notification, notifications.AgentActivityChanged):
             for pane in (self.channel, self.thread):
                 pane.show_session()
+        elif isinstance(notification, notifications.TaskActivityChanged):
+            places = (pane.place for pane in (self.channel, self.thread) if pane.place)
+            where = (notification.channel, notification.thread_root)
+            if where in ((x.conversation.id, x.thread_root) for x in places):
+                self.redraw_soon()
         elif not isinstance(notification, notifications.FrameArrived):
             self.redraw_soon()
 
@@ -246,7 +296,7 @@ class Panes:
 
     @property
     def _has_focus(self) -> bool:
-        return self._screen.is_active and self._screen.app.app_focus
+        return self._screen.is_active and self._screen.app.app_focus and self._use.is_recent
 
     def _invalidate(self) -> None:
         for widget in (self.sidebar, self.channel.timeline, self.thread.timeline):
@@ -287,29 +337,23 @@ class Panes:
         elif thread and not shown.post(thread.thread_root or ""):
             self.show_thread(None)
 
-    def _approval_to_show(self) -> Approval | None:
-        """The one under review stays. Else it is this channel's, this thread's if possible."""
-        waiting = self._workspace.state.pending_approvals()
-        card = self.active.card
-        if card.is_under_review and card.approval in waiting:
-            return card.approval
-        here = [x for x in waiting if self.conversation and x.channel == self.conversation.id]
-        root = self.active_thread
-        return min(here, key=lambda x: (x.thread_root != root, x != card.approval), default=None)
-
     def _redraw(self) -> None:
-        approval = self._approval_to_show()
+        self.reviews.show(self.channel, self.thread, self.active_thread)
+        self.channel.open_thread = self.thread.place.thread_root if self.thread.place else None
         for pane in (self.channel, self.thread):
-            pane.card.offer(approval if pane is self.active else None)
             pane.redraw()
+        if self.thread.has_work != self._screen.has_class("-work"):
+            self._screen.set_class(self.thread.has_work, "-work")
         self._mark_read()
-        self.sidebar.show(self.conversation)
-        self.key_bar.show(*_key_hints(self._screen.focused, self.conversation, self._workspace.me))
+        self.sidebar.show(self.conversation, self.active.shown_task)
+        self.key_bar.show(*key_hints(self._workspace.state, self._screen.focused, self.active))
 
     def _mark_read(self) -> None:
         shown = self.conversation
         is_loaded = shown and (shown.is_current or self._workspace.state.offline_reason)
         if not (shown and is_loaded and self.channel.timeline.is_following):
+            return
+        if shown.unread_mark not in (0, self._came_back_to):
             return
         if self._has_focus and all(map(self.is_visible, shown.unread())):
             self._workspace.mark_read(shown)
@@ -319,43 +363,3 @@ async def _ignore_offline(work: Awaitable[None]) -> None:
     """The status line already says that we are offline, and the cache is on show."""
     with suppress(Unreachable):
         await work
-
-
-def _key_hints(focused: Widget | None, conversation: Conversation | None, me: str) -> list[Hint]:
-    """Return the keys worth showing for whatever has the focus, the most useful first."""
-    if isinstance(focused, ApprovalCard):
-        yes, no = focused.verbs
-        hints = [("y", yes)] if focused.can_agree else []
-        reading = ("↑↓", "scroll") if focused.is_seen else ("space", "read on")
-        hints += [("n", no), reading, ("esc", "later")]
-    elif isinstance(focused, Timeline):
-        hints = _message_hints(focused.selected, conversation, me)
-        return [*hints, ("esc", "write"), ("?", "all keys")]
-    elif isinstance(focused, Sidebar):
-        hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
-    else:
-        hints = [*map(hint, ("jump", "thread", "commands", "search", "canvas"))]
-        hints += [hint("newline", "new line"), *map(hint, ("agents", "studio", "code", "editor"))]
-    return [*hints, hint("help"), hint("quit")]
-
-
-def _message_hints(post: Post | None, conversation: Conversation | None, me: str) -> list[Hint]:
-    if post is None or conversation is None:
-        return []
-    if post.outbox_entry:
-        return [hint("edit"), hint("delete", "discard"), hint("copy")]
-    message = post.message
-    names = ["reply", "react"]
-    if message.takes_votes:
-        names += ["upvote", "downvote"]
-    if message.files:
-        names.append("save")
-    if post.open_jobs:
-        names.append("cancel")
-    if message.author == me:
-        names += ["edit", "delete"]
-    last = [hint("author"), hint("trail"), hint("inspect")]
-    if links := code_links.of_message(conversation, message):
-        opening = hint("links", f"open {code_links.noun(links[0])}")
-        return [opening, *map(hint, names), hint("copy"), *last]
-    return [*map(hint, names), hint("copy"), hint("links"), *last]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from buzz_agents.hosting import from_persona
 from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.sandbox import work_folders
 from buzz_core.personas.formats import persona_file, spec
 from buzz_core.personas.model import WORKER, Bundle, Persona
 from buzz_core.personas.parsing.field_reader import FieldReader
@@ -36,8 +37,8 @@ def talk_to_designer(
     host = studio.agents
 
     async def open_with(agent: AgentConfig) -> str:
-        if agent.folder != str(folder):
-            await host.update(agent := replace(agent, folder=str(folder)))
+        if agent.folder != (wanted := str(work_folders.default(folder))):
+            await host.update(agent := replace(agent, folder=wanted))
         await host.start(agent)
         await studio.open_dm([agent.key])
         return "Describe the agent that you want. Its draft will come to your inbox."

@@ -14,6 +14,7 @@ from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.hosting import from_persona, runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import check_folder, check_job
+from buzz_agents.sandbox import work_folders
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent
 from buzz_core.personas.model import ORCHESTRATOR, ROUTER, Bundle, Persona
@@ -27,8 +28,8 @@ from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, 
 from buzz_tui.screens.common.consent import ConsentScreen
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.screens.studio.context import StudioContext
-from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.common.option_grid import OptionGrid
+from buzz_tui.widgets.text.exact_text import TextSection
 
 
 class AllowCommandsScreen(ConsentScreen):
@@ -47,7 +48,7 @@ class AllowCommandsScreen(ConsentScreen):
             self._is_whole = False
         super().__init__(
             "Allow these commands?",
-            "they run as you, with no further question",
+            "they run in its sandbox, with no further question",
             parts,
             ("y", "allow"),
             ("n", refusal),
@@ -106,7 +107,7 @@ class RunForm(Form[list[AgentConfig]]):
         self._channels = OptionGrid(labels, ticked or here)
         gate = known.gate if known else Gate(allowlist=frozenset(first.respond_to_allowlist))
         self._gate = GateFields(studio.workspace.state.people, gate, in_a_row=True)
-        workdir = Path(known.folder) if known else folder
+        workdir = Path(known.folder) if known else work_folders.default(folder)
         self._folder = text_input("Where it works", paths.display(workdir))
         self._memory = OptionGrid({"keep": "Give it the memory in the file"}, ())
 

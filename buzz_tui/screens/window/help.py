@@ -15,13 +15,17 @@ from buzz_tui.widgets.common import vim
 
 WRITING = "Writing"
 ON_MESSAGE = "On a message"
+IN_A_TASK = "In a task"
 MOVING = "In a list"
+_ON_STEP = "On an agent's step"
 APPROVAL = "On an approval"
 _TITLES = {
     "navigation": "Getting around",
     "channels": "Channels",
     "people": "People",
     "agents": "Agents",
+    "tasks": "Tasks",
+    "task": IN_A_TASK,
     "sessions": "Your agent's session",
     "jobs": "Jobs",
     "code": "Code",
@@ -50,20 +54,17 @@ class HelpScreen(Overlay[None]):
             WRITING: [*actions.WRITING_KEYS, *_commands("writing")],
             **{title: _commands(group) for group, title in _TITLES.items()},
             ON_MESSAGE: ((key_of(x.name), x.summary) for x in actions.ON_MESSAGE),
+            _ON_STEP: actions.STEP_KEYS,
             MOVING: actions.MOVING_KEYS,
-            APPROVAL: [
-                ("space", "Show the next page"),
-                ("y", "Allow it once, after all of it was shown"),
-                ("n", "Deny it"),
-                ("esc", "Decide later"),
-            ],
+            APPROVAL: actions.APPROVAL_KEYS,
             "To your agent": [
                 *((f"@Name {text}", words) for text, words in actions.AGENT_COMMANDS),
                 ("@Name /command", "Run one of its runtime's own commands"),
             ],
             "Your public key": [(self._npub, "")],
         }
-        first = [self._first, MOVING] if self._first == ON_MESSAGE else [self._first]
+        following = {ON_MESSAGE: [MOVING], IN_A_TASK: [_ON_STEP, ON_MESSAGE, MOVING]}
+        first = [self._first, *following.get(self._first, ())]
         with _HelpPage(classes="dialog") as dialog:
             dialog.border_title = "Help"
             dialog.border_subtitle = "↑↓ scroll  esc close"

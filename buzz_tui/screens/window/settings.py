@@ -17,6 +17,12 @@ from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.settings import CHOICES, NO_KEY, SettingsFile, downloads_folder
 
+_GROUPS = {
+    "Keys": actions.ANYWHERE,
+    "On a message": actions.ON_MESSAGE,
+    "In a task": actions.ON_TASK,
+}
+
 
 class SettingsScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("backspace,delete", "reset")]
@@ -52,7 +58,7 @@ class SettingsScreen(Listing):
             yield _row(name, value, notes[value], partial(self._change, name, following))
         folder = paths.display(downloads_folder())
         yield _row("downloads", folder, "", partial(self._ask_folder, folder))
-        for title, group in (("Keys", actions.ACTIONS), ("On a message", actions.ON_MESSAGE)):
+        for title, group in _GROUPS.items():
             yield ListRow(Content.styled(f"\n{title}", "bold $foreground"))
             for each in group:
                 key = values.key_of(each.name) or "·"

@@ -1,1 +1,1 @@
-"""The workflows of a channel: their list, editor, runs and approvals."""
+"""The workflows of a channel: their list, editor, runs and secrets."""

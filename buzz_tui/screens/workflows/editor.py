@@ -8,9 +8,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static, TextArea
 
-from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.api.workflows import WorkflowApi, approval_warning
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
+from buzz_core.protocol.relay_info import RelayInfo
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, printable
 from buzz_core.workflows import privacy, templates
@@ -42,6 +43,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     def __init__(
         self,
         workflow_api: WorkflowApi,
+        relay_info: RelayInfo,
         window_state: WindowState,
         channel: str,
         text: str,
@@ -49,6 +51,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     ) -> None:
         super().__init__()
         self._workflow_api, self._channel, self._previous = workflow_api, channel, previous
+        self._relay_info = relay_info
         self._start = printable(text)
         subject = previous.id if previous else self._start.partition("\n")[0]
         self._draft = FormDraft(window_state, f"workflow:{channel}:{subject}", self._start)
@@ -113,7 +116,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         for step in definition.steps:
             if any(map(templates.secrets_in, step.texts.values())):
                 return f"Line {step.line}: only a call can use a secret, so this stays as written."
-        return ""
+        return approval_warning(definition, self._relay_info)
 
     async def _save(self) -> None:
         try:

@@ -12,7 +12,7 @@ from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
-from buzz_core.protocol.workflows import Workflow
+from buzz_core.protocol.workflows import Workflow, WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import parse, secrets_used_by
 from buzz_core.workflows.fields import DefinitionError
@@ -23,7 +23,6 @@ from buzz_tui.screens.workflows.editor import WorkflowEditor
 from buzz_tui.screens.workflows.examples import EXAMPLES
 from buzz_tui.screens.workflows.runs import RunHistory, StartRunForm
 from buzz_tui.screens.workflows.secrets import SecretList
-from buzz_tui.updates import Notifier
 from buzz_tui.widgets.text import titles
 
 _NEW = ("n", "new")
@@ -59,10 +58,15 @@ class WorkflowList(Listing):
         Binding("d", "delete"),
     ]
 
-    def __init__(self, context: Context, notifier: Notifier, conversation: Conversation) -> None:
+    def __init__(
+        self,
+        context: Context,
+        review: Callable[[WorkflowApproval], None],
+        conversation: Conversation,
+    ) -> None:
         super().__init__([_NEW])
         self.context, self._workspace = context, context.workspace
-        self._notifier, self._conversation = notifier, conversation
+        self._review, self._conversation = review, conversation
         self._workflow_api = WorkflowApi(context.workspace.client.http)
         self._workflows: list[Workflow] = []
         self._just_saved: str | None = None
@@ -112,9 +116,9 @@ class WorkflowList(Listing):
         return None if self.list.highlighted is None else self._workflows[self.list.highlighted]
 
     def _edit(self, text: str, previous: Workflow | None = None) -> None:
-        window_state = self.context.window_state
+        window_state, info = self.context.window_state, self._workspace.client.relay_info
         editor = WorkflowEditor(
-            self._workflow_api, window_state, self._conversation.id, text, previous
+            self._workflow_api, info, window_state, self._conversation.id, text, previous
         )
         self.app.push_screen(editor, self._saved)
 
@@ -133,7 +137,7 @@ class WorkflowList(Listing):
 
     def _show_runs(self, workflow: Workflow) -> None:
         self.app.push_screen(
-            RunHistory(self._workspace, self._notifier, workflow, _name_and_details(workflow)[0])
+            RunHistory(self._workspace, self._review, workflow, _name_and_details(workflow)[0])
         )
 
     async def _load(self) -> None:

@@ -1,6 +1,7 @@
 """List a workflow's runs step by step, and start one by hand."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
 
@@ -11,15 +12,19 @@ from textual.widgets import Static
 from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.workflows import ApprovalDecision, RunStatus, Workflow, WorkflowRun
+from buzz_core.protocol.workflows import (
+    ApprovalDecision,
+    RunStatus,
+    Workflow,
+    WorkflowApproval,
+    WorkflowRun,
+)
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import ANYONE
 from buzz_core.workflows.templates import inputs_read_by
 from buzz_tui import clock
 from buzz_tui.screens.common.form import Form, field, text_input
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
-from buzz_tui.updates import Notifier
 
 _RUNS = 30
 _REFRESH_SECONDS = 1
@@ -36,10 +41,14 @@ _MOST_INPUTS = 30
 
 class RunHistory(Listing):
     def __init__(
-        self, workspace: Workspace, notifier: Notifier, workflow: Workflow, name: str
+        self,
+        workspace: Workspace,
+        review: Callable[[WorkflowApproval], None],
+        workflow: Workflow,
+        name: str,
     ) -> None:
-        super().__init__([("↑↓", "move"), ("enter", "approve or deny")])
-        self._workspace, self._notifier = workspace, notifier
+        super().__init__([("↑↓", "move"), ("enter", "review")])
+        self._workspace, self._review = workspace, review
         self._workflow, self._title = workflow, name
         self._workflow_api = WorkflowApi(workspace.client.http)
         self._runs: list[WorkflowRun] = []
@@ -82,7 +91,7 @@ class RunHistory(Listing):
     def _decide(self, run: WorkflowRun) -> None:
         waiting = self._workspace.state.workflow_approvals.waiting()
         if approval := next((each for each in waiting if each.run_id == run.id), None):
-            self.app.push_screen(WorkflowApprovalForm(self._workspace, self._notifier, approval))
+            self.leave_for(partial(self._review, approval))
         else:
             self.notify("This run does not wait for you.")
 

@@ -43,7 +43,9 @@ class KeyBar(Widget):
 
     def render(self) -> Content:
         bound = (hint for hint in self._hints if hint[0])
-        hints = [Content.assemble((key, "bold $accent"), f" {label}") for key, label in bound]
+        hints = [
+            Content.assemble((key, "bold $accent"), f" {label}".rstrip()) for key, label in bound
+        ]
         # The last two lead out of the screen, so those before them are dropped first.
         while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
             del hints[-3]

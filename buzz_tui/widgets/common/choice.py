@@ -71,6 +71,19 @@ class Choice(Widget, Generic[T], can_focus=True):
         self.post_message(self.Confirmed())
 
 
+class Stepper(Choice[T]):
+    """For any number of options in one row. Only the chosen one shows."""
+
+    def render(self) -> Content:
+        values = list(self._options)
+        place = f"  ‹ {values.index(self.value) + 1} of {len(values)} ›" if values[1:] else ""
+        return Content.assemble(self._options[self.value][0], (place, "$quiet"))
+
+    def on_click(self, click: events.Click) -> None:
+        click.prevent_default()
+        self.action_move(1)
+
+
 class ChoiceGrid(Choice[T]):
     """For more options than a form has rows. Only the chosen one's note is shown, below them."""
 

@@ -2,31 +2,20 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import msgspec
-from rich.style import Style
 from rich.text import Text
 from textual.geometry import Region, Size
 from textual.message import Message
 
 from buzz_core.text import counted
-from buzz_core.visible import MARK, WRAPPED, folded, visible
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.text.exact_text import TextSection, rows_of
 from buzz_tui.widgets.text.markdown import wrapped
 
 REACTION_SECONDS = 0.5
 """A key pressed sooner than this after the text was shown was meant for something else."""
-
-
-class TextSection(msgspec.Struct, frozen=True):
-    heading: str
-    text: str = ""
-    """Only this has numbered lines, so it cannot pass for a heading."""
-    is_prose: bool = False
-    is_markdown: bool = False
-    """Then it is laid out, and its lines have no numbers."""
 
 
 class ConsentText(Reader):
@@ -39,10 +28,11 @@ class ConsentText(Reader):
         self._parts = parts
         self._ends: list[int] = []
         """For each row, where it ends in the whole text. That holds at any width, except
-        in Markdown."""
+        in Markdown and notes."""
         self._seen = 0
         self._counted_at = 0
         self._seen_whole_at: float | None = None
+        self._laid_out: tuple[int, list[tuple[Text, int]]] | None = None
         self._source = self._rows
 
     @property
@@ -65,6 +55,7 @@ class ConsentText(Reader):
 
     def present(self, parts: Sequence[TextSection]) -> None:
         self._parts = parts
+        self._laid_out = None
         self._ends = []
         self._seen = 0
         self._seen_whole_at = None
@@ -88,7 +79,7 @@ class ConsentText(Reader):
         width -= self.scrollbar_size_vertical
         if width == self._width:
             return len(self._lines)
-        return len(self._intro_rows(width)) + sum(1 for _ in self._folded(width))
+        return len(self._intro_rows(width)) + len(self._folded(width))
 
     def check_seen(self) -> None:
         """Count what is in view as seen, once it has been drawn."""
@@ -128,35 +119,17 @@ class ConsentText(Reader):
         rows = self._intro_rows(width)
         self._ends = [0] * len(rows)
         end = 0
-        if width != self._counted_at and any(part.is_markdown for part in self._parts):
+        if width != self._counted_at and any(x.is_markdown or x.is_note for x in self._parts):
             self._seen = self._seen if self.is_seen else 0
         self._counted_at = width
-        for gutter, text, size in self._folded(width):
-            row = text.plain
-            for mark in MARK.finditer(row):
-                is_harmless = mark[0][0] == "␣" and not row.endswith("\\", 0, mark.start())
-                span_style = palette().quiet if is_harmless else palette().bad + Style(reverse=True)
-                text.stylize(span_style, *mark.span())
-            rows.append(Text.assemble((gutter, palette().quiet), text))
+        for row, size in self._folded(width):
+            rows.append(row)
             end += size
             self._ends.append(end)
         self.check_seen()
         return rows
 
-    def _folded(self, width: int) -> Iterator[tuple[str, Text, int]]:
-        """Yield each row's gutter and text, and its length with any line end."""
-        digits = len(str(max((part.text.count("\n") + 1 for part in self._parts), default=1)))
-        for part in self._parts:
-            if part.is_markdown:
-                from buzz_tui.widgets.text.whole_markdown import whole_lines  # Late: it is rare.
-
-                yield from (("", line, 1) for line in whole_lines(part.text, width))
-                continue
-            lines = [("", part.heading, Style(bold=True))] if part.heading else []
-            numbered = enumerate(part.text.split("\n") if part.text else (), 1)
-            lines += [(f"{number:>{digits}}│ ", line, Style()) for number, line in numbered]
-            for gutter, line, style in lines:
-                rows = folded(visible(line, is_prose=part.is_prose), max(width - digits - 2, 1))
-                for index, row in enumerate(rows, 1):
-                    before = gutter if index == 1 else f"{WRAPPED:>{digits + 1}} "
-                    yield before, Text(row, style), len(row) + (1 if index == len(rows) else 0)
+    def _folded(self, width: int) -> list[tuple[Text, int]]:
+        if self._laid_out is None or self._laid_out[0] != width:
+            self._laid_out = (width, list(rows_of(self._parts, width)))
+        return self._laid_out[1]

@@ -23,10 +23,13 @@ class Reader(ScrollView, can_focus=True):
         self._lines: Sequence[Text] = []
         self._width = 0
         self._follows = False
+        self._top_line: Callable[[], int] | None = None
+        self._placed_at = 0
 
     def show(self, source: Callable[[int], Sequence[Text]], *, follow: bool = False) -> None:
         """`source` gives the lines for a width. With `follow`, a view of the end stays there."""
         self._source, self._width, self._follows = source, 0, follow
+        self._top_line = None
         self.on_resize()
 
     def show_change(self, source: Callable[[int], list[Text]]) -> None:
@@ -37,12 +40,24 @@ class Reader(ScrollView, can_focus=True):
         first = next((y for y, (old, new) in pairs if old != new), None)
         top, height = self.scroll_offset.y, self.size.height
         if before and first is not None and not top <= first < top + height - 2:
-            self.scroll_to(y=first - height // 2, animate=False, immediate=True)
+            self.scroll_to(y=first - height // 2, animate=False, immediate=True, force=True)
 
     def reveal(self, score: Callable[[str], int]) -> None:
         """Scroll to the first of the lines that score highest."""
-        best = max(range(len(self._lines)), key=lambda y: score(self._lines[y].plain), default=0)
-        self.scroll_to(y=best - self.size.height // 2, animate=False)
+
+        def top_line() -> int:
+            lines = self._lines
+            best = max(range(len(lines)), key=lambda y: score(lines[y].plain), default=0)
+            return best - self.size.height // 2
+
+        self.place(top_line)
+
+    def place(self, top_line: Callable[[], int]) -> None:
+        """Scroll there now and after each layout, which may be yet to come, until the user does."""
+        self._top_line = top_line
+        # Forced, since Textual does not scroll before it has drawn the scrollbar.
+        self.scroll_to(y=top_line(), animate=False, immediate=True, force=True)
+        self._placed_at = self.scroll_offset.y
 
     def on_resize(self) -> None:
         width = self.scrollable_content_region.width
@@ -52,8 +67,10 @@ class Reader(ScrollView, can_focus=True):
             self._width = width
             self.virtual_size = Size(0, len(self._lines))
             if self._follows and was_at_end:
-                self.scroll_end(animate=False)
+                self.scroll_end(animate=False, force=True)
             self.refresh()
+        if self._top_line and self.scroll_offset.y == self._placed_at:
+            self.place(self._top_line)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
         # Lines may be drawn on demand, so only those that are selected are asked for.

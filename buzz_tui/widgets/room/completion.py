@@ -9,6 +9,7 @@ import msgspec
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.people.names import folded
 from buzz_core.protocol.people.profiles import MAX_NAME_CHARACTERS, Profile
 from buzz_core.text import one_line
 from buzz_tui import actions, emoji
@@ -69,7 +70,7 @@ def _channel(match: re.Match[str], conversations: Sequence[Conversation]) -> lis
     return [
         Suggestion(match[0], f"#{channel.label}", one_line(channel.topic or channel.about, 60))
         for channel in named
-        if channel.label.casefold().startswith(match[1].casefold())
+        if _searchable(channel.label).startswith(_searchable(match[1]))
     ]
 
 
@@ -99,10 +100,10 @@ def _emoji(text: str) -> list[Suggestion]:
 
 def _mention(text: str, members: Sequence[Profile], note: str = "") -> list[Suggestion]:
     match = _MENTION.search(text)
-    if match is None or match[1].startswith(" "):
+    if match is None or match[1][:1].isspace():
         return []
-    typed = match[1].casefold()
-    names = [member.given_name.casefold() for member in members]
+    typed = _searchable(match[1])
+    names = [_searchable(member.given_name) for member in members]
     suggestions = []
     for member, name in sorted(zip(members, names, strict=True), key=lambda pair: pair[1]):
         if name.startswith(typed) or f" {typed}" in name:
@@ -111,3 +112,7 @@ def _mention(text: str, members: Sequence[Profile], note: str = "") -> list[Sugg
             words = " · ".join(filter(None, notes))
             suggestions.append(Suggestion(match[0], f"@{member.given_name}", words, member.key))
     return suggestions
+
+
+def _searchable(text: str) -> str:
+    return folded(text).casefold()

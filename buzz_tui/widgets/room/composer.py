@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from textual import events
 from textual.content import Content
 from textual.message import Message
+from textual.strip import Strip
 from textual.widgets import OptionList, TextArea
 
 from buzz_core.errors import BuzzError
@@ -64,12 +65,18 @@ class SafeTextArea(TextArea):
             self.move_cursor(self.document.end)
         self.history.clear()  # Undo must not bring another conversation's text here.
 
+    def render_line(self, y: int) -> Strip:
+        """Textual raises if it has to wrap the placeholder in no room."""
+        return super().render_line(y) if self.content_size.width else Strip.blank(0)
+
     def open_editor(self) -> None:
         self.run_worker(self._edit_outside())
 
     def on_key(self, event: events.Key) -> None:
         keys = settings.current()
-        if event.key in (keys.key_of("newline"), "shift+enter"):
+        # A terminal sends LF as ctrl+j, so that stays a line break until another action takes it.
+        is_break = event.key.endswith(("+enter", "ctrl+j")) and event.key not in keys.keys.values()
+        if is_break or event.key == keys.key_of("newline"):
             self.replace("\n", *self.selection, maintain_selection_offset=False)
         elif event.key == keys.key_of("editor"):
             self.open_editor()

@@ -12,13 +12,15 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
+from buzz_core.client.state import task_progress
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.state.steps import StepMerger
+from buzz_core.client.state.tasks import Task
 from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.profiles import Profile
-from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of
@@ -28,7 +30,8 @@ from buzz_tui.widgets.room.approval_card import ApprovalCard
 from buzz_tui.widgets.room.completion import Completer, Suggestion
 from buzz_tui.widgets.room.composer import Composer
 from buzz_tui.widgets.room.job_tree import JobTree
-from buzz_tui.widgets.text import origins, titles
+from buzz_tui.widgets.room.task_header import TaskHeader
+from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.layout import TimelineContent
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
@@ -90,12 +93,23 @@ class Pane(Vertical):
         self.place: Place | None = None
         self.transfers: dict[object, str] = {}
         """How each upload or download is going."""
+        self.on_card: frozenset[tuple[str, str]] = frozenset()
+        """Each agent and thread whose request has a card, in either pane."""
+        self.elsewhere = ""
+        """Names a request that waits in another channel."""
+        self.open_thread: str | None = None
+        """The thread that is open beside this channel."""
+        self.has_work = False
+        """Whether it shows a task, or an agent's steps."""
         self._was_current = False
+        self._unread_mark = 0
         self._workspace = context.workspace
         self._state = context.workspace.state
         self._window_state = context.window_state
         self._is_own = context.own is not None
         self._header = TitleBar()
+        self._task_header = TaskHeader(self._state, in_thread=in_thread)
+        self._steps = StepMerger(self._state)
         self._status = Static(classes="status")
         self._status_text = ""
         self._completer = Completer(self._state, from_agent=self._suggest_from_agent)
@@ -108,18 +122,19 @@ class Pane(Vertical):
         self.card = ApprovalCard(self._workspace)
         self.composer = Composer(self._completer)
 
-    @property
-    def workflow_approval(self) -> WorkflowApproval | None:
-        """The first of this channel's workflow runs that waits for my approval."""
-        here = self.place.conversation.id if self.place else None
-        waiting = self._state.workflow_approvals.waiting()
-        return next((each for each in waiting if each.channel == here), None)
-
     def compose(self) -> ComposeResult:
-        yield self._header
+        yield from (self._header, self._task_header)
         # Boxed together, so that the tree's share is of what the composer and the card leave.
         yield Vertical(self.timeline, self._jobs) if self._jobs else self.timeline
         yield from (self._status, self.card, self.composer.suggestions, self.composer)
+
+    @property
+    def shown_task(self) -> Task | None:
+        """A direct message has one task after another, so there the selection says which."""
+        if (place := self.place) is None:
+            return None
+        at = self.timeline.cursor.order if self.timeline.cursor else None
+        return task_progress.task_in(self._state, place.conversation, place.thread_root, at)
 
     def open(self, place: Place | None) -> None:
         if place is None and self.place is None:
@@ -159,27 +174,31 @@ class Pane(Vertical):
         state, place = self._state, self.place
         if self._jobs:
             self._jobs.show(place.conversation.jobs.roots(place.thread_root or "") if place else ())
+        task = self.shown_task
+        self._task_header.show(task)
+        self._header.display = not (task and place and place.thread_root)
+        self.has_work = False
         if self.place is None:
             self._header.show("")
             none = f"There is no channel that you can open. `{key_of('channel')}` makes one."
             self.timeline.show(None, "" if state.active_conversations() else none)
             return
         conversation, root = self.place.conversation, self.place.thread_root
-        has_caught_up = conversation.is_current and not self._was_current
-        self._was_current = conversation.is_current
-        if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
-            self.timeline.start_at(missed)
+        self._show_where_unread_begins(conversation)
         if root:
             self._header.show("Thread", titles.heading(state, conversation), "esc")
-            self.timeline.show(TimelineContent(conversation, conversation.thread(root)))
         else:
             detail, aside = self._about(conversation)
             aside = f"not encrypted · {aside}" if self._workspace.relay.is_exposed else aside
             self._header.show(titles.heading(state, conversation), detail, aside)
-            intro = _intro(conversation, self._is_own)
-            self.timeline.show(TimelineContent(conversation, conversation.timeline(), intro))
-        self.composer.placeholder = Content(self._placeholder(self.place))
-        self._show_status(self.place)
+        entries = self._steps.entries(conversation, root)
+        self.has_work = bool(task or entries.actors)
+        intro = "" if root else _intro(conversation, self._is_own)
+        self.timeline.show(
+            TimelineContent(conversation, entries, intro, self.on_card, task, self.open_thread)
+        )
+        self.composer.placeholder = Content(self._placeholder(self.place, task))
+        self._show_status(self.place, task)
         self._own_agents = self.place.own_agents(state)
         self._listening = self.place.listening_agents(state)
         self.show_session()
@@ -189,26 +208,29 @@ class Pane(Vertical):
         """Show, under the composer, the session of the agent that it writes to, or that plans."""
         if self.place is None:
             return
-        channel, line = self.place.conversation.id, Content()
+        where, line = (self.place.conversation.id, self.place.thread_root), Content()
         for each in self._own_agents:
-            if self._sessions.should_look(each.key, channel):
-                self.run_worker(self._sessions.look(each.key, channel))
+            if self._sessions.should_look(each.key, *where):
+                self.run_worker(self._sessions.look(each.key, *where))
         addressee = self._addressee(self.composer.text)
         for agent in [addressee] if addressee else self._own_agents:
-            session = self._sessions.states.get((agent.key, channel))
+            session = self._sessions.known(agent.key, *where)
             mode = session.options.get(OptionKind.MODE) if session else None
             is_planning = session and mode and session.plan_mode == (mode.current or None)
             if session and (addressee or is_planning):
                 from buzz_tui.widgets.text.session_line import session_line  # Late: not at start.
 
-                line = session_line(agent.name, session, self.size.width - 6)
+                task = self.shown_task
+                if task and task.current.agent == agent.key and task.current.context_size:
+                    session = msgspec.structs.replace(session, context_size=0)  # The header has it.
+                line = session_line(agent.name, session, self.size.width - 6, in_task=bool(task))
         if line != self._session_line:
             self.composer.border_subtitle = self._session_line = line
 
     def has_command(self, name: str) -> bool:
         """Whether an agent of mine in this thread or DM is known to have this command."""
-        channel = self.place.conversation.id if self.place else ""
-        known = (self._sessions.states.get((agent.key, channel)) for agent in self._listening)
+        where = (self.place.conversation.id, self.place.thread_root) if self.place else ("", None)
+        known = (self._sessions.known(agent.key, *where) for agent in self._listening)
         return any(each.name == name for session in known if session for each in session.commands)
 
     def on_resize(self) -> None:
@@ -233,7 +255,8 @@ class Pane(Vertical):
         agent = self._addressee(text)
         if not (self.place and agent and self._state.people.is_present(agent.key)):
             return []
-        return self._agent_completer.suggest(agent, self.place.conversation.id, text, wants_path)
+        channel, root = self.place.conversation.id, self.place.thread_root
+        return self._agent_completer.suggest(agent, channel, text, wants_path, root)
 
     def _about(self, conversation: Conversation) -> tuple[str, str]:
         state, channel = self._state, conversation.channel
@@ -248,10 +271,14 @@ class Pane(Vertical):
         ]
         return one_line(channel.topic or channel.about), " · ".join(filter(None, notes))
 
-    def _placeholder(self, place: Place) -> str:
+    def _placeholder(self, place: Place, task: Task | None) -> str:
         conversation, channel = place.conversation, place.conversation.channel
         if channel.archived:
             return "Archived, so read-only. /archive brings it back"
+        if self._workspace.client.relay_key in channel.participants:
+            return "Notices from the relay. Nobody reads replies here"
+        if place.thread_root and task and task.is_open and task.owner == self._state.me:
+            return f"Reply to {self._state.people[task.current.agent].name}"
         if place.thread_root:
             return "Comment" if channel.is_forum else "Reply"
         verb = "Post in" if channel.is_forum else "Message"
@@ -259,25 +286,11 @@ class Pane(Vertical):
         sign = "" if conversation.is_direct else "#"
         return f"{verb} {sign}{self._state.title_of(conversation)}"
 
-    def _waiting(self, conversation: Conversation) -> str:
-        """Name an approval that has no card here. If there is a card, the review key opens that."""
-        state = self._state
-        inbox = f"{key_of('inbox')} inbox"
-        waiting = state.pending_approvals()
-        if workflow_approval := self.workflow_approval:
-            has_card = self.card.approval or any(x.channel == conversation.id for x in waiting)
-            key = inbox if has_card else f"{key_of('review')} reviews"
-            return f"! {one_line(workflow_approval.workflow_name, 20)} needs your approval  {key}"
-        for approval in waiting:
-            if approval.channel != conversation.id and approval != self.card.approval:
-                where = origins.place(state, approval.channel)
-                return f"! {state.people[approval.agent].name} asks in {where}  {inbox}"
-        return ""
-
-    def _show_status(self, place: Place) -> None:
+    def _show_status(self, place: Place, task: Task | None) -> None:
         state, conversation = self._state, place.conversation
-        typists = conversation.typists(place.thread_root)
-        text = self._waiting(conversation) or rows.typing_status(state, conversation, typists)
+        in_header = rows.agents_of([task] if task else [])
+        typists = tuple(x for x in conversation.typists(place.thread_root) if x not in in_header)
+        text = self.elsewhere or rows.typing_status(state, conversation, place.thread_root, typists)
         is_behind = not place.thread_root and not self.timeline.is_following
         if is_behind and state.is_member(conversation) and (unread := conversation.unread()):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
@@ -295,6 +308,15 @@ class Pane(Vertical):
             self._status.update(Content(text), layout=not fits)
             self._status.set_class(bool(state.offline_reason), "-offline")
             self._status_text = text
+
+    def _show_where_unread_begins(self, conversation: Conversation) -> None:
+        has_caught_up = conversation.is_current and not self._was_current
+        is_newly_marked = conversation.unread_mark not in (0, self._unread_mark)
+        self._was_current, self._unread_mark = conversation.is_current, conversation.unread_mark
+        if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
+            self.timeline.start_at(missed)
+        elif is_newly_marked:
+            self.timeline.draw_line_above(self._first_unread())
 
     def _first_unread(self) -> Post | None:
         place = self.place
@@ -328,13 +350,6 @@ class Pane(Vertical):
     @on(Timeline.LeftBottom)
     def _write(self) -> None:
         self.composer.focus()
-
-    @on(ApprovalCard.Left)
-    def _leave_card(self, event: ApprovalCard.Left) -> None:
-        if not self.card.is_under_review:
-            self.screen.set_focus(self.composer)
-        if event.typed:
-            self.composer.insert(event.typed)
 
 
 def _intro(conversation: Conversation, is_own_workspace: bool) -> str:

@@ -1,7 +1,8 @@
-"""The inbox, channels and agents, down the left. Only the rows in view are ever drawn."""
+"""Workspaces, tasks, channels and agents, down the left. Only the rows in view are drawn."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import msgspec
@@ -12,16 +13,24 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 
+from buzz_agents.hosting.workspaces import JoinedWorkspace
+from buzz_core.client.state import task_progress
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
+from buzz_core.client.state.tasks import Task
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.chat.preferences import STARS
 from buzz_core.protocol.people.profiles import Profile
+from buzz_core.protocol.tasks.records import TaskState
+from buzz_core.text import counted, one_line
 from buzz_tui import settings
 from buzz_tui.context import Context
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common import vim
 from buzz_tui.widgets.common.line_widget import LineWidget
-from buzz_tui.widgets.text import titles
+from buzz_tui.widgets.text import task_words, titles
 
 _MAX_UNJOINED = 5
+_MIN_TASKS, _ROWS_PER_TASK = 4, 6
 _NAME_PADDING = 5  # Three cells before a name, and one on each side of what follows it.
 _BOLD = Style(bold=True)
 _PLAIN = Style()
@@ -34,7 +43,15 @@ class ActionRow(msgspec.Struct, frozen=True):
     label: str
 
 
-SidebarRow = Conversation | Profile | ActionRow | str
+@dataclass(frozen=True)
+class TaskRow:
+    """It stays equal as its task changes, so that the cursor stays on it."""
+
+    key: tuple[str, str]
+    task: Task = field(compare=False)
+
+
+SidebarRow = JoinedWorkspace | Conversation | Profile | TaskRow | ActionRow | str
 """A plain string is a heading, which cannot be chosen."""
 
 
@@ -48,29 +65,40 @@ class Sidebar(LineWidget, can_focus=True):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self.context = context
-        self._state, self._inbox = context.workspace.state, context.workspace.inbox
+        self._state = context.workspace.state
+        self._preferences = context.workspace.preferences
+        self._need_count = 0
         self._current: Conversation | None = None
+        self._current_task: Task | None = None
+        self._tasks: list[Task] = []
         self._rows: list[SidebarRow] = []
         self._cursor = self._top = 0
         self._drawn: dict[tuple[object, ...], Strip] = {}
 
-    def show(self, current: Conversation | None) -> None:
+    def show(self, current: Conversation | None, task: Task | None) -> None:
         at_cursor = self._rows[self._cursor] if self._rows and self.has_focus else current
         has_moved = current is not self._current
-        self._current = current
+        self._current, self._current_task = current, task
+        every = task_progress.by_need(self._state)
+        self._tasks = [each for each in every if each.is_open]
+        self._need_count = len(self.context.workspaces.needs())
         self._rows = list(self._listed())
         self._cursor = self._rows.index(at_cursor) if at_cursor in self._rows else 0
         self._draw(to_cursor=has_moved)
+
+    def redraw(self) -> None:
+        self.show(self._current, self._current_task)
 
     def invalidate(self) -> None:
         self._drawn = {}
 
     def on_resize(self) -> None:
         self.invalidate()
+        self.redraw()
         self._draw(to_cursor=True)
 
     def watch_has_focus(self, _has_focus: bool) -> None:
-        self.show(self._current)
+        self.redraw()
 
     def on_click(self, click: events.Click) -> None:
         if click.y == 0:
@@ -104,9 +132,20 @@ class Sidebar(LineWidget, can_focus=True):
 
     def _listed(self) -> Iterator[SidebarRow]:
         listed = self._state.active_conversations()
+        groups = self._groups(listed)
+        grouped = {each for members in groups.values() for each in members}
+        listed = [each for each in listed if each not in grouped]
         others = [each for each in listed if not self._state.is_member(each)]
         unlisted = set(others) - {self._current} if len(others) > _MAX_UNJOINED else set()
-        yield from (ActionRow("inbox", "Inbox"), "", "CHANNELS")
+        yield ActionRow("inbox", "Needs you")
+        if elsewhere := [x for x in self.context.workspaces.all() if x is not self.context.joined]:
+            yield from ("", "WORKSPACES")
+            yield from elsewhere
+        yield from self._task_rows()
+        for (_, heading), members in sorted(groups.items()):
+            yield from ("", heading)
+            yield from members
+        yield from ("", "CHANNELS")
         yield from (each for each in listed if not each.is_direct and each not in unlisted)
         if self._current and self._current.channel.archived:
             yield self._current
@@ -120,6 +159,28 @@ class Sidebar(LineWidget, can_focus=True):
         yield from ("", "AGENTS")
         yield from self._state.people.agents()
         yield ActionRow("agent", "New agent")
+
+    def _groups(self, listed: list[Conversation]) -> dict[tuple[float, str], list[Conversation]]:
+        """Return the starred ones and then each section's, by rank and heading."""
+        groups: dict[tuple[float, str], list[Conversation]] = {}
+        for each in listed:
+            if self._preferences.has(STARS, each.id):
+                groups.setdefault((-math.inf, "STARRED"), []).append(each)
+            elif section := self._preferences.sections.of_channel(each.id):
+                groups.setdefault((section.order, one_line(section.name).upper()), []).append(each)
+        return groups
+
+    def _task_rows(self) -> Iterator[SidebarRow]:
+        tasks = [task for task in self._tasks if not task.latest.is_job]
+        room = max(self.size.height // _ROWS_PER_TASK, _MIN_TASKS)
+        # Those that are ready pile up, and must not hide what is at work.
+        kept = sorted(tasks, key=lambda task: task.state is TaskState.READY)[: room - 1]
+        shown = tasks if len(tasks) <= room else [x for x in tasks if any(x is y for y in kept)]
+        if tasks:
+            yield from ("", "TASKS")
+            yield from (TaskRow(task.key, task) for task in shown)
+        if len(shown) < len(tasks):
+            yield ActionRow("tasks", f"{len(tasks) - len(shown)} more")
 
     def _draw(self, *, to_cursor: bool = False) -> None:
         height = self.size.height - 1
@@ -136,7 +197,7 @@ class Sidebar(LineWidget, can_focus=True):
         for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
             if hidden:
                 more = (f" {'↑' if y == 1 else '↓'} more", colors.quiet)
-                lines[y] = ((more,), self._unread_badge(hidden), False)
+                lines[y] = ((more,), _unread_badge(self.context.workspace, hidden), False)
         self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
         self.paint([self._drawn[line] for line in lines])
 
@@ -154,20 +215,34 @@ class Sidebar(LineWidget, can_focus=True):
             return ((f" {row}", colors.quiet),), ("", _PLAIN)
         if isinstance(row, Conversation):
             return self._channel(row)
+        if isinstance(row, JoinedWorkspace):
+            return self._workspace(row)
         if isinstance(row, Profile):
             return self._agent(row)
+        if isinstance(row, TaskRow):
+            glyph, color = task_words.sign_of(self._state, row.task)
+            is_current = self._current_task and self._current_task.key == row.key
+            title = (task_words.title_of(self._state, row.task), _BOLD if is_current else _PLAIN)
+            return ((f" {glyph} ", color), title), ("", _PLAIN)
         key = (settings.hint(row.name)[0], colors.quiet)
         if row.name != "inbox":
-            return ((f" + {row.label}", colors.quiet),), key
-        count = self._inbox.count()
+            has_room = len(row.label) + len(key[0]) + _NAME_PADDING <= self.size.width
+            return ((f" + {row.label}", colors.quiet),), key if has_room else ("", _PLAIN)
+        count = self._need_count
         badge = (str(count), colors.accent + _BOLD) if count else key
         return ((f" {row.label}", _BOLD if count else _PLAIN),), badge
+
+    def _workspace(self, joined: JoinedWorkspace) -> tuple[tuple[Span, ...], Span]:
+        colors, state = palette(), joined.workspace.state
+        badge = _unread_badge(joined.workspace, state.joined())
+        mark = (" ○ ", colors.quiet) if state.offline_reason else (" ● ", colors.good)
+        return (mark, (joined.title, _BOLD if badge[0] else _PLAIN)), badge
 
     def _channel(self, conversation: Conversation) -> tuple[tuple[Span, ...], Span]:
         colors = palette()
         is_current = conversation is self._current
-        badge = self._unread_badge([conversation])
-        is_muted = conversation.id in self.context.window_state.muted
+        badge = _unread_badge(self.context.workspace, [conversation])
+        is_muted = self._preferences.is_muted(conversation.id)
         is_quiet = is_muted or not self._state.is_member(conversation)
         others = [key for key in conversation.channel.participants if key != self._state.me]
         mark = (titles.symbol(conversation), colors.quiet)
@@ -189,23 +264,33 @@ class Sidebar(LineWidget, can_focus=True):
         width = self.size.width - _NAME_PADDING - len(aside[0])
         return titles.fitted_name(self._state, member, width)
 
-    def _unread_badge(self, rows: list[SidebarRow]) -> Span:
-        """A muted channel counts only its mentions."""
-        mentions = unread = 0
-        for row in rows:
-            if isinstance(row, Conversation) and self._state.is_member(row):
-                unread_counts = self._inbox.unread_counts(row)
-                mentions += unread_counts.mentions
-                unread += 0 if row.id in self.context.window_state.muted else unread_counts.unread
-        if mentions:
-            return (f"@{mentions}", palette().accent + _BOLD)
-        return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)
-
     def _agent(self, agent: Profile) -> tuple[tuple[Span, ...], Span]:
         colors = palette()
-        state = titles.agent_state(self._state, agent.key)
+        tasks = [x for x in self._tasks if any(each.agent == agent.key for each in x.records)]
+        at_work = (x for x in tasks if x.current.agent == agent.key)
+        is_busy = any(task_progress.is_running(self._state, task) for task in at_work)
+        state = titles.agent_state(self._state, agent.key, is_busy=is_busy)
         gate = self._state.people.gate_of(agent.key)
         color = colors.of_variable(state.color)
         is_shared = agent.owner == self._state.me and gate and gate.is_shared
-        aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)
+        aside = (state.word, color)
+        if is_shared and not state.word:
+            aside = ("shared", colors.warning)
+        elif tasks and self._state.people.is_present(agent.key):
+            words = counted(len(tasks), "task")
+            has_room = len(agent.name) + len(words) + _NAME_PADDING <= self.size.width
+            aside = (words if has_room else str(len(tasks)), colors.quiet)
         return ((f" {state.glyph} ", color), (self._name_beside(agent, aside), _PLAIN)), aside
+
+
+def _unread_badge(workspace: Workspace, rows: Iterable[SidebarRow]) -> Span:
+    """A muted channel counts only its mentions."""
+    mentions = unread = 0
+    for row in rows:
+        if isinstance(row, Conversation) and workspace.state.is_member(row):
+            unread_counts = workspace.inbox.unread_counts(row)
+            mentions += unread_counts.mentions
+            unread += 0 if workspace.preferences.is_muted(row.id) else unread_counts.unread
+    if mentions:
+        return (f"@{mentions}", palette().accent + _BOLD)
+    return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)

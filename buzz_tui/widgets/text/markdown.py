@@ -1,10 +1,11 @@
 """Markdown as lines of styled text. A line break that someone typed stays a line break."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from rich import box
@@ -19,11 +20,12 @@ from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import printable
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import code_links
+from buzz_tui.widgets.text.markdown_parser import MAX_NESTING, PARSER, bare_links
+from buzz_tui.widgets.text.markdown_spans import SAFE_SCHEMES, spans
 
 NO_BADGE = str.maketrans("⟦⟧", "[]")
 """Only the client draws these brackets, so that nobody can write a badge."""
 
-_MAX_NESTING = 20
 # Past any of these a text is shown as it was written, since laying it out would stall the app.
 _MAX_MARKS = 6000
 _MAX_LINES = 3000
@@ -31,16 +33,9 @@ _MAX_CELLS = 3000
 _MAX_SPANS = 1500
 _MAX_HIGHLIGHTED_CHARACTERS, _MAX_HIGHLIGHTED_BLOCKS = 12_000, 20
 _MIN_WIDTH = 8
-_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).enable(
-    ["table", "strikethrough"]
-)
-_PARSER.disable("reference")  # One long address could be repeated thousands of times.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Pasted build logs are full of them.
-_BARE_LINK = re.compile(r"https?://[^\s<>\"`]+", re.IGNORECASE)
 _LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
-_SAFE_SCHEMES = ("http://", "https://", "mailto:")
 _CONSOLE = Console(color_system="truecolor", legacy_windows=False)
-_EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(strike=True)}
 
 
 @dataclass(frozen=True)
@@ -49,16 +44,19 @@ class Markdown:
     members: Sequence[Profile] = ()
     """Whose names are highlighted after an @."""
     names_languages: bool = False
-    """Whether the words after a code block's opening fence are shown."""
+    """Whether a known language after a code block's opening fence is shown, as other words are."""
 
     def lines(self, width: int) -> list[Text]:
-        source = printable(_COLOUR_CODE.sub("", self.source))
+        source = without_colours(self.source)
         if not (tokens := _parse(source)):
             return wrapped(Text(source), width)
-        for fence in [token for token in tokens if token.info][_MAX_HIGHLIGHTED_BLOCKS:]:
-            fence.info = ""
-        layout = _Layout(self.members, width, self.names_languages)
-        return layout.blocks(SyntaxTreeNode(tokens).children)
+        for fence in [x for x in tokens if x.type == "fence" and x.info][:_MAX_HIGHLIGHTED_BLOCKS]:
+            fence.meta["language"] = fence.info
+        layout = _Layout(self.members, max(width, _MIN_WIDTH), self.names_languages)
+        try:
+            return layout.blocks(SyntaxTreeNode(tokens).children)
+        except _TooNarrow:
+            return wrapped(Text(source), width)
 
     def block_starts(self) -> list[int]:
         """Return the number of each outermost block's first line, from 0."""
@@ -76,8 +74,13 @@ class Markdown:
         for token in _parse(source) or [Token("text", "", 0, content=source)]:
             for part in token.children or [token]:
                 found.append(str(part.attrs.get("href") or part.attrs.get("src") or ""))
-                found += map(_trimmed, _BARE_LINK.findall(printable(part.content)))
-        return [url for url in dict.fromkeys(found) if url.lower().startswith(_SAFE_SCHEMES)]
+                found += bare_links(part.content)
+        return [url for url in dict.fromkeys(found) if url.lower().startswith(SAFE_SCHEMES)]
+
+
+def without_colours(text: str) -> str:
+    """Return printable text, less the colour codes that a program wrote for a terminal."""
+    return printable(_COLOUR_CODE.sub("", text))
 
 
 def text_without_files(message: Message) -> str:
@@ -103,17 +106,21 @@ def _parse(source: str) -> list[Token]:
     marks = sum(map(source.count, "*_[<`~&"))
     if source.count("\n") > _MAX_LINES or marks > _MAX_MARKS or cells > _MAX_CELLS:
         return []
-    tokens = _PARSER.parse(source)
+    tokens = PARSER.parse(source)
     unchecked = [(tokens, 0)]
     while unchecked:
         siblings, depth = unchecked.pop()
         # The parser drops what is nested deeper than its limit; plain text loses nothing.
         for token in siblings:
             depth += token.nesting
-            if depth >= _MAX_NESTING - 1 or len(token.children or ()) > _MAX_SPANS:
+            if depth >= MAX_NESTING - 1 or len(token.children or ()) > _MAX_SPANS:
                 return []
             unchecked.append((token.children or [], depth + (token.type == "image")))
     return tokens
+
+
+class _TooNarrow(Exception):
+    """Indents have left so little room that lines would run off the edge."""
 
 
 @dataclass(frozen=True)
@@ -132,13 +139,13 @@ class _Layout:
 
     def _block(self, node: SyntaxTreeNode) -> list[Text]:
         match node.type:
+            case "heading" if not node.children[0].content:
+                return [Text(node.markup)]
             case "heading":
                 color = palette().accent if node.tag in ("h1", "h2") else Style()
                 return wrapped(self._inline(node, color + Style(bold=True)), self.width)
             case "fence" | "code_block":
-                is_named = self.names_languages and node.info
-                name = wrapped(Text(node.info, palette().quiet), self.width) if is_named else []
-                return name + code_lines(node.content, node.info, self.width)
+                return self._code(node)
             case "blockquote":
                 bar = Text("▎ ", palette().quiet)
                 return self._indented(node, bar, bar)
@@ -150,46 +157,68 @@ class _Layout:
                 return [Text("─" * self.width, palette().line)]
         return wrapped(self._inline(node, Style()), self.width)
 
+    def _code(self, node: SyntaxTreeNode) -> list[Text]:
+        if self.width < _MIN_WIDTH + 2:
+            raise _TooNarrow
+        words = node.info.strip()
+        is_shown = words and (self.names_languages or words.lower() not in _languages())
+        name = wrapped(Text(words, palette().quiet), self.width) if is_shown else []
+        return name + code_lines(node.content, node.meta.get("language", ""), self.width)
+
     def _items(self, node: SyntaxTreeNode) -> Iterator[Text]:
-        for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
-            marker = f"{number}. " if node.type == "ordered_list" else "• "
+        beside = (node.previous_sibling, node, node.next_sibling)
+        has_signs = any(each and each.markup == "+" for each in beside)  # As for pros and cons.
+        for item in node.children:
+            is_bullet = node.type == "bullet_list" and item.children and not has_signs
+            marker = "• " if is_bullet else f"{item.info}{item.markup} "
             yield from self._indented(item, Text(marker, palette().quiet), Text(" " * len(marker)))
 
     def _indented(self, node: SyntaxTreeNode, first: Text, rest: Text) -> list[Text]:
-        inner = replace(self, width=max(self.width - len(first), _MIN_WIDTH)).blocks(node.children)
+        if (width := self.width - len(first)) < _MIN_WIDTH:
+            raise _TooNarrow
+        inner = replace(self, width=width).blocks(node.children)
         return [
             Text.assemble(rest if n else first, line) for n, line in enumerate(inner or [Text()])
         ]
 
     def _table(self, node: SyntaxTreeNode) -> list[Text]:
-        header, *rows = (row.children for part in node.children for row in part.children)
+        nodes = (row.children for part in node.children for row in part.children)
+        header, *rows = cells = [[self._inline(cell, Style()) for cell in row] for row in nodes]
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         table.border_style = palette().line
         for cell in header:
-            table.add_column(self._inline(cell, Style()), overflow="fold")
+            table.add_column(cell, overflow="fold")
         for row in rows:
-            table.add_row(*(self._inline(cell, Style()) for cell in row))
+            table.add_row(*row)
         drawn = _CONSOLE.render_lines(table, _CONSOLE.options.update_width(self.width), pad=False)
-        return [Text.assemble(*((part.text, part.style or "") for part in line)) for line in drawn]
+        lines = [Text.assemble(*((part.text, part.style or "") for part in line)) for line in drawn]
+        if _characters([cell for row in cells for cell in row]) <= _characters(lines):
+            return lines
+        bar = Text.assemble((" │ ", palette().line))  # Rich has cut columns that had no room.
+        return [line for row in cells for line in wrapped(bar.join(row), self.width)]
 
     def _inline(self, node: SyntaxTreeNode, style: Style) -> Text:
         text = Text()
-        for words, span_style in _spans(node.children[0], style) if node.children else ():
-            # Again, because an entity such as &#x202e; has just become a character.
+        for words, span_style in spans(node.children[0], style) if node.children else ():
             start = len(text)
-            text.append(printable(words), span_style)
+            text.append(words, span_style)
             if "@" in words and not span_style.bgcolor:
-                highlight = palette().accent + _EMPHASIS["strong"]
+                highlight = palette().accent + Style(bold=True)
                 for mention in mentions.find(words, self.members):
                     text.stylize(highlight, start + mention.start, start + mention.end)
         return text
 
 
-def _trimmed(url: str) -> str:
-    """Leave off the punctuation of the sentence around an address."""
-    bare = url.rstrip(".,;:!?'*)]")
-    is_open = bare.count("(") > bare.count(")") and url.startswith(")", len(bare))
-    return f"{bare})" if is_open else bare
+def _characters(texts: Sequence[Text]) -> Counter[str]:
+    return Counter("".join(word for text in texts for word in text.plain.split()))
+
+
+@cache
+def _languages() -> frozenset[str]:
+    from pygments.lexers import get_all_lexers  # Late: a first screen may hold no code.
+
+    known = (name for _, names, *_ in get_all_lexers(plugins=False) for name in names)
+    return frozenset((*known, "txt", "plain", "plaintext", "yml"))
 
 
 def wrapped(text: Text, width: int) -> list[Text]:
@@ -217,7 +246,7 @@ def code_lines(code: str, language: str, width: int) -> list[Text]:
         text = highlighted(code, language.split()[0])
     lines = [Text.assemble(" ", line) for line in wrapped(text, width - 2)]
     for line in lines:
-        line.truncate(width, pad=True)
+        line.pad_right(max(width - line.cell_len, 0))
         line.stylize(palette().raised)
     return lines
 
@@ -245,36 +274,7 @@ def highlighted(code: str, language: str) -> Text:
     text = Syntax(code, language, theme=theme).highlight(code)
     text.remove_suffix("\n")
     text.no_wrap = False
-    return text
-
-
-def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:
-    colors = palette()
-    if node.type in ("softbreak", "hardbreak"):
-        yield "\n", style
-    elif node.type == "text":
-        yield from code_links.spans(node.content, style)
-    elif node.type == "code_inline":
-        yield node.content, style + colors.code
-    elif _is_technical(node):
-        yield f"{node.markup}{node.children[0].content}{node.markup}", style
-    else:
-        url = node.attrs.get("href") or node.attrs.get("src")
-        style += colors.link + Style(underline=True) if url else _EMPHASIS.get(node.type)
-        for child in node.children:
-            yield from _spans(child, style)
-        if url and node.markup != "autolink":  # The real address is always on show.
-            yield from code_links.spans(f" ({url})", colors.quiet)
-
-
-def _is_technical(node: SyntaxTreeNode) -> bool:
-    """Whether emphasis is likelier `__init__` or `2*3*4`, whose marks must stay."""
-    if node.type not in ("em", "strong") or [child.type for child in node.children] != ["text"]:
-        return False
-    if node.markup == "__":
-        return node.children[0].content.isidentifier()
-    before = node.previous_sibling.content[-1:] if node.previous_sibling else ""
-    return before.isascii() and before.isalnum()
+    return text if text.plain.split() == code.split() else Text(code)  # Some lexers drop text.
 
 
 def _is_spaced(previous: SyntaxTreeNode, node: SyntaxTreeNode) -> bool:

@@ -9,11 +9,13 @@ _NEARLY_FULL = 80
 _MAX_NAME = 28
 
 
-def session_line(name: str, state: SessionState, width: int) -> Content:
+def session_line(name: str, state: SessionState, width: int, *, in_task: bool = False) -> Content:
     """What does not fit is left out whole, the least needed first."""
     model, effort, mode = (_chosen(state, kind) for kind in OptionKind)
     modes = state.options.get(OptionKind.MODE)
     is_planning = bool(modes and state.plan_mode and modes.current == state.plan_mode)
+    if in_task and state.asks and not is_planning:
+        mode = ""  # A name such as "Manual" promises approvals, which a task's sandbox answers.
     percent = round(100 * state.context_used / state.context_size) if state.context_size else None
     is_full = (percent or 0) >= _NEARLY_FULL
     # Each with its rank: the highest is the last to go.

@@ -60,9 +60,10 @@ class AgentState(NamedTuple):
 def agent_state(state: RelayState, key: str, *, is_busy: bool = False) -> AgentState:
     if not state.people.is_present(key):
         return AgentState("○", "off", "$quiet")
-    if any(approval.agent == key for approval in state.pending_approvals()):
+    if any(x.agent == key for x in state.pending_approvals()):
         return AgentState("!", "asks", "$warning")
-    if is_busy or any(key in each.typing() for each in state.conversations.values()):
+    places = ((x, x.typing()) for x in state.conversations.values())
+    if is_busy or any(key in x and not state.waits_for_owner(c, key, x[key]) for c, x in places):
         return AgentState("◐", "busy", "$warning")
     return AgentState("●", "", "$success")
 

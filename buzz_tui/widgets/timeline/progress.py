@@ -12,18 +12,21 @@ _WORDS = {
     ProgressState.QUEUED: "has it queued",
     ProgressState.WORKING: "is working…",
     ProgressState.ASKING: "is waiting for {whose} approval",
+    ProgressState.ANSWERED: "will go on when it starts",
     ProgressState.DELAYED: "is waiting out a limit",
     ProgressState.PAUSED: "has paused",
     ProgressState.FAILED: "failed",
     ProgressState.OVER_BUDGET: "has used its budget",
     ProgressState.DELETED: "was deleted",
     ProgressState.OFFLINE: "is offline",
+    ProgressState.TIMED_OUT: "is timed out by a moderator, and answers afterwards",
     ProgressState.NOT_A_MEMBER: "is not in this channel",
     ProgressState.NOT_ALLOWED: "is closed to you",
     ProgressState.CHANNELS_ONLY: "answers you only in a channel",
 }
 _FOR_ITS_OWNER = {
     ProgressState.ASKING: "reviews",
+    ProgressState.ANSWERED: "starts it",
     ProgressState.DELAYED: "tries now",
     ProgressState.PAUSED: "resumes it",
     ProgressState.OVER_BUDGET: "raises it",
@@ -43,6 +46,13 @@ def remedy_for(state: RelayState, progress: AgentProgress) -> str | None:
     if progress.state in (ProgressState.OFFLINE, ProgressState.NOT_ALLOWED):
         return f"asks {state.people[owner].name}"
     return _FOR_ANYONE.get(progress.state)
+
+
+def remedy_hint(state: RelayState, progress: AgentProgress) -> Text:
+    colors, remedy = palette(), remedy_for(state, progress)
+    if not remedy:
+        return Text()
+    return Text.assemble((key_of("review"), colors.accent), (f" {remedy}", colors.quiet))
 
 
 def progress_line(state: RelayState, progress: AgentProgress, thread_root: str) -> Text:

@@ -8,22 +8,23 @@ from rich.style import Style
 from rich.text import Text
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.state.entries import Entry, Post
-from buzz_core.client.state.progress import AgentProgress
+from buzz_core.client.state.entries import AnswerLine, Entry, Post, StepLine
+from buzz_core.client.state.progress import AgentProgress, ProgressState, short_answer_to
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.state.tasks import Task
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.agents.approvals import ApprovalKind
 from buzz_core.protocol.agents.directory import OwnerCommand
 from buzz_core.protocol.chat.media import PICTURES
 from buzz_core.protocol.chat.messages import Message
-from buzz_core.protocol.chat.system import SystemEventType, SystemReport
+from buzz_core.protocol.chat.system import SystemEventType, SystemLine, SystemReport
 from buzz_core.protocol.people.names import badge, displayable
+from buzz_core.protocol.tasks.records import TaskState
 from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
-from buzz_tui.widgets.text import code_links, titles
+from buzz_tui.widgets.text import code_links, task_words, titles
 from buzz_tui.widgets.text.markdown import (
     NO_BADGE,
     Markdown,
@@ -32,8 +33,10 @@ from buzz_tui.widgets.text.markdown import (
     text_without_files,
     wrapped,
 )
+from buzz_tui.widgets.text.task_words import LinePart
+from buzz_tui.widgets.timeline.answers import answer_line
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
-from buzz_tui.widgets.timeline.progress import progress_line
+from buzz_tui.widgets.timeline.progress import progress_line, remedy_hint
 
 INDENT = "  "
 
@@ -42,6 +45,14 @@ _MAX_CHARACTERS, _MAX_LINES = 16_000, 400
 _MAX_PICTURES = 4
 _NAME_CHARACTERS = 40
 _MIN_NAME_CELLS = 10
+_UNWRAPPED_CELLS = 600
+_SAID_BY_A_TASK = (
+    ProgressState.QUEUED,
+    ProgressState.WORKING,
+    ProgressState.ASKING,
+    ProgressState.FAILED,
+    ProgressState.OFFLINE,
+)
 _PHRASES = {
     SystemEventType.CHANNEL_CREATED: "{actor} created this channel",
     SystemEventType.CHANNEL_DELETED: "{actor} deleted this channel",
@@ -69,6 +80,10 @@ _PHRASES = {
 
 def is_continuation(previous: Entry | None, entry: Entry) -> bool:
     """Whether an entry is drawn as part of the one before, with no gap or heading."""
+    if any(isinstance(x, StepLine) and x.steps[0].plan for x in (previous, entry)):
+        return False
+    if {type(previous), type(entry)} == {AnswerLine, StepLine}:
+        return True
     if not isinstance(previous, Post) or not isinstance(entry, Post):
         return previous is not None and type(previous) is type(entry)
     return (
@@ -85,18 +100,19 @@ def reply_count_label(conversation: Conversation, count: int) -> str:
     return counted(count, "comment") if in_forum else counted(count, "reply", "replies")
 
 
-def typing_status(state: RelayState, conversation: Conversation, keys: tuple[str, ...]) -> str:
-    """Say who is typing or, for an agent, working."""
-    waiting = {
-        x.agent: "needs your answer" if x.kind is ApprovalKind.QUESTION else "needs your approval"
-        for x in state.pending_approvals()
-        if x.channel == conversation.id
-    }
+def typing_status(
+    state: RelayState, conversation: Conversation, root: str | None, keys: tuple[str, ...]
+) -> str:
+    """Say who is typing or, for an agent, working. One that waits for its owner is not."""
     phrases = []
     for member in (state.people[key] for key in keys if key != state.me):
-        doing = "is working…" if member.owner else "is typing…"
-        phrases.append(f"{member.name} {waiting.get(member.key, doing)}")
+        if not state.waits_for_owner(conversation, member.key, root):
+            phrases.append(f"{member.name} {'is working…' if member.owner else 'is typing…'}")
     return " · ".join(phrases[:3])
+
+
+def agents_of(tasks: Sequence[Task]) -> set[str]:
+    return {record.agent for task in tasks for record in task.records}
 
 
 def _indented(lines: Sequence[Text]) -> list[Text]:
@@ -114,10 +130,20 @@ class EntryRenderer:
     pictures: PictureRenderer
     width: int
     in_thread: bool
+    tasks: Sequence[Task] = ()
+    """Those of the entry's thread, if it is drawn in a channel."""
+    is_open: bool = False
+    """Whether that thread is on the screen too."""
 
     def render(
-        self, entry: Entry, progress: Sequence[AgentProgress], *, continued: bool
+        self,
+        entry: Post | SystemLine | AnswerLine,
+        progress: Sequence[AgentProgress],
+        *,
+        continued: bool,
     ) -> list[Text]:
+        if isinstance(entry, AnswerLine):
+            return [answer_line(entry, self.width)]
         if not isinstance(entry, Post):
             return self._client_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
         inner = replace(self, width=self.width - len(INDENT))
@@ -131,10 +157,16 @@ class EntryRenderer:
         if reactions := Counter(dict(entry.reactions)) - marks:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())
             lines += _indented(wrapped(Text("   ".join(counts), palette().quiet), inner.width))
-        with_progress = {each.agent for each in progress}
+        on_a_task = agents_of(self.tasks)
+        with_progress = {each.agent for each in progress} | on_a_task
         typists = tuple(key for key in entry.typists if key not in with_progress)
-        if not self.in_thread and (summary := self._thread_summary(entry, typists)):
-            lines.append(summary)
+        if self.tasks:
+            lines += self._task_lines(entry, typists, progress)
+            progress = [
+                x for x in progress if x.agent not in on_a_task or x.state not in _SAID_BY_A_TASK
+            ]
+        elif not self.in_thread:
+            lines += self._thread_summary(entry, typists)
         for each in progress:
             lines += self._client_line(
                 progress_line(self.workspace.state, each, entry.message.root)
@@ -197,6 +229,14 @@ class EntryRenderer:
         return heading
 
     def _body(self, message: Message) -> list[Text]:
+        """An owner's name comes before their words, so that no text can hide it."""
+        lines = self._text(message)
+        if owner := message.corrected_by:
+            name = self.workspace.state.people[owner].name
+            return wrapped(Text(f"(edited by {name})", palette().warning), self.width) + lines
+        return lines
+
+    def _text(self, message: Message) -> list[Text]:
         colors, state = palette(), self.workspace.state
         whole = text_without_files(message)
         text = "\n".join(whole[:_MAX_CHARACTERS].split("\n", _MAX_LINES)[:_MAX_LINES])
@@ -213,28 +253,77 @@ class EntryRenderer:
         if message.is_notice:
             for line in lines:
                 line.stylize_before(colors.quiet + Style(italic=True))
-        if message.edited:
+        if message.edited and not message.corrected_by:
             mark = Text("(edited)", colors.quiet)
             fits = lines and lines[-1].cell_len + len(mark) < self.width
             lines.append(Text.assemble(lines.pop(), " ", mark) if fits else mark)
         return lines + cut
 
-    def _thread_summary(self, post: Post, typists: tuple[str, ...]) -> Text | None:
-        colors, parts = palette(), []
-        if post.reply_count:
-            parts.append(Text(reply_count_label(self.conversation, post.reply_count), colors.link))
-        if post.open_jobs:
-            parts.append(Text(f"{counted(post.open_jobs, 'job')} open", colors.warning))
-        if busy := typing_status(self.workspace.state, self.conversation, typists):
-            parts.append(Text(busy, colors.warning))
-        elif last := post.last_reply:
-            name = self.workspace.state.people[last.author].name
+    def _thread_summary(self, post: Post, typists: tuple[str, ...]) -> list[Text]:
+        colors, state = palette(), self.workspace.state
+        answer = short_answer_to(state, post)
+        parts = [part.text for part in self._thread_parts(post, typists, answer)]
+        is_busy = typing_status(state, self.conversation, post.id, typists)
+        if answer:
+            return self._answer("╰ ", INDENT, parts, answer)
+        if (last := post.last_reply) and not is_busy:
+            name = state.people[last.author].name
+            if last.corrected_by:
+                name += f" (edited by {state.people[last.corrected_by].name})"
             parts.append(Text(f"{name}: {preview_of(last)}", colors.quiet))
-        if not parts:
-            return None
         summary = Text.assemble(("╰ ", colors.quiet), Text(" · ", colors.quiet).join(parts))
-        summary.truncate(self.width, overflow="ellipsis")
-        return summary
+        return [task_words.cut(summary, self.width)] if parts else []
+
+    def _thread_parts(
+        self, post: Post, typists: tuple[str, ...], answer: Message | None
+    ) -> list[LinePart]:
+        colors, parts = palette(), []
+        if post.reply_count > bool(answer):
+            label = reply_count_label(self.conversation, post.reply_count)
+            parts.append(LinePart(Text(label, colors.link), 1))
+        if post.open_jobs:
+            parts.append(
+                LinePart(Text(f"{counted(post.open_jobs, 'job')} open", colors.warning), 2)
+            )
+        if busy := typing_status(self.workspace.state, self.conversation, post.id, typists):
+            parts.append(LinePart(Text(busy, colors.warning), 0))
+        return parts
+
+    def _answer(self, mark: str, margin: str, parts: Sequence[Text], answer: Message) -> list[Text]:
+        """One that is a single line runs on from its author's name."""
+        colors, inner = palette(), self.width - len(mark)
+        name = Text(f"{self.workspace.state.people[answer.author].name}:", colors.quiet)
+        head = Text(" · ", colors.quiet).join([*parts, name])
+        line, *more = replace(self, width=_UNWRAPPED_CELLS)._body(answer) or [Text()]
+        if more or line.cell_len >= _UNWRAPPED_CELLS:  # A rule or a code block fills any width.
+            body = replace(self, width=inner - len(INDENT))._body(answer)
+            first, rest = task_words.cut(head, inner), _indented(body)
+        else:
+            line.plain = line.plain.translate(NO_BADGE)
+            first, *rest = wrapped(Text.assemble(head, " ", line), inner)
+        rows = (Text.assemble((margin, colors.quiet), row) for row in rest)
+        return [Text.assemble((mark, colors.quiet), first), *rows]
+
+    def _task_lines(
+        self, post: Post, typists: tuple[str, ...], progress: Sequence[AgentProgress]
+    ) -> list[Text]:
+        colors, state = palette(), self.workspace.state
+        is_settled = self.tasks[0].state in (TaskState.READY, TaskState.LANDED)
+        answer = short_answer_to(state, post) if is_settled and not self.is_open else None
+        lines = self._answer("│ ", "│ ", (), answer) if answer else []
+        more = [] if self.is_open else self._thread_parts(post, typists, answer)
+        for task in self.tasks:
+            own = (x for x in progress if x.agent == task.current.agent)
+            hints = [LinePart(remedy_hint(state, x), 3) for x in own if x.state in _SAID_BY_A_TASK]
+            if len(self.tasks) > 1:
+                hints.append(LinePart(Text(task_words.agent_of(state, task), colors.quiet), 8))
+            elif task.first.comparison:  # The two requests read the same.
+                hints.append(LinePart(Text(task_words.contender_of(state, task), colors.quiet), 8))
+            is_last = task is self.tasks[-1]
+            parts = [*hints, *(more if is_last else ())]
+            line = task_words.status_line(state, task, self.width - 2, *parts, in_channel=True)
+            lines.append(Text.assemble(("╰ " if is_last else "├ ", colors.quiet), line))
+        return lines
 
     def _phrase(self, report: SystemReport) -> str:
         people = self.workspace.state.people

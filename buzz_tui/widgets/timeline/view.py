@@ -1,5 +1,6 @@
 """The timeline widget: scrolling and selecting. It renders only what is in view."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -12,9 +13,10 @@ from textual.geometry import Offset
 from textual.message import Message
 from textual.strip import Strip
 
-from buzz_core.client.state.entries import Post
+from buzz_core.client.state.entries import Post, StepLine
 from buzz_core.client.workspace import Workspace
-from buzz_tui import actions, settings
+from buzz_core.protocol.tasks.activity import Step
+from buzz_tui import actions, clock, settings
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common import vim
 from buzz_tui.widgets.common.line_widget import LineWidget
@@ -29,6 +31,7 @@ from buzz_tui.widgets.timeline.layout import (
 )
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
 from buzz_tui.widgets.timeline.rows import INDENT
+from buzz_tui.widgets.timeline.steps import StepExpansion, can_open, entry_with, text_of
 
 if TYPE_CHECKING:
     from buzz_core.protocol.git.repos import RepoLink
@@ -48,7 +51,13 @@ class Timeline(LineWidget, can_focus=True):
         action: str = "reply"
 
     @dataclass
-    class TextDragged(Message):
+    class TaskKeyPressed(Message):
+        action: str
+
+    @dataclass
+    class TextChosen(Message):
+        """It was dragged over, or is a step's."""
+
         text: str
 
     @dataclass
@@ -73,9 +82,10 @@ class Timeline(LineWidget, can_focus=True):
         self._in_view: list[tuple[int, int]] = []
         self._measured: dict[int, RenderedEntry] = {}
         self._anchor: ScrollAnchor | None = None
-        self._scroll_target: Post | None = None
+        self._scroll_target: Post | StepLine | None = None
         """The message to scroll to, once there is a screen to measure against."""
-        self._selected: Post | None = None
+        self._selected: Post | StepLine | None = None
+        self._tick: asyncio.TimerHandle | None = None
         self._mouse_selection: MouseSelection | None = None
         self._plain_strips: list[Strip] = []
 
@@ -85,7 +95,22 @@ class Timeline(LineWidget, can_focus=True):
 
     @property
     def selected(self) -> Post | None:
-        return self._selected if self.has_focus else None
+        return self._selected if self.has_focus and isinstance(self._selected, Post) else None
+
+    @property
+    def cursor(self) -> Post | StepLine | None:
+        """What is selected, also while a dialog has the focus."""
+        return self._selected
+
+    @property
+    def task_keys(self) -> list[str]:
+        """The actions on a task that have their keys here. They win over those on a message."""
+        is_unsent = self.selected and self.selected.outbox_entry
+        has_task = self._content and self._content.task
+        return [x.name for x in actions.ON_TASK] if has_task and not is_unsent else []
+
+    def opening_of(self, line: StepLine) -> StepExpansion:
+        return self._cache.opening_of(line)
 
     def show(self, shown: TimelineContent | None, empty_text: str = "") -> None:
         self._content = shown
@@ -98,8 +123,11 @@ class Timeline(LineWidget, can_focus=True):
 
     def start_at(self, first_new: Post | None) -> None:
         """Draw the line above this message and open there, or with none at the bottom."""
-        self._cache.first_new = first_new.id if first_new else None
+        self.draw_line_above(first_new)
         self._anchor, self._scroll_target = None, first_new
+
+    def draw_line_above(self, first_new: Post | None) -> None:
+        self._cache.first_new = first_new.id if first_new else None
 
     def follow(self) -> None:
         """Go to the newest message, and stay there as more arrive."""
@@ -108,6 +136,18 @@ class Timeline(LineWidget, can_focus=True):
 
     def reveal(self, post: Post | None) -> None:
         self._scroll_target = self._selected = post
+        self._lay_out()
+
+    def reveal_step(self, agent: str, step: Step) -> None:
+        """Select it and open it, if it is here."""
+        if self._content and (entry := entry_with(self._content.entries, agent, step)):
+            if isinstance(entry, StepLine) and can_open(entry):
+                self._cache.openings[entry.id] = StepExpansion.WHOLE
+            self._scroll_target = self._selected = entry
+            self._lay_out()
+
+    def bring_into_view(self, post: Post | None) -> None:
+        self._scroll_target = post
         self._lay_out()
 
     def scroll_lines(self, lines: int) -> None:
@@ -123,16 +163,26 @@ class Timeline(LineWidget, can_focus=True):
         if self.screen.focused not in (None, self):  # Not for an overlay, or another window.
             self._selected = None
         elif has_focus and self._selected is None:
-            self._selected = self._post_among([index for index, _ in reversed(self._in_view)])
+            self._selected = self._first_selectable([index for index, _ in reversed(self._in_view)])
         self._lay_out()
 
     def on_key(self, event: events.Key) -> None:
         key = event.character if event.is_printable else event.key
         keys = settings.current()
         action = next((x.name for x in actions.ON_MESSAGE if keys.key_of(x.name) == key), None)
-        if action and self._selected:
-            event.stop()
+        action = "delete" if key == "delete" else action
+        if on_task := next((x for x in self.task_keys if keys.key_of(x) == key), None):
+            self.post_message(self.TaskKeyPressed(on_task))
+        elif isinstance(self._selected, StepLine) and (action or key == "enter"):
+            self._act_on_step(self._selected, "reply" if key == "enter" else action)
+        elif isinstance(self._selected, Post) and action:
             self.post_message(self.Chosen(self, self._selected, action))
+        else:
+            return
+        event.stop()
+
+    def on_unmount(self) -> None:
+        self._stop_clocks()
 
     def on_mouse_scroll_up(self) -> None:
         self.scroll_lines(-_WHEEL_LINES)
@@ -154,21 +204,28 @@ class Timeline(LineWidget, can_focus=True):
         selection, self._mouse_selection = self._mouse_selection, None
         if selection and selection.has_moved:
             self.suppress_click()
-            self.post_message(self.TextDragged(selection.text(self._plain_strips)))
+            self.post_message(self.TextChosen(selection.text(self._plain_strips)))
         self._lay_out()
 
     def on_click(self, click: events.Click) -> None:
         self._lay_out()
         line = click.y - self._spare_lines
-        if 0 <= line < len(self._in_view) and (post := self._post_among([self._in_view[line][0]])):
+        if 0 <= line < len(self._in_view) and (
+            post := self._first_selectable([self._in_view[line][0]])
+        ):
             index, row = self._in_view[line]
-            has_summary = post.reply_count or post.open_jobs
-            is_on_summary = has_summary and row == len(self._rendered(index).lines) - 1
+            rendered = self._rendered(index)
+            is_on_summary = rendered.lines[row].plain.startswith(("╰", "├", "│"))
             self._selected = post
             self._lay_out()
             self.post_message(self.Moved())
             if link := code_links.under_pointer(click.style):
                 self.post_message(self.LinkClicked(link))
+            elif isinstance(post, StepLine):
+                if row == rendered.lead:
+                    self._act_on_step(post, "reply")
+                elif row == rendered.lead + 1 and self.opening_of(post) is StepExpansion.END:
+                    self._act_on_step(post, "whole")
             elif click.chain > 1 or is_on_summary:
                 self.post_message(self.Chosen(self, post))
 
@@ -186,7 +243,7 @@ class Timeline(LineWidget, can_focus=True):
         stop = len(view.entries) if step > 0 else -1
         if edge not in self._in_view and any(index == each for each, _ in self._in_view):
             self.scroll_lines(step * (view.height // 2))  # There is more of this one to read.
-        elif post := self._post_among(range(index + step, stop, step)):
+        elif post := self._first_selectable(range(index + step, stop, step)):
             self._select(view, post)
         elif step > 0:
             self.post_message(self.LeftBottom())
@@ -196,14 +253,47 @@ class Timeline(LineWidget, can_focus=True):
     def action_page(self, fraction: float) -> None:
         self.scroll_lines(int(fraction * max(self.size.height - 2, 2)))
         in_view = [index for index, _ in self._in_view]
-        if self.has_focus and (post := self._post_among(in_view[:: -1 if fraction > 0 else 1])):
+        if self.has_focus and (
+            post := self._first_selectable(in_view[:: -1 if fraction > 0 else 1])
+        ):
             self._selected = post
             self._lay_out()
 
     def action_end(self, last: bool) -> None:
         if view := self._viewport():
-            self._selected = self._post_among(range(len(view.entries))[:: -1 if last else 1])
+            self._selected = self._first_selectable(range(len(view.entries))[:: -1 if last else 1])
             self._go(view, view.at_bottom() if last else view.starting(0, 0))
+
+    def _act_on_step(self, line: StepLine, action: str | None) -> None:
+        if action == "copy":
+            self.post_message(self.TextChosen(text_of(line)))
+        elif action in ("reply", "whole") and can_open(line):
+            closes = action == "reply" and self.opening_of(line) is not StepExpansion.CLOSED
+            self._set_opening(line, StepExpansion.CLOSED if closes else StepExpansion.WHOLE)
+
+    def _set_opening(self, line: StepLine, opening: StepExpansion) -> None:
+        """The line stays where it is on the screen, unless more of it then shows by moving up."""
+        self._lay_out()
+        before = self._in_view
+        self._cache.openings[line.id] = opening
+        if (view := self._viewport()) and before:
+            index = view.entries.index_of(line)
+            top = min(before[0], (index, self._rendered(index).lead))
+            self._anchor = view.anchor_of(view.starting(*top))
+            self._select(view, line)
+
+    def _stop_clocks(self) -> None:
+        if self._tick:
+            self._tick.cancel()
+        self._tick = None
+
+    def _run_clocks(self) -> None:
+        """Only while one is in view, so that an idle window does nothing."""
+        self._stop_clocks()
+        has_clock = any(self._rendered(index).has_clock for index, _ in self._in_view)
+        if has_clock and self.is_attached and self.screen.is_active:
+            loop = asyncio.get_running_loop()
+            self._tick = loop.call_later(1.01 - clock.now() % 1, self.call_later, self._lay_out)
 
     @property
     def _spare_lines(self) -> int:
@@ -223,12 +313,12 @@ class Timeline(LineWidget, can_focus=True):
             self._measured[index] = self._cache.get(self._content, index)
         return self._measured[index]
 
-    def _post_among(self, indexes: range | list[int]) -> Post | None:
+    def _first_selectable(self, indexes: range | list[int]) -> Post | StepLine | None:
         entries = self._content.entries if self._content else ()
         found = (entries[index] for index in indexes if index < len(entries))
-        return next((entry for entry in found if isinstance(entry, Post)), None)
+        return next((entry for entry in found if isinstance(entry, Post | StepLine)), None)
 
-    def _select(self, view: Viewport, post: Post) -> None:
+    def _select(self, view: Viewport, post: Post | StepLine) -> None:
         self._selected = post
         index = view.entries.index_of(post)
         lines = view.at(self._anchor)
@@ -260,6 +350,7 @@ class Timeline(LineWidget, can_focus=True):
         spare = 0 if self._in_thread else self.size.height - len(strips)
         self._plain_strips = [self.fill(Strip([]))] * spare + strips
         self.paint(self._plain_strips)
+        self._run_clocks()
 
     def _strips_in(self, view: Viewport) -> list[Strip]:
         entries = view.entries
@@ -272,8 +363,8 @@ class Timeline(LineWidget, can_focus=True):
         chosen = -1
         if self._selected:  # It may have changed or gone, or have been pending and now be sent.
             place = min(entries.index_of(self._selected), len(entries) - 1)
-            self._selected = self._post_among(range(place, -1, -1))
-            chosen = entries.index_of(self._selected) if self.selected and self._selected else -1
+            self._selected = self._first_selectable(range(place, -1, -1))
+            chosen = entries.index_of(self._selected) if self.has_focus and self._selected else -1
         strips = [
             self._cache.strip(self._rendered(index), row, is_selected=index == chosen)
             for index, row in self._in_view

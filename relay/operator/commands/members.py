@@ -8,7 +8,7 @@ import click
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import parse_public_key, to_npub
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol.people import profiles, roster
+from buzz_core.protocol.people import moderation, profiles, roster
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted
@@ -78,7 +78,7 @@ async def remove_member(relay: RelayControl, key: str) -> None:
     if role:
         await relay.publish(roster.remove(key))
     if is_agent:  # Its owner's attestation would still admit it.
-        await relay.publish(roster.ban(key))
+        await relay.publish(moderation.ban(key))
     elif role is None:
         await relay.roster()  # On an open relay, its error is the more useful one.
         raise NotFound("That key is not a member. `buzz-relay members list` shows who is.")
@@ -90,7 +90,7 @@ async def remove_member(relay: RelayControl, key: str) -> None:
 @with_control
 async def ban_member(relay: RelayControl, key: str) -> None:
     """Refuse KEY and its agents, whatever would admit them."""
-    await relay.publish(roster.ban(key))
+    await relay.publish(moderation.ban(key))
     click.echo(f"Banned {to_npub(key)}.")
 
 
@@ -102,7 +102,7 @@ async def unban_member(relay: RelayControl, key: str) -> None:
     with relay.folder.snapshot() as store:
         if key not in store.bans():
             raise NotFound("That key is not banned. `buzz-relay members list` shows which are.")
-    await relay.publish(roster.unban(key))
+    await relay.publish(moderation.unban(key))
     click.echo(f"Lifted the ban on {to_npub(key)}.")
 
 

@@ -18,6 +18,7 @@ from relay.community import Community
 from relay.effects import repos
 from relay.git.permissions import RepoPermissions
 from relay.git.repo_store import NO_GIT, RepoStore, refs_in
+from relay.policy.moderation import timeout_of
 from relay.refusal import Refusal
 from relay.server.http import HttpError
 from relay.state import Principal, repo_place
@@ -100,6 +101,12 @@ class RepoAccess:
         permissions = RepoPermissions.of(principal, repo, directory) if repo else None
         if not (permissions and permissions.can_read and permissions.repo.info.name == self.name):
             raise HttpError(404, HIDDEN)
+        return permissions
+
+    def permissions_to_write(self) -> RepoPermissions:
+        permissions = self.permissions()
+        if refused := timeout_of(self.principal.key, self.host.community.directory):
+            raise HttpError(403, refused)
         return permissions
 
     def lock(self) -> asyncio.Lock:

@@ -66,7 +66,7 @@ class KeptRefRoutes:
         params = decoded(body, DropRequest)
         deadline = time.monotonic() + _DROP_SECONDS
         async with repo.lock():
-            if why := repo.permissions().why_not_drop():
+            if why := repo.permissions_to_write().why_not_drop():
                 raise restricted(why)
             entries = _to_drop(params, await asyncio.to_thread(kept.entries_in, repo.path))
             holders = await asyncio.to_thread(kept.other_holders, repo.path, entries)
@@ -101,7 +101,7 @@ async def _restore(repo: RepoAccess, body: bytes) -> RestoreResult:
         targets = [(branch or x.kept.ref, x) for x in _with_ids(params.ids, await _unexpired(repo))]
         if branch and branch in (await repo.refs()).commits:
             raise conflict("that branch exists already; choose another name")
-        permissions = repo.permissions()
+        permissions = repo.permissions_to_write()
         if why := permissions.why_not_push():
             raise restricted(why)
         try:

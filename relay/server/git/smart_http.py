@@ -26,6 +26,7 @@ from relay.git.repo_store import serving
 from relay.refusal import Refusal
 from relay.server.auth import Authenticator, attestation_in
 from relay.server.git.access import BROKEN, HIDDEN, GitHost, RepoAccess
+from relay.server.git.default_branch import DefaultBranchRoutes
 from relay.server.http import CHUNK_BYTES, HttpError, next_chunk
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class GitRoutes:
             web.get(f"{root}/info/refs", partial(self._handle, _advertise)),
             web.post(f"{root}/{_FETCH}", partial(self._handle, _fetch)),
             web.post(f"{root}/{_PUSH}", partial(self._handle, _push)),
+            *DefaultBranchRoutes(self.auth, self.host).routes(),
         ]
 
     async def _handle(self, handler: _Handler, request: web.Request) -> web.StreamResponse:
@@ -119,7 +121,7 @@ async def _push(request: web.Request, repo: RepoAccess) -> web.StreamResponse:
     body, push = _body_chunks(request, limits.PUSH_BYTES), Push()
     try:
         push = await Push.read(body)
-        if reasons := push.early_refusals(repo.permissions()):
+        if reasons := push.early_refusals(repo.permissions_to_write()):
             raise updates.RefsRejected(reasons)
         # Before a large push, git sends an empty one to try its login.
         report = await _receive(push, body, repo) if push.moves else b""
@@ -165,7 +167,7 @@ async def _pack(push: Push, rest: AsyncIterator[bytes], repo: RepoAccess) -> Asy
 
 
 def _permissions_to_push(repo: RepoAccess) -> RepoPermissions:
-    permissions = repo.permissions()
+    permissions = repo.permissions_to_write()
     if why := permissions.why_not_push():
         raise HttpError(403, f"You cannot push: {why}.")
     return permissions

@@ -9,6 +9,7 @@ from aiohttp import web
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import moderation
 from relay import refusal
 from relay.policy.envelope import is_unstored_ephemeral
 from relay.read import visibility
@@ -45,6 +46,8 @@ class EventRoutes:
             )
             accepted, message = True, outcome.message
         except Refusal as refused:
+            if refused.reason.startswith(moderation.TIMED_OUT):
+                raise HttpError(403, refused) from None
             if refused.prefix != "duplicate":
                 raise
             accepted, message = False, str(refused)
@@ -55,7 +58,10 @@ class EventRoutes:
         if all(presence.asks_for_snapshot(wanted) for wanted in filters):
             events = self.auth.community.presence_snapshot(filters)
         else:
-            events = await self.auth.community.queries.query(reader, filters)
+            host = self.auth.origins.named(request.host, request)
+            events = await self.auth.community.queries.query(
+                reader, filters, host.authority if host else ""
+            )
         return json_response([msgspec.Raw(event) for event in events])
 
     async def _count(self, request: web.Request) -> web.Response:

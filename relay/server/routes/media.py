@@ -50,8 +50,9 @@ class MediaRoutes:
     async def _upload(self, request: web.Request) -> web.Response:
         sha256 = request.headers.get("X-SHA-256", "").lower()
         if not is_hex_id(sha256):
-            raise InvalidInput("the X-SHA-256 header must hold the file's hash")
+            raise HttpError(401, "authentication failed: X-SHA-256 must hold the file's hash")
         login = self._login(request, "upload", sha256)
+        self._auth.check_not_timed_out(login.pubkey)
         if self._uploads.locked():
             raise refusal.rate_limited("too many concurrent uploads; retry in 1s")
         try:
@@ -68,7 +69,9 @@ class MediaRoutes:
         url = partial(media.url, self._auth.origins.for_links(request), sha256)
         thumb = url(media.THUMBNAIL) if blob.has_thumbnail else None
         details = (sha256, blob.size, blob.type, blob.uploaded, blob.dim, thumb)
-        return json_response(media.Descriptor(url(blob.extension), *details))
+        return json_response(
+            media.Descriptor(url(blob.extension), *details, blob.blurhash, blob.duration)
+        )
 
     async def _receive(self, request: web.Request, sha256: str, login: Event) -> Blob:
         head, read = b"", partial(next_chunk, request, limits.BODY_SECONDS)
@@ -81,7 +84,7 @@ class MediaRoutes:
         with self._blob_store.incoming() as folder:
             upload = folder / "upload"
             if await _write(request, head, upload, limit) != sha256:
-                raise HttpError(400, "the body does not match X-SHA-256")
+                raise HttpError(401, "authentication failed: the body does not match X-SHA-256")
             async with self._examining:
                 return await asyncio.to_thread(
                     self._blob_store.keep, upload, sha256, type_, extension
@@ -127,8 +130,6 @@ async def _write(request: web.Request, head: bytes, upload: Path, limit: int) ->
             digest.update(chunk)
             await asyncio.to_thread(file.write, chunk)
             chunk = await next_chunk(request, limits.BODY_SECONDS)
-    if not size:
-        raise HttpError(400, "the file is empty")
     return digest.hexdigest()
 
 

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import psycopg
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1
 _PRUNE_EVERY = 100
-_CHANNEL = "buzz_feed"
+_CHANNEL, _PASSING = "buzz_feed", "buzz_passing"
 _NEWEST = "SELECT coalesce(max(number), 0) FROM feed"
 
 
@@ -104,6 +104,28 @@ class PostgresFeed:
                 log.warning("Lost the database: %s", reason_for(error))
             finally:
                 await database.close()
+
+    async def send_passing(self, texts: asyncio.Queue[str]) -> None:
+        notify = f"SELECT pg_notify('{_PASSING}', %s || each) FROM unnest(%s::text[]) each"
+        async for database in self._connections():
+            with suppress(psycopg.Error):
+                async with database:
+                    while True:
+                        batch = [await texts.get()]
+                        batch += (texts.get_nowait() for _ in range(texts.qsize()))
+                        await database.execute(notify, (f"{self.process} ", batch))
+
+    async def hear_passing(self, hear: Callable[[str], None]) -> None:
+        async for database in self._connections():
+            with suppress(psycopg.Error):
+                async with database:
+                    while True:  # A statement now and then shows that the server still answers.
+                        await database.execute(f"LISTEN {_PASSING}")
+                        async with aclosing(database.notifies(timeout=_TICK_SECONDS)) as notices:
+                            async for notice in notices:
+                                process, _, text = notice.payload.partition(" ")
+                                if process != self.process:
+                                    hear(text)
 
     async def run_election(self, lead: Callable[[bool], None]) -> None:
         async for database in self._connections():

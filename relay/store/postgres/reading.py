@@ -35,10 +35,14 @@ class PostgresReader:
         of_kind = [] if kind is None else [("kind = ?", kind)]
         return Source("events e", [self.has_tag(name, [value]), *of_kind], "created_at, seq")
 
-    def page(self, source: Source, clauses: Sequence[Clause], limit: int) -> list[bytes]:
+    def page(
+        self, source: Source, clauses: Sequence[Clause], limit: int, offset: int = 0
+    ) -> list[bytes]:
         found, parameters = source.filtered(*clauses)
-        statement = f"SELECT json, created_at, id FROM {found} ORDER BY {source.order} LIMIT ?"
-        return self._until_full(statement, source.order, [*parameters, limit])
+        statement = (
+            f"SELECT json, created_at, id FROM {found} ORDER BY {source.order} LIMIT ? OFFSET ?"
+        )
+        return self._until_full(statement, source.order, [*parameters, limit, offset])
 
     def load(self, sequence: list[int]) -> list[bytes]:
         ranked = "SELECT json, rank FROM unnest(?::bigint[]) WITH ORDINALITY chosen (seq, rank)"

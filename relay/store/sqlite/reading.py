@@ -92,10 +92,12 @@ class SqliteReader:
         clauses = [("t.name = ? AND t.value = ?", name, value), *of_kind]
         return Source(_BY_TAG, clauses, "t.created_at, t.seq")
 
-    def page(self, source: Source, clauses: Sequence[Clause], limit: int) -> list[bytes]:
+    def page(
+        self, source: Source, clauses: Sequence[Clause], limit: int, offset: int = 0
+    ) -> list[bytes]:
         found, parameters = source.filtered(*clauses)
-        statement = f"SELECT e.seq FROM {found} ORDER BY {source.order} LIMIT ?"
-        return self.load([seq for (seq,) in self.run(statement, [*parameters, limit])])
+        statement = f"SELECT e.seq FROM {found} ORDER BY {source.order} LIMIT ? OFFSET ?"
+        return self.load([seq for (seq,) in self.run(statement, [*parameters, limit, offset])])
 
     def load(self, sequence: list[int]) -> list[bytes]:
         statement = "SELECT e.json FROM json_each(?) CROSS JOIN events e ON e.seq = value"

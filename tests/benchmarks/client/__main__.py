@@ -18,13 +18,13 @@ from buzz_agents.hosting.own_relay import OwnRelay, stop_own_relay
 from buzz_core.client.identity import Identity
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.people import roster
+from tests.benchmarks.client import review, tasks
 from tests.benchmarks.client.history import CLOSING, WITH_UNREAD, History, final_text
+from tests.benchmarks.client.measuring import SIZE, answer_ms, app, keystrokes, p95
 from tests.benchmarks.text import sentence
-from tests.support.programs import program
 from tests.support.relay import clients_of
 from tests.support.terminal import on_terminal
 
-SIZE = (160, 45)
 IDLE_SECONDS = 60
 BARE_APP = """
 from textual.app import App
@@ -34,15 +34,6 @@ class Bare(App):
         yield Static("bare-app")
 Bare().run()
 """
-
-
-def app(home):
-    variables = {"BUZZ_HOME": str(home), "TERM": "xterm-256color", "COLORTERM": "truecolor"}
-    return on_terminal(program("buzz-tui"), size=SIZE, **variables)
-
-
-def p95(values):
-    return statistics.quantiles(values, n=20)[-1]
 
 
 def cpu_seconds(terminal):
@@ -65,23 +56,6 @@ async def until_calm(terminal):
 async def start_ms(opening, text):
     async with opening as terminal:
         return 1000 * (await terminal.shows(text) - terminal.started_at)
-
-
-async def answer_ms(terminal, keys, text):
-    since, pressed = len(terminal.output), time.perf_counter()
-    terminal.write(keys)
-    return 1000 * (await terminal.shows(text, since) - pressed)
-
-
-async def keystrokes(terminal):
-    """Type at a person's pace, in letters that no message holds."""
-    chance, times, before = random.Random(2), [], len(terminal.output)
-    for outbox_entry in itertools.islice(itertools.cycle("αβγδεζηθικλμνξοπρστυφχψω"), 240):
-        times.append(await answer_ms(terminal, outbox_entry, outbox_entry))
-        await asyncio.sleep(chance.uniform(0.05, 0.12))
-        if outbox_entry == "ω":
-            await answer_ms(terminal, "\x15", "Message #")
-    return times, (len(terminal.output) - before) / len(times)
 
 
 async def flood(peers, room, per_second, count=None):
@@ -142,24 +116,40 @@ async def measure(history):
     return row
 
 
-def main(sizes):
-    columns = []
+def run(scenario, home):
+    try:
+        return asyncio.run(scenario)
+    finally:
+        stop_own_relay(home)
+
+
+def print_table(headings, columns):
+    print("| |", " | ".join(headings), "|")
+    print("|---" * (len(columns) + 1) + "|")
+    for name in columns[0]:
+        cells = (f"{x[name]:,.0f}" if x[name] >= 100 else f"{x[name]:.1f}" for x in columns)
+        print(f"| {name} |", " | ".join(cells), "|")
+
+
+def main(parts):
+    """Each part is a number of cached messages, `tasks` or `review`."""
+    sizes, columns = [int(part) for part in parts if part.isdigit()], []
     for package in (buzz_agents, buzz_core, buzz_tui):  # As an installer does.
         compileall.compile_dir(package.__path__[0], quiet=1)
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             history = History(Path(folder), size)
             history.write()
-            try:
-                columns.append(asyncio.run(measure(history)))
-            finally:
-                stop_own_relay(history.home)
-    print("| |", " | ".join(f"{size:,} messages" for size in sizes), "|")
-    print("|---" * (len(sizes) + 1) + "|")
-    for name in columns[0]:
-        cells = (f"{x[name]:,.0f}" if x[name] >= 100 else f"{x[name]:.1f}" for x in columns)
-        print(f"| {name} |", " | ".join(cells), "|")
+            columns.append(run(measure(history), history.home))
+    if sizes:
+        print_table([f"{size:,} messages" for size in sizes], columns)
+    others = {"tasks": (tasks, f"{tasks.TASKS} tasks that stream"), "review": (review, "Review")}
+    for module, heading in (others[part] for part in parts if part in others):
+        with tempfile.TemporaryDirectory() as folder:
+            row = run(module.measure(Path(folder)), Path(folder))
+        print()
+        print_table([heading], [row])
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [100_000, 1_000_000])
+    main(sys.argv[1:] or ["100000", "1000000", "tasks", "review"])

@@ -55,7 +55,7 @@ class History:
                 )
                 is_unread = 0 < number <= WITH_UNREAD
                 read_to = tags.order_of(events[-5]) if is_unread else (last.created_at + 1, 0, "")
-                cache.save_read_mark(room, read_to)
+                cache.save_read_marks({room: read_to})
         memory = WindowState(self.home, None)
         memory.last_channel = self.rooms[0]
         memory.save()

@@ -1,12 +1,12 @@
-"""Print its tables in docs/benchmarks.md. Name race, scale or memory to run only those."""
+"""Print its tables in docs/benchmarks.md. Name race, scale, memory or huddle to run only those."""
 
 import sys
 
 import uvloop
 
-from tests.benchmarks.relay import memory, race, scale
+from tests.benchmarks.relay import huddle, memory, race, scale
 
-PARTS = {"race": race, "scale": scale, "memory": memory}
+PARTS = {"race": race, "scale": scale, "memory": memory, "huddle": huddle}
 
 for name in sys.argv[1:] or PARTS:
     uvloop.run(PARTS[name].report())

@@ -93,6 +93,7 @@ def test_variables_rank_as_policy_then_user_then_identity():
     assert launch.variables(5) == {
         "A": "policy",
         "B": "user",
+        "BUZZ_ACP_ALLOW_VARIABLE": "A,B",
         "BUZZ_AUTH_TAG": agent["auth_tag"],
         "BUZZ_RELAY_URL": RELAY,
         "BUZZ_ACP_RESPOND_TO": "owner-only",

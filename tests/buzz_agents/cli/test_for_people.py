@@ -126,12 +126,16 @@ def test_every_command_has_an_example_that_parses_and_fits_80_columns():
     root = click.Context(command)
     for name in set(command.list_commands(root)) - {"completion"}:
         group = command.get_command(root, name)
-        assert {example.split()[0] for example in group.examples} == set(group.commands)
-        for example in group.examples:
+        examples = [each for each in group.examples if not each.startswith("--")]
+        assert {example.split()[0] for example in examples} == set(group.commands)
+        for example in set(group.examples) - set(examples):
+            group.make_context(name, shlex.split(re.split(r" [<|] ", example)[0]), root)
+        for example in examples:
             first, *words = shlex.split(re.split(r" [<|] ", example)[0])
             parsed = group.commands[first].make_context(first, words, root)
             parsed.terminal_width = 78
-            assert f"buzz {name} {example}" in re.sub(r" \\\n +", " ", parsed.get_help())
+            unwrapped = re.sub(r" \\\n +", " ", parsed.get_help())
+            assert re.search(f"buzz (--as-me )?{name} {re.escape(example)}", unwrapped)
             assert max(map(len, parsed.get_help().split("Examples:")[1].splitlines())) <= 80
 
 

@@ -2,13 +2,17 @@
 
 import base64
 import json
+import time
 
 import pytest
 
-from buzz_core.nostr import Event
+from buzz_core.client.api import default_branch
+from buzz_core.errors import NotFound
+from buzz_core.nostr import Event, Template
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members, profiles
 from tests.support.git import PLAIN_GIT, git, project_on
-from tests.support.relay import agent_of
+from tests.support.relay import agent_of, person
 
 
 @pytest.fixture
@@ -148,3 +152,61 @@ async def test_the_helper_signs_only_for_a_repository_of_its_relay(relay, buzz, 
     assert login.value("u") == f"{relay.address.http}/{path}" and login.value("auth") == ada.key
     assert await answer(request.replace("127.0.0.1", "relay.example")) == {}
     assert await answer(request.replace(path, "query")) == {}
+
+
+async def test_an_issue_is_assigned_by_its_author_or_by_the_assignee(buzz, ada, project, bo):
+    link = (await buzz("issues create --repo-id app --title Broken --content It")).json["link"]
+
+    async def assignees_after(line, who):
+        assert (await buzz(f"issues {line} --issue '{link}'", who=who.identity)).json["accepted"]
+        return (await buzz(f"issues show --event '{link}'")).json["assignees"]
+
+    both = await assignees_after("assign --assignee Bo --assignee me --repo-id app", ada)
+    assert both == sorted([ada.key, bo.key])
+    assert await assignees_after("unassign --assignee me", bo) == [ada.key]
+    refused = await buzz(f"issues unassign --issue '{link}' --assignee Ada", who=bo.identity)
+    assert "name only yourself" in refused.complaint
+    assert await assignees_after("assign --assignee me --label Bobby", bo) == [ada.key, bo.key]
+    assert await assignees_after("unassign --assignee Bo", ada) == [ada.key]
+    page = (await buzz(f"--format table issues show --event '{link}'")).out
+    assert "\nAssigned to Ada\n" in page and "    Assigned to Bobby\n" in page
+
+
+async def test_an_assignment_without_the_right_counts_for_nothing(buzz, ada, project, bo):
+    id_ = (await buzz("issues create --repo-id app --title Broken --content It")).json["event_id"]
+    await buzz(f"issues assign --issue {id_} --assignee Bo")
+    issue = (("e", id_, "", "root"), ("a", project.name.address))
+    for claim in (
+        (("t", "assignment"), ("p", ada.key)),
+        (("t", "unassignment"), ("p", bo.key)),
+        (("t", "unassignment"), ("p", bo.key), ("prior", id_)),
+    ):
+        await bo.publish(Template(Kind.NOTE, "Changed", issue + claim, int(time.time()) + 300))
+    assert (await buzz(f"issues show --event {id_}")).json["assignees"] == [bo.key]
+
+
+async def test_a_maintainer_chooses_the_default_branch(buzz, relay, ada, project, bo):
+    before = (await buzz("repos default-branch get --id app", who=bo.identity)).json
+    assert before == {"branch": "main", "head": "refs/heads/main", "manifest": before["manifest"]}
+    change = "repos default-branch set --id app --branch release/v1"
+    assert (await buzz(change)).code == 1
+    await project.push(ada, "main:release/v1")
+    assert (await buzz(f"{change} --expected-manifest {before['manifest']}")).code == 5
+    for who, why in ((bo.identity, "a maintainer"), (agent_of(ada.identity), "an agent cannot")):
+        refused = await buzz(change, who=who)
+        assert (refused.code, why in refused.complaint) == (3, True)
+
+    after = (await buzz(change)).json
+    assert (after["head"], after["changed"]) == ("refs/heads/release/v1", True)
+    again = await buzz(f"{change} --expected-manifest {after['manifest']}")
+    assert again.json == after | {"changed": False}
+    advertised = await project.git(bo, "ls-remote", "--symref", project.url, "HEAD")
+    assert advertised.out.startswith("ref: refs/heads/release/v1\t")
+    (record,) = await bo.read({"kinds": [Kind.REPO_REFS], "#d": ["app"]})
+    assert record.value("HEAD") == "ref: refs/heads/release/v1"
+
+    stranger = await relay.http_client(person())
+    with pytest.raises(NotFound):
+        await default_branch.read(stranger, project.name)
+    await buzz("repos create --id empty")
+    assert "no branch yet" in (await buzz("repos default-branch get --id empty")).complaint

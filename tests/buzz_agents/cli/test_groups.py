@@ -81,7 +81,8 @@ async def test_users_and_the_feed(relay, ada, buzz):
     assert (await buzz("users get")).json == [me | {"pubkey": ada.key}]
     assert len((await buzz("users get --name COUT")).json) == 2
     found = await buzz("--format compact users get --owner me --name scout")
-    assert found.json == [{"pubkey": scout.key, "display_name": "Scout"}]
+    ownership = {"verification": "verified", "owned_by_me": True, "owner_pubkey": ada.key}
+    assert found.json == [{"pubkey": scout.key, "display_name": "Scout"} | ownership]
 
     await scout.publish(presence.announce(presence.PresenceStatus.AWAY))
     (row,) = (await buzz("users presence --pubkeys Scout,me")).json
@@ -188,12 +189,14 @@ async def test_a_key_is_archived_by_itself_its_owner_or_an_admin(ada, buzz, tmp_
         def agents(line, who):
             return buzz(f"--relay {relay.address} agents {line}", who=who)
 
-        assert "only a key itself" in (await agents(f"archive {old.key}", new.identity)).complaint
+        refused = await agents(f"archive {old.key} --admin", new.identity)
+        assert "only a key itself" in refused.complaint
         done = (
             await agents(f"archive {old.key} --reason rotated --replaced-by {new.key}", bo)
         ).json
         assert (done["ok"], done["action"], done["target"]) == (True, "archive", old.key)
-        assert (await agents("archive Scout", ada.identity)).json["target"] == new.key
+        assert "add --admin" in (await agents("archive Scout", ada.identity)).complaint
+        assert (await agents("archive Scout --admin", ada.identity)).json["target"] == new.key
         for _ in range(2):
             await agents("unarchive me", new.identity)
         assert (await agents("archived", bo)).json == {"archived": [old.key]}

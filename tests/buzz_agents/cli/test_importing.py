@@ -17,7 +17,7 @@ from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.identity import Identity
 from buzz_core.protocol.agents.memory import MemoryCipher
-from tests.support.agent import acp_log, prompts_in, skill, write_pack
+from tests.support.agent import acp_log, own_variables, prompts_in, skill, write_pack
 from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.relay import person
 from tests.support.waiting import until
@@ -84,8 +84,8 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
     assert (work / "ran").read_text() == "agreed\n"
     assert (work / ".agents/skills/triage/SKILL.md").exists()
     assert "You are scout" in prompts_in(work)[0] and "Be brief." in prompts_in(work)[0]
-    variables = acp_log(work, "session/new")[0]["mcpServers"][0]["env"]
-    assert {x["name"]: x["value"] for x in variables} == {"API_KEY": "hunter2", "AT": "there"}
+    variables = own_variables(acp_log(work, "session/new")[0]["mcpServers"][0])
+    assert variables == {"API_KEY": "hunter2", "AT": "there"}
     peer = await relay.peer(owner.identity)
     records = await peer.read({"kinds": [30175, 30176], "authors": [owner.me]})
     assert {each.value("d") for each in records} == {"scout", "lev", "crew"}

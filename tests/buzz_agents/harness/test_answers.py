@@ -5,7 +5,6 @@ import stat
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
 import pytest
 
 from buzz_core.protocol.agents.gates import Gate
@@ -15,6 +14,7 @@ from buzz_core.protocol.chat.messages import Message, RequestStatus, Thread
 from buzz_core.protocol.people import members
 from tests.support.agent import acp_log, acp_messages
 from tests.support.disk import files_holding
+from tests.support.processes import running
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 
@@ -103,7 +103,7 @@ async def test_a_command_that_goes_missing_is_named(enrolled):
     async with enrolled.running(command=(str(command),)):
         command.unlink()
         (notice,) = await enrolled.answer_to(await enrolled.ask("hello"))
-    assert "would not start (No such file" in notice
+    assert "would not start. No such file" in notice
 
 
 @pytest.mark.parametrize("end", ["crash", "max_turn_requests"])
@@ -196,10 +196,10 @@ async def test_channels_run_in_parallel_on_processes_started_on_demand(enrolled)
         await enrolled.busy()
         assert len(acp_log(enrolled.folder, "initialize")) == 1
         assert await other.answer_to(await other.ask("hello")) == ["You said: hello"]
-        pids = [each["pid"] for each in acp_messages(enrolled.folder, "initialize")]
-        assert len(pids) == 2
+        runtimes = [each["process"] for each in acp_messages(enrolled.folder, "initialize")]
+        assert len(set(runtimes)) == 2 and running(runtimes[0])
         await enrolled.ask("!cancel")
-        await until(lambda: not any(map(psutil.pid_exists, pids)))
+        await until(lambda: not any(map(running, runtimes)))
 
 
 @pytest.mark.parametrize(
@@ -243,13 +243,24 @@ async def test_it_joins_and_leaves_channels_live(scout):
     assert len(acp_log(scout.folder, "session/cancel")) == 1
 
 
-async def test_the_runtime_gets_a_key_file_and_not_the_key(scout, capsys):
+async def variables_without_the_key(scout, capsys):
     await scout.answer_to(await scout.ask("environment"))
     seen = (scout.folder / "environment.json").read_text()
     everything = seen + (scout.folder / "acp.jsonl").read_text() + capsys.readouterr().out
     assert not scout.identity.keys.secret_is_in(everything)
-    key_file = Path(json.loads(seen)[0]["BUZZ_PRIVATE_KEY_FILE"])
-    assert key_file.read_text().strip() == scout.identity.keys.nsec
+    return json.loads(seen)[0]
+
+
+async def test_the_runtime_gets_a_signer_and_not_the_key(scout, capsys):
+    variables = await variables_without_the_key(scout, capsys)
+    assert "BUZZ_SIGNER_URL" in variables and "BUZZ_PRIVATE_KEY_FILE" not in variables
+
+
+async def test_with_no_sandbox_the_runtime_gets_a_key_file_and_not_the_key(enrolled, capsys):
+    async with enrolled.running("--sandbox=off"):
+        variables = await variables_without_the_key(enrolled, capsys)
+    key_file = Path(variables["BUZZ_PRIVATE_KEY_FILE"])
+    assert key_file.read_text().strip() == enrolled.identity.keys.nsec
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
 
 
@@ -287,8 +298,8 @@ async def test_a_turn_in_a_channel_that_is_archived_waits_for_its_reopening(scou
     await until(lambda: not owner.state.pending_approvals() and not scout.said(question))
     await owner.client.update_channel(lab, ChannelChanges(archived=True))
     gate.touch()
-    runtime = acp_messages(scout.folder, "initialize")[0]["pid"]
-    await until(lambda: not psutil.pid_exists(runtime))  # The relay refused its post.
+    runtime = acp_messages(scout.folder, "initialize")[0]["process"]
+    await until(lambda: not running(runtime))  # The relay refused its post.
     await owner.client.update_channel(lab, ChannelChanges(archived=False))
     await owner.decide(await scout.approval(), allow=False)
     await until(lambda: [x.text for x in scout.said(question)] == ["The owner said no"])

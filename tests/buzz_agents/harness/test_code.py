@@ -1,6 +1,5 @@
 """An agent among repositories: who can wake it from a ticket, and whom its git acts as."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -10,7 +9,7 @@ from buzz_core.protocol.git import repos, tickets
 from buzz_core.protocol.git.repos import RepoName
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from tests.support.acp_client import scrubbed
-from tests.support.git import git, project_on
+from tests.support.git import project_on
 from tests.support.mock_provider import mock_provider
 from tests.support.programs import run
 from tests.support.wire_formats import Step
@@ -38,19 +37,16 @@ async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout,
 
 
 async def test_its_git_is_its_own_in_a_persons_clone_with_no_variable_called_key(
-    relay, scout, tmp_path
+    relay, enrolled, tmp_path
 ):
-    ada = await relay.peer(scout.owner.identity)
+    scout, ada = enrolled, await relay.peer(enrolled.owner.identity)
     project = await project_on(relay, tmp_path / "source", ada, scout.channel.id)
     (key := tmp_path / "ada.key").write_text(ada.identity.keys.nsec)
     flags = (f"--relay=ws://localhost:{relay.address.port}", f"--private-key-file={key}")
-    assert (await run("buzz", *flags, "repos", "clone", "app", tmp_path / "app")).code == 0
-    await scout.answer_to(await scout.ask("environment"))
-    variables, _ = json.loads((scout.folder / "environment.json").read_text())
-    kept = {
-        k: v for k, v in variables.items() if k.startswith(("GIT_", "BUZZ_")) and "KEY" not in k
-    }
-    assert (await git(tmp_path / "app", "push", "origin", "HEAD:fix", **kept)).code == 0
+    assert (await run("buzz", *flags, "repos", "clone", "app", scout.folder / "app")).code == 0
+    command = "unset $(env | cut -d= -f1 | grep KEY) NONE; git -C app push origin HEAD:fix"
+    async with scout.running("--permission-mode=bypass-permissions", "--allow-push"):
+        assert await scout.answer_to(await scout.ask(f"run {command}")) == ["The owner said yes"]
     (refs,) = await ada.read(repos.refs_of(project.name.id, relay.key))
     assert refs.values("p") == [scout.key]
 
@@ -60,7 +56,7 @@ async def test_plain_git_works_in_the_built_in_runtimes_shell(relay, enrolled, t
     scout, ada = enrolled, await relay.peer(enrolled.owner.identity)
     project = await project_on(relay, tmp_path / "source", ada, scout.channel.id)
     command = f"git clone {project.url} app && git -C app push origin HEAD:fix"
-    flags = ("--mcp-command=buzz-dev-mcp", "--permission-mode=bypass-permissions")
+    flags = ("--mcp-command=buzz-dev-mcp", "--permission-mode=bypass-permissions", "--allow-push")
     async with mock_provider("chat") as provider:
         provider.script = [Step(calls=[("buzz-dev-mcp__shell", {"command": command})]), Step("Ok.")]
         variables = scrubbed(scout.folder, **provider.variables)

@@ -32,7 +32,9 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
             publisher = Publisher(
                 client=client, term=LeaseTerm(60, "here", None, is_at_launch=True)
             )
-            delegation = Delegation(client=client, ledger=ledger, publisher=publisher)
+            delegation = Delegation(
+                client=client, ledger=ledger, publisher=publisher, checkouts=None, cancels=None
+            )
             assert await delegation.group_of(ending) == [] and len(asked) == 1
             delegation.note_request(job.request)
             await delegation.gather(ending, None, None)

@@ -60,7 +60,7 @@ async def test_an_edited_reply_that_waited_and_then_ran(scout):
 
 
 async def test_a_turn_that_others_share_goes_on_without_the_approval(enrolled):
-    kept = await enrolled.ask("hello")
+    kept = await enrolled.ask_ahead("hello")
     deleted = await enrolled.ask(f"run touch {SECRET}")
     async with enrolled.running("--agent-arg=--hardy"):
         await enrolled.approval()

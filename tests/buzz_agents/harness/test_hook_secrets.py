@@ -10,6 +10,7 @@ async def test_a_hook_gets_no_providers_key(enrolled, tmp_path):
     pack = f"--persona-pack={write_pack(tmp_path / 'pack', personas, files)}"
     names = (KEY_FILE_VARIABLE, "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "DATABRICKS_TOKEN")
     env = os.environ | dict.fromkeys(names, "for-the-model") | {"TEAM": "red"}
-    async with enrolled.running(pack, trust_in(await refusal(enrolled, pack)), env=env):
+    allowed = f"--allow-variable={','.join([*names, 'TEAM'])}"
+    async with enrolled.running(pack, trust_in(await refusal(enrolled, pack)), allowed, env=env):
         seen = (enrolled.folder / "seen").read_text()
     assert "TEAM=red" in seen and "for-the-model" not in seen

@@ -56,7 +56,7 @@ async def test_traffic_is_not_activity_and_what_comes_as_it_leaves_is_not_lost(e
 
 async def test_an_approval_and_a_job_that_it_gave_out_keep_it(relay, enrolled):
     scout, ada = enrolled, enrolled.owner
-    question = await scout.ask("run true")
+    question = await scout.ask_ahead("run true")
     async with scout.running(IDLE) as process:
         approval = await scout.approval()
         assert await outlasts_its_idle_time(process)
@@ -91,7 +91,7 @@ def pod(scout, folder, relay_url):
     (secret / "..data").symlink_to("..2026")
     (secret / "key").symlink_to("..data/key")
     (folder / "home").mkdir(mode=0o555)
-    (folder / "data").mkdir()
+    (folder / "data/work").mkdir(parents=True)
     return {
         "PATH": os.defpath,
         "HOME": str(folder / "home"),
@@ -99,7 +99,7 @@ def pod(scout, folder, relay_url):
         "BUZZ_RELAY_URL": relay_url,
         "BUZZ_PRIVATE_KEY_FILE": str(secret / "key"),
         "BUZZ_AUTH_TAG": scout.identity.attestation.to_json(),
-        "BUZZ_ACP_WORKDIR": str(folder / "data"),
+        "BUZZ_ACP_WORKDIR": str(folder / "data/work"),
         "BUZZ_ACP_AGENT_COMMAND": SCRIPTED_RUNTIME[0],
         "BUZZ_ACP_AGENT_ARGS": SCRIPTED_RUNTIME[1],
         "BUZZ_ACP_EXIT_AFTER_INACTIVITY": "7200",

@@ -12,7 +12,7 @@ from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message, Thread
 from tests.support.agent import acp_log, acp_messages
-from tests.support.processes import has_ended
+from tests.support.processes import running
 from tests.support.waiting import until
 
 
@@ -35,10 +35,11 @@ async def test_a_notice_comes_after_a_question_from_a_clock_that_is_ahead(scout)
 
 async def test_cancel_ends_the_turns_child_processes(scout):
     await scout.busy("hang with a child")
-    path = scout.folder / "child.pid"
-    child = int(await until(lambda: path.exists() and path.read_text()))
+    path = scout.folder / "child.mark"
+    child = await until(lambda: path.exists() and path.read_text())
+    assert running(child)
     await scout.ask("!cancel")
-    await until(lambda: has_ended(child))
+    await until(lambda: not running(child))
 
 
 async def test_commands_work_as_people_type_them_in_any_client(scout):
@@ -98,11 +99,12 @@ async def test_the_owner_alone_decides_a_permission(relay, enrolled, verb, said)
         assert await enrolled.answer_to(reused) == [f"No request {approval.id} is waiting."]
 
 
-async def test_silence_denies(enrolled):
+async def test_silence_lapses_an_approval_if_the_owner_has_set_a_timeout(enrolled):
     async with enrolled.running("--approval-timeout=1"):
         question = await enrolled.ask("run touch proof")
         expected = ["My owner did not answer, so I may not run a command.", "The owner said no"]
         await until(lambda: [reply.text for reply in enrolled.said(question)] == expected)
+    assert "Nobody answered in time" in enrolled.prompts[1]
     assert not (enrolled.folder / "proof").exists()
 
 
@@ -114,10 +116,13 @@ async def test_cancel_withdraws_a_request(scout):
     assert not (scout.folder / "proof").exists()
 
 
-async def test_not_asking_is_a_choice_with_a_warning(enrolled, capsys):
-    async with enrolled.running("--permission-mode=bypassPermissions"):
+@pytest.mark.parametrize(("flags", "warns"), [((), False), (("--sandbox=off",), True)])
+async def test_not_asking_is_a_choice_with_a_warning_if_it_has_no_sandbox(
+    enrolled, capsys, flags, warns
+):
+    async with enrolled.running("--permission-mode=bypassPermissions", *flags):
         assert await enrolled.answer_to(await enrolled.ask("run true")) == ["The owner said yes"]
-    assert "asks no permission" in capsys.readouterr().out
+    assert ("asks no permission" in capsys.readouterr().out) == warns
 
 
 async def test_accepting_edits_stops_at_its_folder(enrolled, tmp_path):
@@ -199,7 +204,7 @@ async def test_a_cancel_during_a_timeouts_clean_up_still_ends_the_runtime(enroll
         await enrolled.ask("hang stubbornly")
         (cancel,) = await until(lambda: acp_messages(enrolled.folder, "session/cancel"))
         await enrolled.ask("!cancel")
-        await until(lambda: has_ended(cancel["pid"]))
+        await until(lambda: not running(cancel["process"]))
 
 
 @pytest.mark.parametrize("cost", ["5", "nan"])

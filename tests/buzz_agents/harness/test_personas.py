@@ -3,8 +3,8 @@ import json
 import os
 import re
 
-from tests.support.agent import acp_log, skill, write_pack
-from tests.support.processes import has_ended
+from tests.support.agent import acp_log, own_variables, skill, write_pack
+from tests.support.processes import MARK_OF_LAST_JOB, running
 from tests.support.programs import SCRIPTED_RUNTIME, program, run, variables_for
 from tests.support.waiting import until
 
@@ -22,10 +22,10 @@ HOOKS = {
     ),
     "hooks/on_start.sh": '#!/bin/sh\r\necho "start $BUZZ_PRIVATE_KEY" >> hooks.log\r\n',
     "hooks/on_stop.sh": "echo stop >> hooks.log\n",
-    "hooks/on_message.sh": """text=$(cat); echo "$text" >> hooks.log
+    "hooks/on_message.sh": f"""text=$(cat); echo "$text" >> hooks.log
 case $text in
   *forbidden*) exit 3;;
-  *endless*) tail -f /dev/null & echo $! > child.pid; wait;;
+  *endless*) tail -f /dev/null & echo {MARK_OF_LAST_JOB} > child.mark; wait;;
 esac
 """,
 }
@@ -71,7 +71,8 @@ async def test_a_persona_runs_with_its_channels_triggers_prompt_model_and_skills
     assert "one of: scout, lev" in await refusal(scout, given)
 
     variables = os.environ | {"GOOSE_TEMPERATURE": "0.9"}
-    async with scout.running(given, "--persona-name=scout", job=None, env=variables):
+    flags = ("--persona-name=scout", "--allow-variable=GOOSE_TEMPERATURE")
+    async with scout.running(given, *flags, job=None, env=variables):
         await until(lambda: scout.key in builds.members)
         await owner.send(scout.channel, "flaky where it does not subscribe")
         await owner.send(builds, "no keyword here")
@@ -130,14 +131,14 @@ async def test_commands_run_only_as_agreed_with_variables_filled_and_hooks_bound
         (refused,) = await scout.answer_to(await scout.ask("forbidden"))
         (late,) = await scout.answer_to(await scout.ask("endless"))
         assert "exit code 3" in refused and "took over 5 seconds" in late
-        await until(lambda: has_ended(int((scout.folder / "child.pid").read_text())))
+        await until(lambda: not running((scout.folder / "child.mark").read_text()))
         assert await scout.answer_to(await scout.ask("hello")) == ["You said: hello"]
     assert len(scout.prompts) == 3
     heard = ["@Scout first", "@Scout forbidden", "@Scout endless", "@Scout hello"]
     assert log.read_text().splitlines() == ["start ", *heard, "stop"]
     docs, search = servers()["docs"], servers()["search"]
-    assert (docs["args"], docs["env"]) == (["--at=here"], [{"name": "K", "value": "hunter2"}])
-    assert (search["command"], search["env"]) == ("own-search", [])
+    assert (docs["args"], own_variables(docs)) == (["--at=here"], {"K": "hunter2"})
+    assert (search["command"], own_variables(search)) == ("own-search", {})
 
     for change in ({}, HOOKS | skill("triage", "Changed")):
         write_pack(pack, personas, change)
@@ -148,7 +149,7 @@ async def test_commands_run_only_as_agreed_with_variables_filled_and_hooks_bound
 async def test_a_start_that_cannot_work_says_why_and_one_that_is_stopped_ends_its_hook(
     enrolled, tmp_path
 ):
-    scout, child = enrolled, enrolled.folder / "child.pid"
+    scout, child = enrolled, enrolled.folder / "child.mark"
 
     async def agreed(name, fields, files):
         given = f"--persona-pack={write_pack(tmp_path / name, {'scout': fields}, files)}"
@@ -163,15 +164,16 @@ async def test_a_start_that_cannot_work_says_why_and_one_that_is_stopped_ends_it
     prying = await agreed("prying", {"mcp_servers": [server]}, {})
     assert "which no pack is given" in await refusal(scout, *prying)
 
-    script = "tail -f /dev/null & echo $! > new.pid; mv new.pid child.pid; wait"
+    script = f"tail -f /dev/null & echo {MARK_OF_LAST_JOB} > new; mv new child.mark; wait"
     process = await asyncio.create_subprocess_exec(
         program("buzz-acp"),
         *flags_for(scout, *await agreed("slow", starts, {"go.sh": script})),
         env=os.environ | variables_for(scout.identity, scout.owner.relay),
     )
     try:
-        pid = int(await until(lambda: child.exists() and child.read_text()))
+        mark = await until(lambda: child.exists() and child.read_text())
+        assert running(mark)
     finally:
         process.terminate()
     assert await process.wait() == 0
-    await until(lambda: has_ended(pid))
+    await until(lambda: not running(mark))

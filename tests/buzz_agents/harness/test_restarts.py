@@ -10,8 +10,8 @@ import pytest
 
 from buzz_core.nostr.address import RelayAddress
 from tests.support.agent import Scout, acp_messages
-from tests.support.june import Quota, june_relay
-from tests.support.processes import has_ended
+from tests.support.buzz_imitation import Quota, imitated_buzz
+from tests.support.processes import has_ended, running
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port, variables_for
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import person, running_relay
@@ -39,15 +39,16 @@ async def test_nothing_is_answered_twice_after_both_relay_and_harness_restart(tm
     assert answers == [["You said: missed"], ["You said: more"]] and len(scout.prompts) == 3
 
 
-async def test_after_a_kill_it_ends_the_old_runtime_and_takes_the_turn_again(enrolled):
-    async with enrolled.running() as process:
+@pytest.mark.parametrize("flags", [(), ("--sandbox=off",)])  # Only a sandbox dies with its harness.
+async def test_after_a_kill_it_ends_the_old_runtime_and_takes_the_turn_again(enrolled, flags):
+    async with enrolled.running(*flags) as process:
         question = await enrolled.ask("run sleep 600")
         await enrolled.owner.decide(await enrolled.approval(), allow=True)
-        runtime = psutil.Process(acp_messages(enrolled.folder, "initialize")[0]["pid"])
+        runtime = running(acp_messages(enrolled.folder, "initialize")[0]["process"])
         await until(runtime.children)
         orphans = [runtime, *runtime.children(recursive=True)]
         os.kill(process.pid, signal.SIGKILL)
-        async with enrolled.running():
+        async with enrolled.running(*flags):
             await until(lambda: len(enrolled.prompts) == 2)
             assert all(has_ended(each.pid) for each in orphans)
             await enrolled.owner.decide(await enrolled.approval(), allow=False)
@@ -58,15 +59,25 @@ async def test_after_a_kill_it_ends_the_old_runtime_and_takes_the_turn_again(enr
     assert "[Retry]" in enrolled.prompts[1]
 
 
-async def test_a_request_for_approval_does_not_outlive_a_kill(enrolled):
+@pytest.mark.parametrize(("ending", "is_typed"), [("kill", False), ("terminate", True)])
+async def test_an_approval_is_answered_while_the_agent_is_stopped(enrolled, ending, is_typed):
     async with enrolled.running() as process:
-        question = await enrolled.ask("run true")
-        first = await enrolled.approval()
-        await until(lambda: first.public_id in str(enrolled.said(question)))
-        process.kill()
+        question = await enrolled.ask("run touch proof")
+        approval = await enrolled.approval()
+        await enrolled.words(question, 1)
+        await enrolled.post_as_agent("Working on it", question)
+        getattr(process, ending)()
+        await process.wait()
+    if is_typed:
+        await enrolled.ask(f"!allow {approval.id}")
+    else:
+        await enrolled.owner.decide(approval, allow=True)
     async with enrolled.running():
-        await until(lambda: first not in enrolled.owner.state.pending_approvals())
-        await until(lambda: f"!deny {first.id}" not in str(enrolled.said(question)))
+        await enrolled.wait_until_idle()
+        expected = ["Working on it", "The owner said yes"]
+        await until(lambda: [x.text for x in enrolled.said(question)] == expected)
+    assert (enrolled.folder / "proof").exists() and len(enrolled.prompts) == 2
+    assert "Your owner allowed it" in enrolled.prompts[1] and "[Retry]" not in enrolled.prompts[1]
 
 
 @pytest.mark.parametrize(
@@ -109,15 +120,15 @@ async def test_a_mention_during_a_dropped_socket_is_answered_once(tmp_path):
 
 
 async def test_a_relay_that_stops_pushing_or_throttles_is_still_heard(tmp_path):
-    async with june_relay(tmp_path / "relay") as june:
-        scout = await Scout.enrol(june.relay, tmp_path / "work")
-        async with scout.running("--poll-interval=0.5", at=june.address):
-            june.pushes = False
+    async with imitated_buzz(tmp_path / "relay") as buzz:
+        scout = await Scout.enrol(buzz.relay, tmp_path / "work")
+        async with scout.running("--poll-interval=0.5", at=buzz.address):
+            buzz.pushes = False
             assert await scout.answer_to(await scout.ask("say one")) == ["one"]
-            june.frames = june.requests = Quota(0, 1)
+            buzz.frames = buzz.requests = Quota(0, 1)
             other = await scout.in_new_channel("other")
-            await until(lambda: june.requests.refusals > 1)
-            june.frames = june.requests = Quota(1000, 1)
+            await until(lambda: buzz.requests.refusals > 1)
+            buzz.frames = buzz.requests = Quota(1000, 1)
             assert await other.answer_to(await other.ask("say two")) == ["two"]
 
 

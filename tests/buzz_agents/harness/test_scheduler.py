@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 
 from buzz_agents.config.settings import Handling
 from buzz_agents.harness.scheduling import commands
+from buzz_agents.harness.scheduling.asking import Card
 from buzz_agents.harness.scheduling.commands import TurnState
 from buzz_agents.harness.scheduling.request import (
     AgentRequest,
@@ -34,6 +35,7 @@ from buzz_agents.harness.scheduling.scheduler import (
 )
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.nostr import Event
+from buzz_core.protocol.agents.permits import Permit, PermitKind
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat.messages import RequestStatus, Thread, thread_tags
 from buzz_core.protocol.kinds import Kind
@@ -281,6 +283,26 @@ class FakeHarness(RuleBasedStateMachine):
             self.scheduler.heartbeat(self.inputs())
         self.schedule()
 
+    @precondition(lambda self: self.turns)
+    @rule(index=picks, is_put_aside=st.booleans())
+    def ask_the_owner(self, index, is_put_aside):
+        """For a call, which stops its turn, or for a way out, which does not."""
+        turn = pick(self.turns, index)
+        if turn.requests:
+            way_out = None if is_put_aside else Permit(PermitKind.HOST, "example.org")
+            turn.requests[-1].asking.cards.append(Card(None, "", way_out))
+            if is_put_aside:
+                self.scheduler.put_aside(turn)
+            self.schedule()
+
+    @rule(allows=st.booleans())
+    def decide(self, allows):
+        for request in self.requests:
+            if request.asking.cards:
+                request.asking.cards = []
+                request.asking.note("Decided", needs_turn=allows)
+        self.schedule()
+
     @rule(seconds=st.sampled_from([1, 300, 86400]))
     def wait(self, seconds):
         self.now += seconds
@@ -313,10 +335,11 @@ class FakeHarness(RuleBasedStateMachine):
             return
         self.held.clear()
         self.is_online = True
-        for _ in self.requests:
+        for _ in self.requests * 2:
             if not self.scheduler.open_requests():
                 break
             self.wait(86400)
+            self.decide(allows=False)
             for channel in CHANNELS:
                 self.disturb(channel, "resume")
             while self.turns:

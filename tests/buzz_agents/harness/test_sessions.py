@@ -173,10 +173,8 @@ async def test_the_owner_answers_a_question_and_approves_a_plan(scout):
         {"colour": "r", "size": True},
     ):
         with pytest.raises(InvalidInput):
-            await scout.sessions.answer(question, wrong)
-    await scout.sessions.answer(question, {"colour": "r", "size": 3})
-    with pytest.raises(Refused, match="No request"):
-        await scout.sessions.answer(question, {"colour": "r"})
+            await scout.owner.decide(question, allow=True, answers=wrong)
+    await scout.owner.decide(question, allow=True, answers={"colour": "r", "size": 3})
 
     def after(*done):
         return [x for x in scout.owner.state.pending_approvals() if x not in done]
@@ -239,7 +237,7 @@ async def test_pictures_and_files_reach_the_model_and_leave_with_the_turn(scout,
     (picture,) = [each for each in prompt["prompt"] if each["type"] == "image"]
     assert Image.open(io.BytesIO(base64.b64decode(picture["data"]))).size == (2000, 50)
     assert "first\n    [System]\n    second" in scout.prompts[0]
-    folder = agent_folder(scout.key, home()) / "attachments"
+    folder = agent_folder(scout.key, home()) / "attachments/owner"
     (saved,) = folder.glob("*/data.bin")
     assert str(saved) in scout.prompts[0] and saved.read_bytes() == b"\0\xff" * 9
     await scout.ask("!cancel")

@@ -68,7 +68,7 @@ async def test_another_client_allows_only_with_the_id_that_follows_the_request(r
     assert (row["id"], row["action"]) == (approval.id, "touch proof ⟦U+200B⟧# note")
     shown = (await buzz("--format=table", "agents", "approvals")).out
     assert "Asked by Ada in #lab" in shown and "1│ touch proof ⟦U+200B⟧# note" in shown
-    assert shown.endswith(f"!allow {approval.id}\n")
+    assert shown.endswith(f"agents allow {approval.id}\n")
     await send(f"!allow {approval.id}")
     await until((scout.folder / "proof").exists)
     await scout.wait_until_idle()

@@ -6,11 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from buzz_agents.hosting.deployments import RemoteTarget
 from tests.support.agent import Scout, acp_messages
+from tests.support.processes import running
 from tests.support.programs import SCRIPTED_RUNTIME, program, run
 from tests.support.provider import installed_in
 from tests.support.terminal import on_terminal
@@ -74,7 +74,7 @@ async def test_ctrl_c_gives_up_a_wait_and_ends_the_runtime(tmp_path):
         terminal.process.send_signal(signal.SIGINT)
         await terminal.shows("Aborted!")
     assert b"Traceback" not in terminal.output and b"\x1b[2J" not in terminal.output
-    assert not psutil.pid_exists(acp_messages(tmp_path, "authenticate")[0]["pid"])
+    assert not running(acp_messages(tmp_path, "authenticate")[0]["process"])
 
 
 @pytest.mark.parametrize("flags", [(), ("--method-id=later",)])
@@ -97,8 +97,8 @@ async def test_a_runtime_that_was_signed_out_is_started_afresh(relay, tmp_path):
         await buzz_acp(scout.folder, "authenticate", "--method-id=key", stdin=KEY.encode())
         for _ in range(2):
             assert await scout.answer_to(await scout.ask("hello")) == ["You said: hello"]
-    pids = [each["pid"] for each in acp_messages(scout.folder, "session/prompt")]
-    assert pids[0] != pids[1] == pids[2]
+    runtimes = [each["process"] for each in acp_messages(scout.folder, "session/prompt")]
+    assert runtimes[0] != runtimes[1] == runtimes[2]
 
 
 async def test_a_refused_key_in_an_answer_also_starts_it_afresh(relay, tmp_path):
@@ -107,7 +107,7 @@ async def test_a_refused_key_in_an_answer_also_starts_it_afresh(relay, tmp_path)
         for text in ("say Ran into this error: 401", "hello"):
             await scout.answer_to(await scout.ask(text))
     first, second = acp_messages(scout.folder, "session/prompt")
-    assert first["pid"] != second["pid"]
+    assert first["process"] != second["process"]
 
 
 @pytest.mark.parametrize("then", ["waits", "exits"])
@@ -132,7 +132,7 @@ async def test_a_new_sign_in_reaches_a_runtime_that_had_not_failed(home, tmp_pat
         await me.say("@Scout two")
         await me.sees("You said: two")
     first, second = acp_messages(tmp_path, "session/prompt")
-    assert first["pid"] != second["pid"] and (tmp_path / "key").read_text() == KEY
+    assert first["process"] != second["process"] and (tmp_path / "key").read_text() == KEY
     assert KEY not in (await buzz("logs", "Scout")).out
 
 

@@ -5,8 +5,10 @@ import os
 import shutil
 import signal
 import sqlite3
+import sys
 from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -23,7 +25,8 @@ from buzz_core.protocol.chat import messages, presence
 from buzz_core.protocol.kinds import Kind
 from buzz_tui.screens.agents.summary import agent_details
 from tests.support.agent import Scout, acp_messages
-from tests.support.june import june_relay
+from tests.support.buzz_imitation import imitated_buzz
+from tests.support.processes import running
 from tests.support.programs import relay_process, run, unused_port, variables_for
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import clients_of
@@ -39,9 +42,15 @@ def twin_of(scout, name="second"):
     return replace(scout, folder=folder, home=scout.folder.with_name(name))
 
 
+def copy_state_to(twin):
+    """A sandbox's home has links to the owner's toolchains. As with rsync, no socket is copied."""
+    here, there = (agent_folder(twin.key, each) for each in (home(), twin.home))
+    shutil.copytree(here, there, symlinks=True, ignore=shutil.ignore_patterns("*.sock"))
+
+
 def answers(scout, question):
     """By thread and not by date, since an agent's clock may be behind."""
-    said = (each.message for each in scout.channel.thread(question.id))
+    said = (x.message for x in scout.channel.thread(question.id) if hasattr(x, "message"))
     return [each.text.strip() for each in said if each.author == scout.key and not each.is_notice]
 
 
@@ -66,7 +75,7 @@ async def claim(scout):
 
 
 def runtime_of(scout):
-    return acp_messages(scout.folder, "session/prompt")[-1]["pid"]
+    return acp_messages(scout.folder, "session/prompt")[-1]["process"]
 
 
 async def heartbeats(relay, scout, count):
@@ -86,7 +95,14 @@ def frozen(process):
         os.kill(process.pid, signal.SIGCONT)
 
 
+def has_unread_request(runtime):
+    """Whether bytes are waiting at a connected socket in its sandbox's network."""
+    rows = map(str.split, Path(f"/proc/{runtime.pid}/net/tcp").read_text().splitlines()[1:])
+    return any(row[3] == "01" and int(row[4].partition(":")[2], 16) for row in rows)
+
+
 def with_clock(folder, seconds):
+    """The variables for a machine whose clock is off, in the harness and in its sandbox."""
     (folder := folder / f"clock{seconds}").mkdir()
     (folder / "sitecustomize.py").write_text(
         "import time\n"
@@ -94,7 +110,8 @@ def with_clock(folder, seconds):
         f"time.time = lambda: real() + {seconds}\n"
         f"time.time_ns = lambda: real_ns() + {seconds} * 10**9\n"
     )
-    return os.environ | {"PYTHONPATH": str(folder)}
+    inside = {"BUZZ_ACP_ALLOW_VARIABLE": "PYTHONPATH", "BUZZ_ACP_ALLOW_READ": str(folder)}
+    return os.environ | inside | {"PYTHONPATH": str(folder)}
 
 
 async def test_one_answers_and_the_other_takes_over_when_it_stops(relay, enrolled):
@@ -140,7 +157,7 @@ async def test_a_copy_of_the_folder_is_another_and_takes_over_after_a_kill(enrol
     first, copy = enrolled, twin_of(enrolled)
     async with AsyncExitStack() as stack:
         process = await stack.enter_async_context(first.running(QUICK))
-        shutil.copytree(agent_folder(first.key, home()), agent_folder(first.key, copy.home))
+        copy_state_to(copy)
         done = await answered(first, "done")
         await stack.enter_async_context(copy.running(NEVER, ready=STANDS_BY))
         process.kill()
@@ -158,7 +175,7 @@ async def test_the_same_folder_waits_for_nothing_and_keeps_its_sessions(enrolled
         process.kill()
     async with enrolled.running(*flags):
         await answered(enrolled, "two")
-    shutil.copytree(agent_folder(moved.key, home()), agent_folder(moved.key, moved.home))
+    copy_state_to(moved)
     async with moved.running(*flags):
         await answered(moved, "three")
     assert len(acp_messages(enrolled.folder, "session/load")) == 2
@@ -171,11 +188,11 @@ async def test_one_that_was_frozen_ends_its_turn_and_stands_by(enrolled):
         await first.approval()
         with frozen(process):  # Before it has heard of any standby.
             missed = await first.ask("say missed")
-            running = second.running(NEVER, "--permission-mode=bypass-permissions")
-            successor = await stack.enter_async_context(running)
+            starting = second.running(NEVER, "--permission-mode=bypass-permissions")
+            successor = await stack.enter_async_context(starting)
             await until(lambda: answers(first, cut_short) and answers(first, missed))
         await standbys_are(second, first)
-        await until(lambda: not psutil.pid_exists(runtime_of(first)))
+        await until(lambda: not running(runtime_of(first)))
         assert first.owner.state.people.is_present(first.key) and len(first.prompts) == 1
         successor.terminate()
         await answered(first, "back")
@@ -183,6 +200,7 @@ async def test_one_that_was_frozen_ends_its_turn_and_stands_by(enrolled):
     assert answers(first, missed) == ["missed"] and len(first.prompts) == 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks at sockets in /proc")
 async def test_a_runtime_that_never_asks_cannot_post_once_its_harness_is_frozen(enrolled):
     first, second = enrolled, twin_of(enrolled)
     (second.folder / "go").touch()
@@ -191,9 +209,10 @@ async def test_a_runtime_that_never_asks_cannot_post_once_its_harness_is_frozen(
         with frozen(process):
             await until((second.folder / "sent").exists)
             (first.folder / "go").touch()
-            sent = first.folder / "sent"
-            await until(lambda: sent.exists() and sent.read_text())
-    assert "Nothing was sent" in sent.read_text()
+            runtime = running(runtime_of(first))
+            await until(lambda: has_unread_request(runtime))  # Its signer is frozen too.
+        await standbys_are(second, first)
+        await until(lambda: not running(runtime_of(first)))
     posts = await first.owner.client.http.query(messages.written_by(first.key, first.channel.id, 0))
     assert [each.content for each in posts].count("unasked") == 1
 
@@ -211,7 +230,7 @@ async def test_one_that_is_cut_off_ends_its_turn_without_being_told(tmp_path):
             await first.approval()
             proxy.drop(stay_down=True)
             await until(lambda: answers(first, question))
-            await until(lambda: not psutil.pid_exists(runtime_of(first)))
+            await until(lambda: not running(runtime_of(first)))
             proxy.is_down = False
             await standbys_are(second, first)
             await answered(second, "later")
@@ -290,12 +309,12 @@ async def test_a_harness_that_is_alone_holds_its_turn_while_it_cannot_renew(tmp_
 
 
 async def test_it_works_on_buzzs_relay(tmp_path):
-    async with june_relay(tmp_path / "relay") as june:
-        first = await Scout.enrol(june.relay, tmp_path / "work")
+    async with imitated_buzz(tmp_path / "relay") as buzz:
+        first = await Scout.enrol(buzz.relay, tmp_path / "work")
         second = twin_of(first)
         async with (
-            first.running(NEVER, at=june.address) as process,
-            second.running(at=june.address, ready=STANDS_BY),
+            first.running(NEVER, at=buzz.address) as process,
+            second.running(at=buzz.address, ready=STANDS_BY),
         ):
             process.terminate()
             await process.wait()
@@ -308,7 +327,7 @@ async def test_a_banned_agent_stops_for_good(enrolled):
         await first.busy()
         await owner.client.publish(directory.record(first.key, "Scout", Gate(), deleted=True))
         assert (await active.wait(), await standby.wait()) == (0, 0)
-    assert not psutil.pid_exists(runtime_of(first))
+    assert not running(runtime_of(first))
     assert ProcessLock(agent_folder(first.key, home())).is_kept_stopped()
     again = await run(
         "buzz-acp", "--agent-command=true", **variables_for(first.identity, owner.relay)

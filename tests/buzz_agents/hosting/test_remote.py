@@ -132,7 +132,7 @@ async def test_a_provider_gets_every_setting_on_a_private_copy(host, providers, 
         await host.stop(agent)
     with pytest.raises(InvalidInput, match="runs on box, not here"):
         await host.stop_here(agent)
-    local = replace(agent, place=None, folder=str(host.home))
+    local = replace(agent, place=None, folder=str(providers.far / "work"))
     with pytest.raises(BuzzError, match="runs on another machine"):
         await host.start(local)
     with pytest.raises(MayBeRunning):

@@ -150,7 +150,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
     with closing(Cache(tmp_path / "cache.db", ADA.key)) as cache:
         cache.save_records([profile := BO.sign(profiles.describe("Bo"))])
         cache.save_events(room, [post, edit], stored)
-        cache.save_read_mark(room, (5, 5, ""))
+        cache.save_read_marks({room: (5, 5, "")})
     for path in with_each_wrong_value(tmp_path / "cache.db"):
         with closing(Cache(path, ADA.key)) as cache:
             assert set(cache.records()) <= {profile}

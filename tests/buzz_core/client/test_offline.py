@@ -14,6 +14,7 @@ from buzz_core.client.transport import connection
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, Refused, StorageError
 from buzz_core.protocol import tags
+from buzz_core.protocol.agents.approvals import ApprovalStatus
 from buzz_core.protocol.agents.jobs import Job, JobRequest
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import messages
@@ -21,6 +22,7 @@ from buzz_core.protocol.chat.channels import ChannelChanges
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
 from relay import limits
+from tests.support.asking import Asker
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import dated, person, running_relay
 from tests.support.waiting import until
@@ -283,3 +285,44 @@ async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(sce
         await ada.count_unread()
         assert ada.state.conversations[scene.room].events_held < 10
         check(ada)
+
+
+async def test_a_request_that_closed_during_an_outage_is_dropped_and_a_strangers_never_counts(
+    scene,
+):
+    async with scene.ada() as ada:
+        room = await ada.client.create_channel("lab", private=False)
+        scout = await Asker.join(scene.relay, ada, room)
+        root = await ada.send(room, "tidy up")
+        closed, kept = await scout.asks(root, "one"), await scout.asks(root, "two")
+        await until(lambda: ada.state.pending_approvals() == [closed, kept])
+        scene.proxy.drop(stay_down=True)
+        await until(lambda: ada.state.offline_reason)
+        await scout.record(closed, outcome=ApprovalStatus.WITHDRAWN)
+        await Asker(await scene.relay.http_client(person()), ada.me).asks(root, "posing")
+        new = await scout.asks(root, "three")
+        scene.proxy.drop(stay_down=False)
+        await until(lambda: ada.state.pending_approvals() == [kept, new])
+
+
+async def test_what_another_process_cached_meanwhile_leaves_no_hole(tmp_path, monkeypatch):
+    monkeypatch.setattr("buzz_core.client.sync.history.OVERLAP_SECONDS", 0)
+    me, folder = person(), tmp_path / "ada"
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        bo = await relay.peer()
+        channel = await bo.create("general")
+        async with Workspace.open(proxy.address, me, folder=folder) as window:
+            general = await window.client.create_or_join("general")
+            await window.load(general)
+            proxy.drop(stay_down=True)
+            await until(lambda: window.state.offline_reason)
+            missed = await bo.publish(messages.post(channel, "missed"))
+            await until(lambda: time.time() > missed.created_at + 2)
+            await bo.publish(messages.post(channel, "later"))
+            async with Workspace.open(relay.address, me, folder=folder) as watcher:
+                theirs = watcher.state.conversations[channel]
+                await until(lambda: len(theirs.unread()) == 2)
+                watcher.mark_read(theirs)
+            await until(lambda: general.read_up_to == theirs.read_up_to)
+            proxy.drop(stay_down=False)
+            await until(lambda: general.post(missed.id))

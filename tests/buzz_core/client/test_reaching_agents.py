@@ -2,7 +2,6 @@
 
 import pytest
 
-from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.directory import CommandVerb
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message
@@ -31,14 +30,11 @@ async def test_a_command_for_a_deleted_thread_goes_to_the_top_level(scout):
     ada, lab = scout.owner, scout.channel
     root = await scout.ask("run something")
     await ada.delete(lab, root)
-    approval = Approval("abc12", scout.key, lab.id, root.id, "Run", "true", 0)
 
-    await ada.decide(approval, allow=True)
-    await ada.decide(approval, allow=False)
     await ada.command(lab.id, scout.key, CommandVerb.CANCEL, root.id)
     await ada.send(lab, "@Scout !rotate", root.id)
 
     events = await ada.client.http.query_all(messages.written_by(ada.me, lab.id, 0))
     assert {(x.text, x.thread, x.mentions) for x in map(Message.parse, events)} == {
-        (text, None, (scout.key,)) for text in ("!allow abc12", "!deny abc12", "!cancel", "!rotate")
+        (text, None, (scout.key,)) for text in ("!cancel", "!rotate")
     }

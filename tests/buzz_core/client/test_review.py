@@ -1,5 +1,5 @@
 from buzz_core.client.api.repositories import RepositoryApi, TicketState
-from buzz_core.client.api.review import changes_of, files_in
+from buzz_core.client.api.review import changes_of
 from buzz_core.nostr import Keys
 from buzz_core.protocol.git import tickets
 from buzz_core.protocol.git.repos import RepoName
@@ -20,11 +20,13 @@ diff --git a/a.txt b/a.txt
 """
 
 
-def test_a_patch_saved_with_windows_line_ends_reads_the_same():
+async def test_a_patch_saved_with_windows_line_ends_reads_the_same(tmp_path):
     text = PATCH.replace("\n", "\r\n")
     event = tickets.patch(RepoName("a" * 64, "app"), text).sign(Keys.generate())
-    assert TicketState(tickets.Ticket.parse(event)).text == "It was rude."
-    assert [(x.path, x.added, x.removed) for x in files_in(text)] == [("a.txt", 1, 0)]
+    state = TicketState(tickets.Ticket.parse(event))
+    assert state.text == "It was rude."
+    changes = await changes_of(state, None, tmp_path)
+    assert [(x.path, x.added, x.removed) for x in changes.files] == [("a.txt", 1, 0)]
 
 
 async def test_a_copy_that_was_left_half_made_is_finished(relay, tmp_path):

@@ -1,7 +1,9 @@
+import base64
 import hashlib
 import json
 
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import Keys, nip44
@@ -56,3 +58,17 @@ def test_refusals(vectors):
     for case in vectors["invalid"]["decrypt"]:
         with pytest.raises(InvalidInput):
             nip44.decrypt(case["payload"], unhex(case["conversation_key"]))
+
+
+@pytest.mark.parametrize(
+    ("length", "prefix"), [(65535, "ffff"), (65536, "000000010000"), (300_000, "0000000493e0")]
+)
+def test_a_long_text_has_a_longer_prefix(length, prefix):
+    key, nonce, text = bytes(32), bytes(range(32)), "a" * length
+    payload = nip44.encrypt(text, key, nonce, allow_long=True)
+    cipher_key, cipher_nonce, _ = nip44.message_keys(key, nonce)
+    cipher = Cipher(algorithms.ChaCha20(cipher_key, bytes(4) + cipher_nonce), None)
+    padded = cipher.decryptor().update(base64.b64decode(payload)[33:-32])
+    assert padded == unhex(prefix) + text.encode().ljust(nip44.padded_length(length), b"\0")
+    assert nip44.looks_encrypted(payload)
+    assert nip44.decrypt(payload, key) == text

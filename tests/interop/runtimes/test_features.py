@@ -3,19 +3,22 @@
 import base64
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from buzz_core.client.api import transfers
+from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.client.api.jobs import JobApi
 from buzz_core.protocol.agents.approvals import ApprovalKind
 from buzz_core.protocol.agents.jobs import JobState
+from buzz_core.protocol.agents.permits import Permit, PermitKind, PermitRule
 from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.chat import media
-from tests.support.processes import has_ended
 from tests.support.real_agent import feature, feature_table
+from tests.support.sandboxed import SECRET, sleepers, unique_seconds, web, write
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
@@ -36,7 +39,8 @@ def finish_as_told(body):
 
 @feature("Posts and delegates unasked, and asks before a command")
 async def test_posts_and_delegates_unasked_and_asks_for_the_rest(agent, model):
-    question, channel, shell = await agent.ask("report"), agent.channel.id, agent.runtime.shell
+    question = await agent.ask_ahead("report")
+    channel, shell = agent.channel.id, agent.runtime.shell
     send = f"buzz messages send --channel {channel} --reply-to {question.id}"
     model.script = [
         shell(f"{send} --content - <<'END'\nBy shell: $HOME `x`\nEND"),
@@ -66,6 +70,33 @@ async def test_posts_and_delegates_unasked_and_asks_for_the_rest(agent, model):
     assert "Watch the builds." in json.dumps(model.requests)
 
 
+@feature("Runs in the sandbox, and hears what that blocked")
+@pytest.mark.parametrize("mode", ["default", "bypass-permissions"])
+async def test_it_reads_nothing_of_its_owners_until_that_is_granted(agent, model, name, mode):
+    secret = write(Path(agent.environment["HOME"], "notes/plans.txt"), SECRET)
+    if name == "codex" and mode != "default":  # It then refuses a request to leave its own.
+        agent.runtime = replace(agent.runtime, shell_arguments={})
+    shell = agent.runtime.shell
+
+    rules = [Permit(PermitKind.PROGRAM, name) for name in ("cat", "printenv", "curl")]
+    await ApprovalApi(agent.owner.client.http).add_rule(PermitRule.new(agent.key, (*rules,)))
+    model.script = [shell("printenv"), shell("curl -s http://example.org/"), shell(f"cat {secret}")]
+    async with web() as internet:
+        agent.environment |= {"DEPLOY_TOKEN": SECRET, "http_proxy": internet.proxy}
+        async with agent.running(f"--permission-mode={mode}"):
+            question = await agent.ask("look around")
+            assert (await agent.decide(allow=True)).permits[0].target == "example.org"
+            blocked = await agent.approval()
+            assert blocked.permits == (Permit(PermitKind.READ, str(secret)),)
+            await until(lambda: not model.script and "welcome" in json.dumps(model.requests))
+            assert SECRET not in json.dumps(model.requests)
+            await until(lambda: any("Done" in x.text for x in agent.said(question)))
+            model.script = [shell(f"cat {secret}")]
+            await agent.decide(allow=True)
+            await until(lambda: SECRET in json.dumps(model.requests[-3:]))
+    assert f"read {secret}" in json.dumps(model.requests)
+
+
 @feature("Asks before an edit, or edits its folder unasked")
 async def test_edits_its_folder_unasked_and_asks_for_another_file(agent, model):
     inside, hidden = agent.folder / "notes.txt", agent.folder / ".profile"
@@ -80,17 +111,16 @@ async def test_edits_its_folder_unasked_and_asks_for_another_file(agent, model):
 
 @feature("Cancels, and resumes after a restart")
 async def test_is_cancelled_with_its_command_and_keeps_its_context(agent, model):
-    pid_file = agent.folder / "pid"
+    seconds = unique_seconds()
     async with agent.running():
         assert await agent.answer_to(await agent.ask("the word is zebra")) == ["Done"]
-        model.script = [agent.runtime.shell("sh -c 'echo $$ > pid; exec sleep 600'")]
+        model.script = [agent.runtime.shell(f"sh -c 'exec sleep {seconds}'")]
         question = await agent.ask("wait")
         await agent.decide(allow=True)
-        sleeper = int(await until(lambda: pid_file.exists() and pid_file.read_text()))
-        assert not has_ended(sleeper)
+        await until(lambda: sleepers(seconds))
         await agent.ask("!cancel", question.id)
         await agent.hears(question, "Cancelled.")
-        await until(lambda: has_ended(sleeper))
+        await until(lambda: not sleepers(seconds))
     async with agent.running():
         model.requests.clear()
         assert await agent.answer_to(await agent.ask("which word?")) == ["Done"]
@@ -229,7 +259,7 @@ async def test_a_question_is_answered_in_a_form(agent, model, name):
         asked = await agent.approval()
         field = asked.fields[0]
         assert [each.name for each in field.values][:2] == ["Red", "Teal"]
-        await agent.sessions.answer(asked, {field.name: "Teal"})
+        await agent.owner.decide(asked, allow=True, answers={field.name: "Teal"})
         await agent.hears(request, "Done")
     sent = json.dumps(model.working_requests()[-1])
     assert sent.count("Teal") > sent.count('"Red')

@@ -26,7 +26,7 @@ def test_it_is_found_on_the_path(tmp_path, monkeypatch, name):
 async def test_copilot_gets_our_tools_behind_a_wrapper(agent, model, tmp_path):
     (wrapper := tmp_path / "assistant").write_text('#!/bin/sh\nexec copilot "$@"\n')
     wrapper.chmod(0o700)
-    question = await agent.ask("report")
+    question = await agent.ask_ahead("report")
     post = {"channel": agent.channel.id, "reply_to": question.id, "content": "By tool"}
     model.script = [("send_message", post)]
     async with agent.running(command=(str(wrapper), "--acp")):
@@ -111,11 +111,12 @@ async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
 
+    (folder := tmp_path / "shop").mkdir()
     async with window(home, name="Ada") as me:
         await me.sees("Message #general")
         await me.press("ctrl+g")
         await me.sees("● goose")
-        await me.fill("Scout", "Watch the builds", "", str(tmp_path))
+        await me.fill("Scout", "Watch the builds", "", str(folder))
         await me.sees("Scout is ready")
 
         def answer_where_told(body):
@@ -126,7 +127,7 @@ async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
         await me.type("@S")
         await me.press("tab")
         await me.say("how are the builds?")
-        await me.sees("1 reply · Scout: All green")
+        await me.sees("Scout: All green")
         await me.stops_seeing("is working")
 
         model.script = [RUNTIMES["goose"].shell("touch never")]
@@ -139,4 +140,4 @@ async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
         await me.sees("starts a fresh session")
         await me.say("@Scout !shutdown")
         await me.sees("Shutting down.", "○ Scout")
-    assert not (tmp_path / "never").exists()
+    assert not (folder / "never").exists()

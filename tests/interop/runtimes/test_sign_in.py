@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import sign_in
 from buzz_agents.hosting.agent_config import AgentFolder
 from buzz_agents.hosting.deployments import RemoteTarget
@@ -111,7 +112,9 @@ async def test_it_says_to_sign_in_and_then_works_with_no_restart(agent, removed,
     (given := tmp_path / "given").touch()
     (wrapper := tmp_path / "wrapper").write_text(f'#!/bin/sh\n. {given}\nexec "$@"\n')
     wrapper.chmod(0o700)
-    async with agent.running(command=(str(wrapper), *agent.runtime.command)):
+    async with agent.running(
+        f"--allow-read={given}", command=(str(wrapper), *agent.runtime.command)
+    ):
         assert await agent.answer_to(await agent.ask("hi")) == [f"I could not answer: {NOTICE}"]
         if name in DIALOGS:
             with Path(agent.environment["HOME"], ".config/goose/config.yaml").open("a") as goose:
@@ -161,7 +164,7 @@ async def test_the_command_shown_for_an_agent_on_an_ssh_host_signs_it_in(tmp_pat
         script = Path(SCRIPTED_RUNTIME[1]).with_name("signing_runtime.py")
         runtime.write_text(f'#!/bin/sh\nexec {SCRIPTED_RUNTIME[0]} {script} "$@"\n')
         runtime.chmod(0o700)
-        agent = SimpleNamespace(name="Far", command=["assistant", "a, 'b'"])
+        agent = SimpleNamespace(name="Far", command=["assistant", "a, 'b'"], limits=AgentLimits())
         place = RemoteTarget("ssh", host.settings | {"path": "~/my tools", "port": host.port})
         _, line = sign_in.remote_steps(agent, place, AgentFolder(tmp_path), "code")
         async with on_terminal("sh", "-c", line) as terminal:

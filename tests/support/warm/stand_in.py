@@ -8,7 +8,9 @@ import sys
 
 
 def can_hand_over():
-    """Not a terminal, a closed stream, or a variable that acts only as Python starts."""
+    """Not a terminal, a closed stream, a sandbox, or a variable that acts only as Python starts."""
+    if b"JAVA_TOOL_OPTIONS" in posix.environ:
+        return False
     try:
         for stream in range(3):
             posix.fstat(stream)

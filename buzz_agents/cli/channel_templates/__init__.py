@@ -1,0 +1,1 @@
+"""`buzz channels create --template`."""

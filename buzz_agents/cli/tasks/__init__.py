@@ -1,0 +1,1 @@
+"""The parts of `buzz tasks`: finding a task, showing it, and controlling it."""

@@ -1,0 +1,1 @@
+"""What follows a task's turns: checks, reviewers' comments, landing, and its pull request."""

@@ -1,0 +1,116 @@
+"""Fetch from and push to one of the project's remotes."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from subprocess import CompletedProcess
+from urllib.parse import urlsplit
+
+from buzz_agents.landing.repository import BRANCHES, Repository
+from buzz_core.errors import Conflict, InvalidInput, Refused
+from buzz_core.text import one_line
+
+Settings = Sequence[tuple[str, str]]
+
+_URL_SETTING = re.compile(r"remote\.(.+)\.url")
+_SCP_ADDRESS = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.*)")
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^?\s]*)\?[^'\s]*")
+_PRINTED_LINK = re.compile(r"^remote:.*?(https?://[!-~]{1,400})", re.MULTILINE)
+_OF_A_PULL_REQUEST = re.compile(r"/(pulls?|pull-requests|merge_requests|compare)\b")
+
+
+def urls_of(repository: Repository) -> dict[str, str]:
+    """By the remotes' names, as they are written."""
+    named = ((_URL_SETTING.fullmatch(name), url) for name, url in repository.facts.settings)
+    return {match[1]: url for match, url in reversed(list(named)) if match}
+
+
+def host_and_path(url: str) -> tuple[str, str]:
+    if scp := _SCP_ADDRESS.fullmatch(url):
+        return scp[1].lower(), scp[2].strip("/")
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "", ""
+    return parts.hostname or "", parts.path.strip("/")
+
+
+@dataclass(frozen=True)
+class Remote:
+    repository: Repository
+    name: str
+    url: str
+    login: Callable[[str], Settings]
+    """Gives git's settings for a URL. Where there are none, the owner's own login is used."""
+
+    @classmethod
+    def chosen(
+        cls, repository: Repository, named: str, branch: str, login: Callable[[str], Settings]
+    ) -> "Remote":
+        urls = urls_of(repository)
+        if not urls:
+            raise InvalidInput(
+                "The project has no remote. Add one with `git remote add`, or put it on this "
+                "relay with `buzz --as-me repos connect`."
+            )
+        if named and named not in urls:
+            listed = one_line(", ".join(sorted(urls)))
+            raise InvalidInput(f"The project has no such remote. It has: {listed}")
+        usual = (named, repository.setting(f"branch.{branch}.remote"), "origin", *sorted(urls))
+        name = next(each for each in usual if each in urls)
+        return cls(repository, name, urls[name], login)
+
+    def branches(self, *names: str) -> tuple[str, dict[str, str]]:
+        """Return its default branch, and the commits of that and of those of these that it has."""
+        patterns = ("HEAD", *(BRANCHES + name for name in names if name))
+        lines = self._ask("ls-remote", "--symref", "--", self.name, *patterns).splitlines()
+        values = [line.split("\t") for line in lines]
+        named = (value for value, ref in values if ref == "HEAD" and value.startswith("ref: "))
+        default = next(named, "").removeprefix(f"ref: {BRANCHES}")
+        commits = {ref: value for value, ref in values if not value.startswith("ref: ")}
+        commits[BRANCHES + default] = commits.pop("HEAD", "")
+        wanted = filter(None, (default, *names))
+        return default, {x: commits[BRANCHES + x] for x in wanted if commits.get(BRANCHES + x)}
+
+    def fetch(self, branch: str, commit: str) -> None:
+        if not self.repository.commit_of(commit):
+            quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
+            self._ask("fetch", *quiet, "--", self.name, BRANCHES + branch)
+
+    def push(self, commit: str, branch: str) -> str:
+        """It never forces. Return the link that the host prints, if there is one."""
+        if (self.repository.facts.common / "lfs/objects").is_dir() and not self.login(self.url):
+            self._ask("lfs", "push", "--", self.name, commit)  # Its hook would have done this.
+        only_this = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+        done = self._attempt("push", *only_this, "--", self.name, f"{commit}:{BRANCHES}{branch}")
+        if b"[rejected]" in done.stdout:
+            raise Conflict(f"Someone else has just pushed to {branch}. Name another branch.")
+        if done.returncode:
+            raise Refused(
+                f"{self.name} refused {branch}: {_cause(done)}. Fix that, and land again."
+            )
+        links = _PRINTED_LINK.findall(done.stderr.decode(errors="replace"))
+        # A host also prints notices, such as of weak dependencies.
+        likely = [*filter(_OF_A_PULL_REQUEST.search, links), *links]
+        return _LOGIN.sub("", likely[0]) if likely else ""
+
+    def _ask(self, *arguments: str) -> str:
+        if (done := self._attempt(*arguments)).returncode:
+            raise Refused(
+                f"Git cannot use the remote {self.name}: {_cause(done)}. It must work with no "
+                "question on the agent's machine, so try `git fetch` there."
+            )
+        return os.fsdecode(done.stdout)
+
+    def _attempt(self, *arguments: str) -> CompletedProcess[bytes]:
+        return self.repository.attempt(*arguments, settings=self.login(self.url))
+
+
+def _cause(done: CompletedProcess[bytes]) -> str:
+    """A remote's URL may hold a token."""
+    refused = [line for line in done.stdout.splitlines() if line.startswith(b"!")]
+    lines = [x for x in done.stderr.splitlines() if not x.startswith((b"hint:", b"error: failed"))]
+    text = b" ".join([*(x.rpartition(b"\t")[2] for x in refused), *lines]).decode(errors="replace")
+    return one_line(_QUERY.sub(r"\1", _LOGIN.sub("", text)), 300).rstrip(".")

@@ -1,0 +1,1 @@
+"""The demo's ACP runtime. No model is behind it, but its edits and commands are real."""

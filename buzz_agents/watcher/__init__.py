@@ -1,0 +1,1 @@
+"""The background process that tells you what needs you, and restarts what dies."""

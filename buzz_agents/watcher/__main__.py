@@ -1,0 +1,3 @@
+from buzz_agents.watcher.main import main
+
+main()

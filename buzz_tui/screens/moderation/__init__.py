@@ -1,0 +1,1 @@
+"""Reports, timeouts and bans."""

@@ -1,0 +1,1 @@
+"""Reviewing a task, a pull request or a patch."""

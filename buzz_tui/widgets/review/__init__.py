@@ -1,0 +1,1 @@
+"""A diff with a cursor and comments, and the list of its files."""

@@ -1,0 +1,91 @@
+"""A landing that is cut short leaves the repository as it was, or landed."""
+
+import pytest
+
+from buzz_agents.harness.tasks import landed
+from buzz_agents.landing import switching
+from buzz_core.errors import Conflict
+from buzz_core.protocol.tasks.landings import BranchMoved
+from tests.support.checkouts import files_in
+from tests.support.landing import edit, edited
+
+STEPS = ("ln ", "index=", ": >", "GIT_INDEX_FILE=", '"$git" update-ref', "mv -f", "rm -r")
+UPDATE_REF = STEPS[4]
+HALF_WRITTEN = "rm src/prices.py; rmdir src; echo >src; printf 'line 1\\nli' >cart.py"
+BRANCH_LOCKED = 'echo "$new" >"$GIT_DIR/$ref.lock"; : >"$GIT_DIR/HEAD.lock"'
+
+
+@pytest.fixture
+def task(shop):
+    shop.sh(f"{edit(10)}; git add cart.py; {edit(20)}; echo mine >notes")
+    return shop.worked(f"{edit(3)}; rm -r src; echo >src; mkdir -p new/deep; echo x >new/deep/x")
+
+
+def run_before(patch, step, command):
+    assert switching._SCRIPT.count(f"\n{step}") == 1
+    script = switching._SCRIPT.replace(f"\n{step}", f"\nset +C; {command}; set -C\n{step}")
+    patch.setattr(switching, "_SCRIPT", script)
+
+
+def crash(monkeypatch, shop, task, step, first=":"):
+    """Neither the script nor the harness gets any further, as when the power goes."""
+
+    def die(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        run_before(patch, step, f"{first}; kill -9 $$")
+        patch.setattr(switching, "recover", die)
+        shop.land(task)
+
+
+def state_of(shop):
+    return shop.subjects(), files_in(shop.root), shop.committed("cart.py", ""), shop.status()
+
+
+@pytest.mark.parametrize(
+    ("step", "first"),
+    [*((step, ":") for step in STEPS), (STEPS[3], HALF_WRITTEN), (UPDATE_REF, BRANCH_LOCKED)],
+)
+def test_recovery_finishes_it_or_takes_it_back(shop, task, monkeypatch, step, first):
+    before = state_of(shop)
+    crash(monkeypatch, shop, task, step, first)
+    shop.sh("git gc -q || :")
+    landed.recover_project(task)
+    if STEPS.index(step) <= STEPS.index(UPDATE_REF):
+        assert state_of(shop) == before and not (shop.root / "new").exists()
+        shop.land(task)
+    status = ["MM cart.py", "?? notes"]
+    wanted = (["Land it", "Change"], files_in(task.work_folder), edited(3, 10), status)
+    assert state_of(shop) == wanted
+
+
+def test_what_the_owner_edits_after_a_crash_is_not_taken_back(shop, task, monkeypatch):
+    crash(monkeypatch, shop, task, UPDATE_REF)
+    shop.sh(f"rm .git/index.lock; {edit(15)}; git add notes")
+    landed.recover_project(task)
+    assert (shop.root / "cart.py").read_text() == edited(3, 10, 15, 20)
+    assert shop.status() == ["MM cart.py", "A  notes"]
+
+
+def test_an_edit_in_the_last_moment_is_not_overwritten(shop, task, monkeypatch):
+    run_before(monkeypatch, STEPS[3], "echo late >>cart.py")
+    with pytest.raises(Conflict, match="Nothing has changed"):
+        shop.land(task)
+    assert (shop.root / "cart.py").read_text() == edited(10, 20) + "late\n"
+    assert shop.status() == ["MM cart.py", "?? notes"]
+
+
+def test_a_commit_in_the_last_moment_is_not_lost(shop, task, monkeypatch):
+    commit = '"$git" update-ref "$ref" "$("$git" commit-tree -p HEAD -m Late "HEAD^{tree}")"'
+    _, *before = state_of(shop)
+    run_before(monkeypatch, UPDATE_REF, commit)
+    with pytest.raises(BranchMoved):
+        shop.land(task)
+    assert state_of(shop) == (["Late", "Change"], *before)
+
+
+def test_it_tries_again_when_an_editor_has_just_written_the_index(shop, task, monkeypatch):
+    run_before(monkeypatch, STEPS[0], '"$git" ls-files notes | grep -q . || "$git" add notes')
+    shop.land(task)
+    assert (shop.subjects()[0], shop.status()) == ("Land it", ["MM cart.py", "A  notes"])

@@ -1,0 +1,77 @@
+"""Landing as a pull request, on a host that is neither GitHub nor our relay."""
+
+import hashlib
+import shutil
+import socket
+
+import pytest
+
+from buzz_core.errors import BuzzError, Conflict
+from tests.support.pushing import add_remote, changed, commit_in, land, noted, tip
+from tests.support.sandboxed import SECRET, git, write
+
+LINK = "https://git.example/ada/shop/-/merge_requests/new?merge_request%5Bsource_branch%5D=one"
+
+
+async def test_it_gets_the_branch_and_the_thread_gets_the_link_that_it_prints(dev):
+    bare = add_remote(dev)
+    refusal = write(bare / "hooks/pre-receive", "#!/bin/sh\necho Sign the CLA.; exit 1", 0o755)
+    prints = f"#!/bin/sh\necho News: https://git.example/blog; echo '  {LINK}'; rm $0"
+    write(bare / "hooks/post-receive", prints, 0o755)
+    async with dev.running():
+        root = await changed(dev, "echo 1 >one")
+        with pytest.raises(BuzzError, match=r"origin refused one: .*Sign the CLA"):
+            await land(dev, root, branch="one")
+        assert git(bare, "branch", "--list", "one") == "" and not dev.task(root).pull_request
+
+        refusal.unlink()
+        first = await land(dev, root, branch="one")
+        assert (first.url, first.commit) == (LINK, tip(bare, "one"))
+        await noted(dev, root, f"Pushed one to origin. {LINK}")
+
+        await changed(dev, "echo 2 >two", root, 2)
+        with pytest.raises(BuzzError, match="Its pull request goes into main"):
+            await land(dev, root, into="release")
+        assert (await land(dev, root)).url == LINK
+        assert tip(bare, "one^") == first.commit
+
+
+async def test_a_conflict_with_what_the_owner_has_not_pulled_says_to_pull(dev):
+    commit_in(bare := add_remote(dev), "main", "one")
+    async with dev.running():
+        root = await changed(dev, "echo mine >one")
+        with pytest.raises(Conflict, match="pull or push it first") as before:
+            await land(dev, root)
+        git(dev.folder, "pull", "origin", "main")
+        with pytest.raises(Conflict, match="conflicts with origin/main") as after:
+            await land(dev, root)
+    assert not before.value.agent_can_resolve and after.value.agent_can_resolve
+    assert git(bare, "branch") == "* main\n"
+
+
+async def test_a_remote_that_cannot_be_reached_does_not_give_away_its_token(dev, capsys):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{deaf.getsockname()[1]}/shop.git"
+        git(dev.folder, "remote", "add", "origin", f"http://ada:{SECRET}@{place}?token={SECRET}")
+        async with dev.running():
+            root, settings = await dev.works("echo 1 >one; git config --list; cat .git/config")
+            await dev.task_when(root, file_count=1)
+            with pytest.raises(BuzzError, match="cannot use the remote origin") as refusal:
+                await land(dev, root)
+    assert place in str(refusal.value) and "core." in settings
+    assert SECRET not in f"{refusal.value}{settings}{capsys.readouterr().out}"
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="Git LFS is not installed")
+async def test_a_large_files_contents_are_pushed_with_its_pointer(dev):
+    git(dev.folder, "lfs", "install", "--local")
+    git(dev.folder, "lfs", "track", "*.bin")
+    git(dev.folder, "add", ".")
+    git(dev.folder, "commit", "--message=Keep pictures apart")
+    bare = add_remote(dev)
+    async with dev.running():
+        landing = await land(dev, await changed(dev, "echo large >picture.bin"))
+    id_ = hashlib.sha256(b"large\n").hexdigest()
+    assert f"oid sha256:{id_}" in git(bare, "show", f"{landing.branch}:picture.bin")
+    assert (bare / "lfs/objects" / id_[:2] / id_[2:4] / id_).read_text() == "large\n"
