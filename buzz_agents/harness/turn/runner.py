@@ -239,7 +239,9 @@ class TurnRunner:
             assert turn.slot.sandbox, "`prepare` has started it"
             async with turn.slot.sandbox.turn(turn.key):
                 await prompt.runtime.prompt(session, blocks, work, limits)
-            failures.check_answer(transcript)
+                failures.check_answer(transcript)
+                # Before any wait, or what the runtime sends meanwhile would go to nobody.
+                self.background.follow(turn.key, prompt.runtime, session, turn.asker, transcript)
         except BaseException as error:
             self.background.stop_following(session)
             is_cancelled = isinstance(error, asyncio.CancelledError)
@@ -250,7 +252,6 @@ class TurnRunner:
             silence.cancel()
             self.approvals.report_unasked(turn.asker, session, transcript)
         used = self._measure(turn, turn.asker)
-        self.background.follow(turn.key, prompt.runtime, session, turn.asker, transcript)
         if not prompt.command:
             session.is_told_system_prompt = True
         elif prompt.command.split()[0] in _FORGETTING_COMMANDS:

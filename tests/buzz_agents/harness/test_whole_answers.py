@@ -120,6 +120,11 @@ async def test_chunks_that_come_after_the_end_of_the_turn_count(scout, early):
     assert await scout.answer_to(question) == ["It is 7."]
 
 
+async def test_no_chunk_is_lost_while_the_turn_is_being_closed(scout):
+    question = await scout.play(END, {"repeat": 3000, "steps": [says("# ")]})
+    assert " ".join(await scout.answer_to(question)).split() == [*map(str, range(3000))]
+
+
 async def test_an_answer_that_is_only_a_picture_is_attached(scout):
     png = io.BytesIO()
     Image.new("RGB", (8, 8), "red").save(png, "PNG")
