@@ -3,7 +3,7 @@
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows keys screenshots
+.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-client benchmark-git benchmark-huddles benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -17,7 +17,7 @@ check: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-interop: .venv/installed-dev .peers/installed
+interop: .venv/installed-dev .peers/installed .peers/speech-models
 	$(BIN)/pytest --numprocesses auto -m interop $(ARGS)
 
 interop-latest: .venv/installed-dev .peers/installed
@@ -35,6 +35,9 @@ benchmark-client: .venv/installed-dev
 
 benchmark-git: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.git
+
+benchmark-huddles: .venv/installed-dev .peers/speech-models
+	$(BIN)/python -m tests.benchmarks.huddles $(ARGS)
 
 benchmark-postgres: .venv/installed-dev .peers/installed
 	$(BIN)/python -m tests.benchmarks.postgres
@@ -75,4 +78,8 @@ screenshots: .venv/installed-dev
 
 .peers/installed: scripts/install-peers.sh scripts/install-runtimes.sh
 	sh scripts/install-peers.sh
+	@touch $@
+
+.peers/speech-models: buzz_core/huddle/models.py | .venv/installed-dev
+	$(BIN)/buzz huddles install --models $@
 	@touch $@

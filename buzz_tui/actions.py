@@ -111,6 +111,17 @@ GROUPS = {
         Action("jobs", "List the jobs here in full"),
         Action("cancel", "Cancel a job, or an agent's turn", "f8"),
     ),
+    "huddles": (
+        Action("huddle", "Start or join a huddle, or show it", "f7"),
+        Action("talk", "Talk for as long as the key is held", "f9"),
+        Action("mic", "Open or mute your microphone", "f12"),
+        Action("say", "Have a text spoken in the huddle", argument="TEXT"),
+        Action("captions", "Turn captions on or off"),
+        Action("call", "Add one of your agents to the huddle", argument="NAME"),
+        Action("hangup", "Leave the huddle"),
+        Action("transcript", "Keep a huddle's transcript, or have it summarised"),
+        Action("devices", "Choose and test a microphone and a speaker"),
+    ),
     "studio": (
         Action("studio", "Design, import and sync a project's agents", "f3", "FOLDER"),
         Action("design", "Design an agent with AI"),
@@ -138,6 +149,8 @@ BY_NAME = {action.name: action for action in ACTIONS}
 ON_TASK = GROUPS["task"]
 """Their keys are letters, which work in a task's timeline and in the list of tasks."""
 ANYWHERE = tuple(action for action in ACTIONS if action not in ON_TASK)
+ON_ANY_SCREEN = ("talk", "mic", "quit")
+"""The app handles these keys, so that they work over a review or a form too."""
 IN_ANY_TEXT_BOX = ("editor", "newline")
 """The text box handles these keys itself, so that they stay in order with what is typed."""
 

@@ -14,11 +14,13 @@ from textual.screen import Screen
 from buzz_agents.hosting.workspaces import JoinedWorkspace
 from buzz_core.errors import BuzzError
 from buzz_core.text import printable
-from buzz_tui import settings, theme
+from buzz_tui import actions, settings, theme
 from buzz_tui.commands import Room
 from buzz_tui.context import Context, Options
 from buzz_tui.key_order import OrderedKeysApp
 from buzz_tui.room_screen import RoomScreen, binding_for
+from buzz_tui.widgets.common.bars import KeyBar
+from buzz_tui.widgets.room.huddle_bar import HuddleBar
 
 _SAVE_SECONDS = 1
 
@@ -29,7 +31,10 @@ class BuzzApp(OrderedKeysApp[Options]):
     TITLE = "buzz-tui"
     DEFAULT_MODE = "room"  # Each switch of workspace makes a mode, and removes the last.
     ENABLE_COMMAND_PALETTE = False  # The room has a picker of its own.
-    BINDINGS: ClassVar[list[BindingType]] = [binding_for("quit", "quit")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        binding_for(name, "quit" if name == "quit" else f"perform({name!r})")
+        for name in actions.ON_ANY_SCREEN
+    ]
 
     def __init__(self, context: Context, startup_error: str = "") -> None:
         super().__init__(css_path=list(theme.stylesheets(at_start=True)))
@@ -58,6 +63,7 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.add_mode(self.DEFAULT_MODE, Screen)
         self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
+        self.screen_change_signal.subscribe(self, self._add_huddle_bar)
         self.context.use.note_input()
         self.run_worker(self._open_other_workspaces())
         if not isinstance(self.screen, RoomScreen):
@@ -104,6 +110,11 @@ class BuzzApp(OrderedKeysApp[Options]):
         finally:
             self._print_unsaved()
 
+    async def action_perform(self, name: str) -> None:
+        for screen in self.screen_stack:
+            if isinstance(screen, RoomScreen):
+                await screen.action_perform(name)
+
     async def action_quit(self) -> None:
         self.leave()
 
@@ -134,6 +145,15 @@ class BuzzApp(OrderedKeysApp[Options]):
     def _room_screen(self, then: Callable[[Room], object] | None = None) -> RoomScreen:
         controls = (self.leave, self.switch, self.apply_settings)
         return RoomScreen(self.context, *controls, self._startup_error, then)
+
+    def _add_huddle_bar(self, screen: Screen[Any]) -> None:
+        """Under a dialog, the room's own shows through."""
+        is_covering = screen.styles.background.a == 1
+        if self.context.huddle.call and is_covering and not screen.query(HuddleBar):
+            bars = screen.query_children(KeyBar)
+            screen.mount(
+                HuddleBar(self.context.huddle, lambda: False), before=next(iter(bars), None)
+            )
 
     async def _open_other_workspaces(self) -> None:
         """Each takes a moment to read its cache, so the one on show goes first."""

@@ -21,6 +21,7 @@ from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import channels
 from buzz_core.protocol.people import profiles
+from buzz_tui.current_huddle import CurrentHuddle
 from buzz_tui.settings import SettingsFile
 from buzz_tui.storage import relay_folder
 from buzz_tui.storage.window_state import WindowState
@@ -55,6 +56,7 @@ class Context:
     is_demo: bool = False
     announced: set[str] = field(default_factory=set)
     """The needs for which this window has rung."""
+    huddle: CurrentHuddle = field(default_factory=CurrentHuddle)
 
     @property
     def workspace(self) -> Workspace:
@@ -163,7 +165,10 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
         name = name or (window_state.name if context.needs_name else None)
         if name and name != workspace.state.people[workspace.me].given_name:
             await context.set_name(name)
-        yield context
+        try:
+            yield context
+        finally:
+            await context.huddle.leave()
 
 
 def keys_from_environment() -> Keys | None:

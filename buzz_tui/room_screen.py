@@ -56,7 +56,7 @@ class RoomScreen(Screen[None]):
         *(
             binding_for(each.name, f"perform({each.name!r})")
             for each in actions.ANYWHERE
-            if each.name not in (*actions.IN_ANY_TEXT_BOX, "quit")
+            if each.name not in (*actions.IN_ANY_TEXT_BOX, *actions.ON_ANY_SCREEN)
         ),
         Binding("escape", "back"),
         Binding("i", "write"),
@@ -94,7 +94,7 @@ class RoomScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self.panes.sidebar, self.panes.channel, self.panes.thread)
-        yield self.panes.key_bar
+        yield from (self.panes.huddle_bar, self.panes.key_bar)
 
     def on_mount(self) -> None:
         alerts = Alerts(self.app, self.context, self.panes.is_visible)
@@ -102,6 +102,7 @@ class RoomScreen(Screen[None]):
             listen(self.workspace.state, self.panes.on_notification),
             listen(self.context.workspaces, alerts.on_notification),
             listen(self.context.workspaces, self._on_notification_anywhere),
+            listen(self.context.huddle, self.panes.on_huddle_change),
         ]
         self.app.app_resume_signal.subscribe(self, lambda _: self.panes.restyle())
         self.watch(self.app, "app_focus", self._redraw_soon, init=False)

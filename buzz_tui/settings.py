@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ CHOICES = {
 DEFAULT_KEYS = {action.name: action.key for action in (*actions.ACTIONS, *actions.ON_MESSAGE)}
 
 _ON_TASK = frozenset(action.name for action in actions.ON_TASK)
+_TEXTS = ("downloads", "microphone", "speaker", "voice")
 _MAX_BYTES = 65_536
 _CHORD = re.compile(r"((ctrl|alt|shift)\+)*f([1-9]|1[0-2])|((ctrl|alt)\+)+(shift\+)?([a-z]|space)")
 # Most terminals send the first three as backspace, tab and enter.
@@ -53,6 +54,9 @@ class Settings:
     alerts: str = "bell"
     images: str = "auto"
     downloads: str = ""
+    microphone: str = ""
+    speaker: str = ""
+    voice: str = ""
     keys: Mapping[str, str] = field(default_factory=dict)
     """The keys that differ from the defaults, by action. An empty one is no key."""
 
@@ -136,7 +140,7 @@ def hint(action: str, label: str = "") -> tuple[str, str]:
 
 def _parse(fields: Mapping[str, Any]) -> Settings:
     fields = _lowered(fields)
-    _refuse_unknown(fields, ["format", "downloads", "keys", *CHOICES], "setting")
+    _refuse_unknown(fields, ["format", "keys", *_TEXTS, *CHOICES], "setting")
     if not isinstance(fields.get("format", FORMAT), int):
         raise InvalidInput(f"format is a number. Write format = {FORMAT}.")
     if not isinstance(keys := fields.get("keys", {}), dict):
@@ -144,8 +148,12 @@ def _parse(fields: Mapping[str, Any]) -> Settings:
     chosen = {name: _text(fields, name).lower() for name in CHOICES if name in fields}
     for name, value in chosen.items():
         _refuse_unknown([value], CHOICES[name], name)
-    settings = Settings(downloads=_text(fields, "downloads"), keys=_keys(_lowered(keys)))
-    return replace(settings, **chosen)  # type: ignore[arg-type]
+    texts = {name: _text(fields, name) for name in _TEXTS}
+    if voice := texts["voice"].lower():
+        from buzz_core.huddle.models import VOICES  # Late: few choose one.
+
+        _refuse_unknown([voice], VOICES, "voice")
+    return Settings(**texts | chosen | {"voice": voice}, keys=_keys(_lowered(keys)))
 
 
 def _keys(table: Mapping[str, Any]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from tests.support.warm import warm_python
 
 _TERMINAL_VARIABLES = (
     *("NO_COLOR", "TMUX", "DISPLAY", "WAYLAND_DISPLAY", "TERM_SESSION_ID", "SSH_CONNECTION"),
-    *("VISUAL", "EDITOR"),
+    *("VISUAL", "EDITOR", "PULSE_SERVER"),
 )
 _PROVIDERS = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "DATABRICKS_", "MCP_HOOK")
 _WARM_PYTHON = pytest.StashKey[str]()
@@ -64,6 +64,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("BUZZ_HOME", str(tmp_path / "home"))
     # A test that stamps events in bulk leaves this ahead of every other process's clock.
     monkeypatch.setattr("buzz_core.protocol.tags._last_stamp", 0)
+    monkeypatch.setenv("BUZZ_SPEECH_MODELS", str(tmp_path / "no-models"))  # So none is downloaded.
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("COLORTERM", "truecolor")
 

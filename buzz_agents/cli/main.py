@@ -26,7 +26,7 @@ _GROUPS = (
     *("messages", "channels", "canvas", "reactions", "dms", "users", "feed", "upload", "media"),
     *("mem", "agents", "tasks", "emoji", "notes", "pack", "personas", "teams", "jobs"),
     *("workflows", "repos", "projects", "issues", "patches", "pr", "social", "moderation"),
-    *("inbox", "notify", "sandbox", "completion"),
+    *("inbox", "notify", "huddles", "sandbox", "completion"),
 )
 """The modules in `commands/`, in the order of `buzz --help`."""
 _EXAMPLES = """\b

@@ -210,6 +210,9 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     model: Annotated[str | None, "The runtime's id for a model."] = None
     effort_level: Annotated[str | None, "The runtime's id for how hard the model thinks."] = None
+    voice: Annotated[
+        Literal["john", "kristin", "ljspeech"] | None, "In huddles. [default: one for its key]"
+    ] = None
     session_title: Annotated[str | None, "A title for runtimes that show one."] = None
     dedup: Annotated[Literal["queue", "drop"], "drop refuses what comes while it is busy."] = (
         "queue"

@@ -40,6 +40,8 @@ from buzz_agents.harness.events.lookups import Lookups
 from buzz_agents.harness.events.owner_commands import OwnerCommands
 from buzz_agents.harness.events.owner_controls import OwnerControls
 from buzz_agents.harness.events.reader import ChannelReader
+from buzz_agents.harness.huddles.links import HarnessLinks
+from buzz_agents.harness.huddles.service import HuddleService
 from buzz_agents.harness.idle import IdleMonitor
 from buzz_agents.harness.jobs.cancels import JobCancels
 from buzz_agents.harness.jobs.delegation import Delegation
@@ -227,6 +229,7 @@ class Harness:
             publisher=self._publisher,
             progress=self._progress,
             term=term,
+            huddle_sections=lambda requests: self._huddles.prompt_sections(requests),
         )
         self._task_service: TaskService = TaskService(
             registry=registry,
@@ -314,6 +317,18 @@ class Harness:
             delegation=self._delegation,
             tasks=self._tasks,
         )
+        links = HarnessLinks(
+            config=config,
+            client=client,
+            ledger=ledger,
+            classifier=self._classifier,
+            publisher=self._publisher,
+            tasks=self._tasks,
+            handle=self._handle,
+            is_open=lambda id_: any(x.id == id_ for x in self._scheduler.open_requests()),
+            note_activity=self._idle.note_activity,
+        )
+        self._huddles: HuddleService = HuddleService(links)
 
     async def run(self) -> None:
         """Pass each event to `_receive` until it is stopped, or a task fails."""
@@ -353,6 +368,7 @@ class Harness:
         finally:
             for task in inputs:
                 task.cancel()
+            self._huddles.stop()
             try:
                 await self._wind_down()
             finally:
@@ -365,7 +381,10 @@ class Harness:
     def _receive(self, channel: str, event: Event, is_stale: bool) -> None:
         self._delegation.note_request(event)
         self._job_tasks.note(event)
-        if classified := self._classifier.classify(channel, event):
+        classified = self._classifier.classify(channel, event)
+        if not is_stale:
+            self._huddles.note(event, classified)
+        if classified:
             self._handle(classified, is_stale)
         self._task_service.turns.other_work.note(event)  # Last, since it may have begun the task.
 
@@ -627,6 +646,7 @@ class Harness:
         queue: asyncio.Queue[notifications.Notification] = asyncio.Queue()
         self._client.state.listen(queue.put_nowait)
         self._forget_lost_channels()
+        self._huddles.follow_channels()
         self._schedule()
         while True:
             match await queue.get():
@@ -637,6 +657,7 @@ class Harness:
                     self._approvals.answers.receive(event)
                 case notifications.ChannelsChanged():
                     self._forget_lost_channels()
+                    self._huddles.follow_channels()
                     self._reactions.retry_deferred()
                 case notifications.ConnectionChanged():
                     log.info("%s", self._client.state.offline_reason or "Connected again")

@@ -15,7 +15,7 @@ _NO_SECRET = "This needs the agent's secret key, which stays outside its sandbox
 
 
 class _PublicOnly(Keys):
-    """The keys of an agent whose secret is with its signer."""
+    """Keys whose secret is with another process."""
 
     def __init__(self, public: str) -> None:
         self.public = public
@@ -47,6 +47,10 @@ class Identity:
             return cls(keys, Attestation.from_json(auth_tag, keys.public) if auth_tag else None)
         except InvalidInput as problem:
             raise InvalidKey(f"BUZZ_AUTH_TAG is not usable. {problem}") from None
+
+    @classmethod
+    def without_secret(cls, key: str) -> Self:
+        return cls(_PublicOnly(key))
 
     @property
     def key(self) -> str:

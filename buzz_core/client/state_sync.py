@@ -347,7 +347,9 @@ class StateSync:
         """Follow the channels that we are in or have open, the open ones first."""
         for conversation in sorted(self._state.conversations.values(), key=lambda c: not c.loaded):
             is_listed = conversation.id in self._state.conversations
-            if is_listed and (conversation.loaded or self._state.is_member(conversation)):
+            is_over = conversation.is_huddle_room and conversation.channel.archived
+            is_joined = self._state.is_member(conversation) and not is_over
+            if is_listed and (conversation.loaded or is_joined):
                 await self.follow(conversation.id)
 
     async def _start_following(self, connection: Connection, channel: str) -> None:

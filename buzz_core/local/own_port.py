@@ -10,10 +10,15 @@ from buzz_core.nostr.address import RelayAddress
 VARIABLE = "BUZZ_OWN_RELAY_FOLDER"
 
 
+def is_own(relay: RelayAddress) -> bool:
+    """Whether this process was launched for its owner's relay, which `check` then holds it to."""
+    return relay.is_localhost and bool(os.environ.get(VARIABLE))
+
+
 def check(relay: RelayAddress) -> None:
     """Any program can claim the relay's public key, but only yours can hold its folder's lock."""
-    if not (relay.is_localhost and (folder := os.environ.get(VARIABLE))):
+    if not is_own(relay):
         return
-    running = ProcessLock(Path(folder)).running()
+    running = ProcessLock(Path(os.environ[VARIABLE])).running()
     if not (running and running.ready):
         raise Unreachable("Your workspace's relay is not running. Open buzz-tui to start it.")

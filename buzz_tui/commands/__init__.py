@@ -1,6 +1,6 @@
 """One function for each row of `actions`. A module, with its screens, loads when first used.
 
-Beside those modules, `message`, `sending` and `drafts` act on a message or on an agent's draft.
+Beside those modules, `message`, `sending`, `drafts` and `huddle_transcripts` act on one thing each.
 """
 
 import importlib

@@ -63,6 +63,8 @@ class MessageActions:
     def edit(self) -> None:
         if self.post.outbox_entry:
             self.room.panes.recover_unsent(self.post.outbox_entry)
+        elif self.post.huddle:
+            raise InvalidInput("A huddle's card has no text to edit. Reply in its thread.")
         elif self.conversation.can_change(self.post.message):
             form = EditForm(self.room.context, self.conversation, self.post.message)
             self.room.app.push_screen(form)

@@ -9,12 +9,14 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand
+from buzz_core.protocol.chat import huddles
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
 from buzz_tui.commands import Room
 from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.settings import key_of
 from buzz_tui.widgets.room.approval_card import Answer
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.text import titles
@@ -38,13 +40,20 @@ class MessageSender:
         try:
             if self._answer_approval():
                 return
+            if conversation.channel.archived and conversation.is_huddle_room:
+                raise InvalidInput(f"This huddle has ended. {key_of('huddle')} starts another.")
             if conversation.channel.archived:
                 raise InvalidInput("This channel is archived. /archive brings it back.")
             if outsiders := self._outsiders(conversation):
                 self._offer_to_add(outsiders)
                 return
             files = window_state.files.values()
-            workspace.post(conversation, text, self.place.thread_root, self.chosen, files)
+            root = self.place.thread_root
+            call = None if root else self.room.context.huddle.call_in(conversation.id)
+            tags = [huddles.TRANSCRIPT] if call else []
+            workspace.post(conversation, text, root, self.chosen, files, tags)
+            if call:
+                call.say_typed(text)
         except mentions.AmbiguousMention as ambiguous:
             items = [
                 PickerItem(each.name, self._with_chosen(each)._resume, self._describe(each))

@@ -37,7 +37,7 @@ def git_url(folder):
 
 
 @pytest.mark.parametrize(("source", "journeys"), [(wheel, ""), (git_url, "test_first_day.py")])
-def test_the_journeys_run_from(source, journeys, tmp_path):
+def test_the_journeys_run_from(source, journeys, tmp_path, monkeypatch):
     python, elsewhere = tmp_path / "venv" / "bin" / "python", tmp_path / "elsewhere"
     call(sys.executable, "-m", "venv", tmp_path / "venv")
     packages = (source(tmp_path / "source"), "pytest", "pytest-asyncio", "pytest-timeout")
@@ -49,3 +49,11 @@ def test_the_journeys_run_from(source, journeys, tmp_path):
     assert location.startswith(str(tmp_path / "venv"))
     report = call(python, "-m", "pytest", "--cold", f"tests/journeys/{journeys}", cwd=elsewhere)
     assert " passed" in report and "skipped" not in report
+
+    if source is wheel:  # Speech is not installed with it, and one command adds it.
+        buzz = python.with_name("buzz")
+        refused = subprocess.run([buzz, "huddles", "devices"], capture_output=True, text=True)
+        assert "buzz huddles install" in refused.stderr
+        monkeypatch.setenv("PIP_CONSTRAINT", str(ROOT / "constraints.txt"))
+        call(buzz, "huddles", "install", cwd=elsewhere)
+        assert call(buzz, "huddles", "devices", cwd=elsewhere).startswith("[")

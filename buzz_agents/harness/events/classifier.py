@@ -32,7 +32,7 @@ from buzz_core.protocol.agents.directory import (
 )
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.agents.jobs import JobRequest
-from buzz_core.protocol.chat import reactions
+from buzz_core.protocol.chat import huddles, reactions
 from buzz_core.protocol.chat.messages import (
     Message,
     OwnerOf,
@@ -122,6 +122,15 @@ class EditedMention:
     message_id: str
 
 
+@dataclass(frozen=True)
+class HuddleTalk:
+    """A message in a huddle's room. Its tags say nothing: Buzz's desktop tags every agent."""
+
+    room: str
+    event: Event
+    text: str
+
+
 Classified = (
     AgentRequest
     | ReceivedCommand
@@ -132,6 +141,7 @@ Classified = (
     | JobEnding
     | UnverifiedPost
     | EditedMention
+    | HuddleTalk
     | None
 )
 
@@ -204,6 +214,19 @@ class EventClassifier:
         if is_tagged:
             message = replace(message, mentions=(*message.mentions, me))
         return self._classify_post(conversation, event, message)
+
+    def classify_quote(self, conversation: Conversation, quote: Event, text: str) -> Classified:
+        """For the agent's own message that quotes a speaker who has passed the gate."""
+        request = AgentRequest(
+            event=quote,
+            channel=conversation.id,
+            text=text,
+            tag=MENTION,
+            is_addressed=True,
+            is_from_person=True,
+            is_inline=conversation.is_direct,
+        )
+        return self._by_rules(conversation, request)
 
     def passes_gate(self, post: UnverifiedPost, key: str) -> bool:
         return not self._why_key_refused(post.conversation, key, post.event)
@@ -291,8 +314,15 @@ class EventClassifier:
         self, conversation: Conversation, event: Event, message: Message
     ) -> Classified:
         classified: Classified
+        is_own_quote = event.pubkey == self.client.me and huddles.asked_in(event)
         if event.kind == Kind.JOB_REQUEST:
             classified = self._classify_job(conversation, event)
+        elif huddles.is_transcript(event) or is_own_quote:
+            classified = None
+        elif conversation.is_huddle_room and not self._command_in(conversation, message.text):
+            classified = (
+                None if message.is_notice else HuddleTalk(conversation.id, event, message.text)
+            )
         else:
             classified = self._classify_message(conversation, event, message)
         if classified is None and self.resets_agent_turns(conversation.id, event):
@@ -392,16 +422,18 @@ class EventClassifier:
         return why
 
     def _why_key_refused(self, conversation: Conversation, key: str, event: Event) -> str:
+        is_in_dm = conversation.channel.type == "dm" or conversation.is_direct
+        return self.why_key_refused(key, self._owner_of(key, event), is_in_dm=is_in_dm)
+
+    def why_key_refused(self, key: str, its_owner: str | None, *, is_in_dm: bool) -> str:
         owner = self.config.owner
         if owner is None:
             return "I have no owner, so I answer nothing. Whoever runs me can set one."
         people = self.client.state.people
-        gate = self.config.gate
-        if conversation.channel.type == "dm" or conversation.is_direct:
-            gate = gate.in_a_dm()
+        gate = self.config.gate.in_a_dm() if is_in_dm else self.config.gate
         if key == self.client.me:
             is_admitted = gate.admits_sibling(self.config.gate)
-        elif self._owner_of(key, event) == owner:
+        elif its_owner == owner:
             is_admitted = gate.admits_sibling(people.gate_of(key, owner))
         else:
             is_admitted = gate.admits(key, owner)

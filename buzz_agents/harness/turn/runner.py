@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,6 +61,7 @@ class TurnRunner:
     publisher: Publisher
     progress: TurnProgress
     term: LeaseTerm
+    huddle_sections: Callable[[Sequence[AgentRequest]], list[str]]
 
     def __post_init__(self) -> None:
         self._memory = CoreMemory(self.config, self.client.http)
@@ -106,6 +107,7 @@ class TurnRunner:
         if turn.channel is None:
             return PreparedPrompt(runtime, session, text_blocks([*memory, prompts.heartbeat]))
         news = turn.task_sections + self.approvals.prompt_sections(turn.requests)
+        news += self.huddle_sections(turn.requests)
         sections = memory + builder.turn(turn.channel, turn.requests, earlier, news)
         return PreparedPrompt(runtime, session, text_blocks(sections) + attached)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from buzz_core.client.state.entries import BY_ORDER, AnswerLine, EntryList, Post
+from buzz_core.client.state.entries import BY_ORDER, AnswerLine, Caption, EntryList, Post
+from buzz_core.client.state.huddles import HuddleList
 from buzz_core.client.state.job_trees import JobTrees
 from buzz_core.client.state.mark_table import UNREAD, MarkTable
 from buzz_core.client.storage.cache import END_OF_TIME, Place
@@ -17,12 +18,12 @@ from buzz_core.nostr import Event, nipoa
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.directory import QUEUED, WORKING, CommandVerb, OwnerCommand
-from buzz_core.protocol.chat import presence, reactions
+from buzz_core.protocol.chat import huddles, presence, reactions
 from buzz_core.protocol.chat.canvas import Canvas
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Message, RequestStatus, Thread, may_change
 from buzz_core.protocol.chat.system import SystemLine
-from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import DELETE_KINDS, HUDDLE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.people.profiles import Profile
 
@@ -54,6 +55,9 @@ class Conversation:
         """Rises with each event that is applied, and when its read marks move."""
         self._typing: dict[str, tuple[str | None, float]] = {}
         self._answers: dict[str, dict[str, AnswerLine]] = {}
+        self.huddles = HuddleList()
+        self.captions: list[Caption] = []
+        """In a huddle's room. The cache has none, so they outlast `unload`."""
         self.unload()
 
     def unload(self) -> None:
@@ -70,7 +74,7 @@ class Conversation:
         self._canvas: Event | None = None
         self._messages: dict[str, Message] = {}
         self._from_others: list[Message] = []
-        self._timeline: list[Message | SystemLine] = []
+        self._timeline: list[Message | SystemLine | Caption] = [*self.captions]
         self._replies: defaultdict[str, list[Message]] = defaultdict(list)
         self._before_parent: defaultdict[str, list[str]] = defaultdict(list)
         """By parent: the replies that were applied before it."""
@@ -92,6 +96,10 @@ class Conversation:
     @property
     def is_direct(self) -> bool:
         return bool(self.channel.participants)
+
+    @property
+    def is_huddle_room(self) -> bool:
+        return huddles.is_room(self.channel)
 
     @property
     def can_manage(self) -> bool:
@@ -123,7 +131,7 @@ class Conversation:
     def timeline(self) -> EntryList:
         if not (self.is_direct and self._answers):
             return EntryList(self._timeline, self._unsent(None), self._post)
-        stored: list[Message | SystemLine | AnswerLine] = [*self._timeline]
+        stored: list[Message | SystemLine | Caption | AnswerLine] = [*self._timeline]
         for root in self._answers:
             for line in self._answers_to(root, inline=True):
                 insort(stored, line, key=BY_ORDER)
@@ -239,7 +247,8 @@ class Conversation:
 
     def is_timeline_line(self, event: Event) -> bool:
         """Whether an event is a line of the timeline, and not a reply or an amendment."""
-        return event.kind == Kind.SYSTEM or (event.kind in MESSAGE_KINDS and not Thread.of(event))
+        is_post = event.kind in MESSAGE_KINDS and not Thread.of(event)
+        return is_post or event.kind in (Kind.SYSTEM, Kind.HUDDLE_STARTED)
 
     def own_reaction(self, message_id: str, emoji: str) -> Event | None:
         mine = self._changes_to(Kind.REACTION, message_id, self._me)
@@ -271,6 +280,10 @@ class Conversation:
         until = time.monotonic() + presence.TYPING_LIFETIME_SECONDS
         self._typing[signal.pubkey] = (thread.root if thread else None, until)
 
+    def add_caption(self, caption: Caption) -> None:
+        insort(self.captions, caption, key=BY_ORDER)
+        insort(self._timeline, caption, key=BY_ORDER)
+
     def apply(self, event: Event) -> bool:
         """Apply a stored event, and return whether it was new."""
         if event.id in self._seen:
@@ -285,8 +298,8 @@ class Conversation:
             self._delete(event)
         elif event.kind in JOB_KINDS:
             self.jobs.add(event)
-        elif event.kind == Kind.SYSTEM and (line := SystemLine.parse(event)):
-            insort(self._timeline, line, key=BY_ORDER)
+        elif event.kind == Kind.SYSTEM or event.kind in HUDDLE_KINDS:
+            self._add_news(event)
         elif event.kind == Kind.CANVAS and event.supersedes(self._canvas):
             self._canvas = event
         elif target := reactions.target_of(event):
@@ -299,6 +312,13 @@ class Conversation:
         if start is None or not self._from_others:
             return (END_OF_TIME, 0, "")
         return min(start, self._from_others[-1].order)
+
+    def _add_news(self, event: Event) -> None:
+        if event.kind != Kind.SYSTEM:
+            if self.huddles.apply(event) and event.kind == Kind.HUDDLE_STARTED:
+                self._add(Message.parse(event))
+        elif not self.is_huddle_room and (line := SystemLine.parse(event)):  # They say "channel".
+            insort(self._timeline, line, key=BY_ORDER)
 
     def _add(self, message: Message) -> None:
         self._typing.pop(message.author, None)
@@ -443,4 +463,5 @@ class Conversation:
             sum(votes.values()),
             votes.get(self._me, 0),
             len(self.jobs.open_in(message.id)),
+            self.huddles.started_by(message.id) if message.starts_huddle else None,
         )

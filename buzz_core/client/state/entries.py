@@ -1,4 +1,4 @@
-"""The entries of a timeline: posts, system lines, my answers to approvals, and agents' steps."""
+"""The entries of a timeline: posts, system lines, answers to approvals, steps and captions."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import msgspec
 
+from buzz_core.client.state.huddles import Huddle
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus, Scope
 from buzz_core.protocol.chat.messages import Message
@@ -32,6 +33,8 @@ class Post(msgspec.Struct, frozen=True):
     """1, -1, or 0 for none."""
     open_jobs: int = 0
     """How many jobs in its thread have not ended."""
+    huddle: Huddle | None = None
+    """The one that it starts."""
     outbox_entry: OutboxEntry | None = None
     """Set while it is in my outbox and not yet on the relay."""
     is_late: bool = False
@@ -84,8 +87,24 @@ class StepLine(msgspec.Struct, frozen=True):
         return self.order[0]
 
 
-Entry = Post | SystemLine | AnswerLine | StepLine
-StoredEntry = Message | SystemLine | AnswerLine | StepLine
+class Caption(msgspec.Struct, frozen=True):
+    """What someone said in a huddle. It is only in this program's memory."""
+
+    author: str
+    text: str
+    order: Order
+
+    @property
+    def id(self) -> str:
+        return self.order[2]
+
+    @property
+    def created_at(self) -> int:
+        return self.order[0]
+
+
+Entry = Post | SystemLine | AnswerLine | StepLine | Caption
+StoredEntry = Message | SystemLine | AnswerLine | StepLine | Caption
 
 
 class EntryList(msgspec.Struct, frozen=True):

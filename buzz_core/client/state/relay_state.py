@@ -84,13 +84,20 @@ class RelayState:
         return [
             each
             for each in self._in_order
-            if not each.channel.archived and (each.id not in hidden or each.unread())
+            if not (each.channel.archived or each.is_huddle_room)
+            if each.id not in hidden or each.unread()
         ]
 
     def joined(self) -> list[Conversation]:
         return list(filter(self.is_member, self.active_conversations()))
 
+    def parent_of(self, room: str) -> Conversation | None:
+        """Return where a huddle was started, if its events have been read."""
+        return next((x for x in self.conversations.values() if x.huddles.get(room)), None)
+
     def title_of(self, conversation: Conversation) -> str:
+        if conversation.is_huddle_room:
+            return "Huddle"
         others = (key for key in conversation.channel.participants if key != self.me)
         return (
             ", ".join(sorted(self.people[key].name for key in others)) or conversation.channel.label
@@ -271,7 +278,7 @@ class RelayState:
             return False
         if not conversation.apply(event):
             return False
-        if event.kind in MESSAGE_KINDS:
+        if event.kind in MESSAGE_KINDS or event.kind == Kind.HUDDLE_STARTED:
             self.notify(notifications.MessageArrived(conversation.placed(Message.parse(event))))
         self.notify(changed)
         return True

@@ -73,7 +73,7 @@ class Connection:
             async with await _socket_to_signer(identity.signer) as socket:
                 yield cls(socket, relay, paced=False, is_signer=True)
             return
-        async with await _socket_to_relay(relay, identity) as socket:
+        async with await socket_to_relay(relay, identity) as socket:
             dates = socket.response.headers.get_all("Date") if socket.response else []
             relay_clock.record_date(relay, next(iter(dates), None))
             challenge = await _challenge(socket, relay)
@@ -185,18 +185,21 @@ class Connection:
         return answer is not None
 
 
-async def _socket_to_relay(relay: RelayAddress, identity: Identity) -> ClientConnection:
+async def socket_to_relay(
+    relay: RelayAddress, identity: Identity, path: str = "", **options: Any
+) -> ClientConnection:
     own_port.check(relay)
     proxy = proxy_for(relay)
     tls: dict[str, Any] = {"ssl": pins.ssl_context(relay.pin)} if relay.pin else {}
     try:
         async with slow_relay.silence_timeout(ANSWER_SECONDS):
             return await connect(
-                relay.websocket,
+                relay.websocket + path,
                 proxy=proxy.url_with_login if proxy else None,
                 close_timeout=1,
                 max_size=2**22,
                 **tls,
+                **options,
             )
     except InvalidStatus as error:
         reason = error_in(bytes(error.response.body))

@@ -6,11 +6,65 @@ from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.chat.channels import STREAM, Channel, Visibility
 from buzz_core.protocol.kinds import Kind
 
 ROOM_TTL_SECONDS = 3600
+TRANSCRIPT = ("t", "transcript")
+"""On a message that records what was said. It asks nothing of any agent."""
+GUIDELINES = (
+    "Your answer is read aloud. Begin with one or two short, plain sentences, with no Markdown. "
+    "Put code, lists and detail after a blank line, where they are shown and not spoken."
+)
 
 _ROOM = "ephemeral_channel_id"
+_ASKED_IN = "huddle"
+_TRANSCRIBING = {True: ("t", "transcribing"), False: ("t", "not-transcribing")}
+
+
+def new_room() -> Channel:
+    id_ = channels.new_id()
+    return Channel(id_, f"huddle-{id_[:8]}", visibility=Visibility.PRIVATE, ttl=ROOM_TTL_SECONDS)
+
+
+def is_room(channel: Channel) -> bool:
+    """Nothing in its record says so. Buzz's clients name it after its id, or after its parent."""
+    if not (channel.ttl and channel.is_private and channel.type == STREAM):
+        return False
+    has_parents_name = channel.ttl == ROOM_TTL_SECONDS and channel.name.split()[-1:] == ["huddle"]
+    return has_parents_name or channel.name == f"huddle-{channel.id[:8]}"
+
+
+def guidelines(room: str, parent: str) -> Template:
+    """For agents under Buzz's harness, whose answers in the room Buzz's desktop reads aloud."""
+    text = (
+        "This channel is a voice huddle. Stay silent unless you are addressed. Answer here in "
+        f"short, plain sentences, and post code and detail in channel {parent}."
+    )
+    return tags.in_channel(Kind.HUDDLE_GUIDELINES, room, text)
+
+
+def transcribing(room: str, *, is_on: bool) -> Template:
+    text = "I am transcribing this huddle on my machine." if is_on else "I stopped transcribing."
+    return messages.as_notice(messages.post(room, text)).with_tags(_TRANSCRIBING[is_on])
+
+
+def says_transcribing(event: Event) -> bool | None:
+    return next((is_on for is_on, tag in _TRANSCRIBING.items() if tag in event.tags), None)
+
+
+def is_transcript(event: Event) -> bool:
+    return TRANSCRIPT in event.tags
+
+
+def asked_aloud(request: Template, room: str) -> Template:
+    """Mark a message outside the room whose answer is to be spoken there."""
+    return request.with_tags((_ASKED_IN, room))
+
+
+def asked_in(request: Event) -> str | None:
+    return request.value(_ASKED_IN)
 
 
 def lifecycle(

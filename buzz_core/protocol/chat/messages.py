@@ -91,6 +91,8 @@ class Message:
     """Whose action a relay's message reports. Anyone can write this, so it proves nothing."""
     workflow: str | None = None
     """The name of the workflow that posted it. It counts only if the relay is the author."""
+    starts_huddle: bool = False
+    """A huddle's start stands in the timeline as a message does, and has a thread."""
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -98,7 +100,7 @@ class Message:
             id=event.id,
             channel=tags.channel_of(event) or "",
             author=event.pubkey,
-            text=event.content,
+            text="Started a huddle" if event.kind == Kind.HUDDLE_STARTED else event.content,
             order=tags.order_of(event),
             thread=Thread.of(event),
             mentions=tuple(tags.people_of(event)),
@@ -110,6 +112,7 @@ class Message:
             takes_votes=event.kind in FORUM_KINDS,
             actor=event.value(tags.ACTOR),
             workflow=event.value(_WORKFLOW_NAME),
+            starts_huddle=event.kind == Kind.HUDDLE_STARTED,
         )
 
     def at(self, order: tags.Order) -> Self:

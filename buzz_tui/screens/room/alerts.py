@@ -64,10 +64,13 @@ class Alerts:
         is_visible = joined is self._context.joined and self._is_visible(message)
         if is_visible or workspace.preferences.is_muted(message.channel):
             return
-        if conversation is None or conversation.is_aside(message):
+        if conversation is None or conversation.is_aside(message) or conversation.is_huddle_room:
             return
         is_due = time.monotonic() >= self._quiet_until
-        if is_due and workspace.inbox.is_for_me(message):
+        is_a_call = (
+            message.starts_huddle and conversation.is_direct and message.author != workspace.me
+        )
+        if is_due and (is_a_call or workspace.inbox.is_for_me(message)):
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             title = workspace.state.people[message.author].name
             if not conversation.is_direct:

@@ -8,6 +8,7 @@ from buzz_core.client.state.entries import Post, StepLine
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.state.tasks import Task
 from buzz_tui import settings
+from buzz_tui.current_huddle import CurrentHuddle
 from buzz_tui.settings import hint
 from buzz_tui.widgets.common.bars import Hint
 from buzz_tui.widgets.room.approval_card import ApprovalCard
@@ -21,7 +22,9 @@ _LABELS = {"diff": "review", "undo": "undo turn", "open": "editor", "readers": "
 _WHILE_WRITING = 3
 
 
-def key_hints(state: RelayState, focused: Widget | None, pane: Pane) -> list[Hint]:
+def key_hints(
+    state: RelayState, focused: Widget | None, pane: Pane, huddle: CurrentHuddle
+) -> list[Hint]:
     task = pane.shown_task
     if isinstance(focused, ApprovalCard):
         hints = [("space", "read on"), ("↑↓", "scroll")] if focused.max_scroll_y else []
@@ -30,6 +33,9 @@ def key_hints(state: RelayState, focused: Widget | None, pane: Pane) -> list[Hin
         return [*_timeline_hints(state, focused, pane), ("esc", "write"), ("?", "all keys")]
     elif isinstance(focused, Sidebar):
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
+    elif pane.place and (call := huddle.call_in(pane.place.conversation.id)):
+        hints = [hint("huddle", "back"), *[hint("mic")] * call.has_microphone]
+        hints += [("/call", "agent"), ("/hangup", ""), ("/captions", ""), ("/devices", "")]
     elif task:
         names = _task_actions(state, task)[:_WHILE_WRITING]
         hints = [hint(x) if x == "cancel" else (f"/{x}", "") for x in names]
@@ -37,6 +43,7 @@ def key_hints(state: RelayState, focused: Widget | None, pane: Pane) -> list[Hin
     else:
         hints = [*map(hint, ("jump", "agents", "studio", "code", "tasks", "commands", "thread"))]
         hints += [hint("search"), hint("canvas"), hint("newline", "new line"), hint("editor")]
+        hints[:0] = [hint("huddle"), ("/hangup", "")] if huddle.call else []
     return [*hints, hint("help"), hint("quit")]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from textual.screen import Screen
 
@@ -23,9 +24,13 @@ from buzz_tui.storage.window_state import Draft
 from buzz_tui.updates import Notifier, ThrottledCall
 from buzz_tui.widgets.common.bars import KeyBar
 from buzz_tui.widgets.room.approval_text import Request
+from buzz_tui.widgets.room.huddle_bar import HuddleBar
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.room.sidebar import Sidebar
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
+
+if TYPE_CHECKING:
+    from buzz_core.huddle.attending import PersonsCall
 
 # However fast messages come, keys get the time between two redraws.
 _REDRAW_SECONDS = 0.1
@@ -51,6 +56,9 @@ class Panes:
         self.channel = Pane(context, self._pictures, in_thread=False)
         self.thread = Pane(context, self._pictures, in_thread=True)
         self.key_bar = KeyBar()
+        self._huddle = context.huddle
+        self._huddle_shown: object = None
+        self.huddle_bar = HuddleBar(context.huddle, lambda: self._call_on_show is not None)
         self.is_ready = False
         """False until the first channel has been chosen, and while a new DM is being opened."""
         self._is_loading_older = False
@@ -100,6 +108,16 @@ class Panes:
             return task_progress.task_in(self._workspace.state, here, post.message.root)
         return self.channel.shown_task if post else self.active.shown_task
 
+    @property
+    def _call_on_show(self) -> "PersonsCall | None":
+        return self._huddle.call_in(self.conversation.id) if self.conversation else None
+
+    def is_at_rest_in(self, channel: str | None) -> bool:
+        """Whether this channel is on show, and going elsewhere would disturb nothing."""
+        is_there = self.conversation is not None and self.conversation.id == channel
+        is_busy = self.thread.place or self.channel.composer.text or not self._screen.is_running
+        return is_there and not is_busy
+
     def is_visible(self, message: Message) -> bool:
         if not self._has_focus or not self.conversation or self.conversation.id != message.channel:
             return False
@@ -129,7 +147,8 @@ class Panes:
             self._workspace.load_cached(conversation)
             # The channel that opens by itself at the start is not one that I came back to.
             self._came_back_to = 0 if self._came_back_to is None else conversation.unread_mark
-            self._window_state.last_channel = conversation.id
+            if not conversation.is_huddle_room:
+                self._window_state.last_channel = conversation.id
             self._notifier.run(_ignore_offline(self._workspace.load(conversation)))
         self.channel.open(Place(conversation) if conversation else None)
         if previous and previous is not conversation:
@@ -286,6 +305,14 @@ class Panes:
         elif not isinstance(notification, notifications.FrameArrived):
             self.redraw_soon()
 
+    def on_huddle_change(self) -> None:
+        """Who speaks changes often, and only the bar shows that."""
+        call = self._huddle.call
+        shown = call and (call.conversation, call.has_microphone, call.transcribers, call.others)
+        if shown != self._huddle_shown:
+            self._huddle_shown = shown
+            self.redraw_soon()
+
     def redraw_soon(self) -> None:
         self._redraws.request()
 
@@ -346,7 +373,10 @@ class Panes:
             self._screen.set_class(self.thread.has_work, "-work")
         self._mark_read()
         self.sidebar.show(self.conversation, self.active.shown_task)
-        self.key_bar.show(*key_hints(self._workspace.state, self._screen.focused, self.active))
+        if self._huddle.call:
+            self.huddle_bar.redraw()
+        state, focused = self._workspace.state, self._screen.focused
+        self.key_bar.show(*key_hints(state, focused, self.active, self._huddle))
 
     def _mark_read(self) -> None:
         shown = self.conversation

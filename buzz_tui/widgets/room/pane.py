@@ -31,7 +31,7 @@ from buzz_tui.widgets.room.completion import Completer, Suggestion
 from buzz_tui.widgets.room.composer import Composer
 from buzz_tui.widgets.room.job_tree import JobTree
 from buzz_tui.widgets.room.task_header import TaskHeader
-from buzz_tui.widgets.text import titles
+from buzz_tui.widgets.text import huddle_words, titles
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.layout import TimelineContent
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
@@ -48,6 +48,11 @@ _FIRST_STEPS = """\
 - `{agent}` adds an agent that you can @mention
 - {next_step}
 - `{help}` lists every key"""
+_FIRST_IN_A_HUDDLE = """\
+**Nothing is written here yet.** What you type below is spoken to the others.
+
+- `/captions` writes down what is said
+- `/call` adds an agent"""
 _FIRST_POST = "**No posts yet.** Write one below. Others answer it in its thread, and vote on it."
 
 
@@ -106,6 +111,7 @@ class Pane(Vertical):
         self._workspace = context.workspace
         self._state = context.workspace.state
         self._window_state = context.window_state
+        self._huddle = context.huddle
         self._is_own = context.own is not None
         self._header = TitleBar()
         self._task_header = TaskHeader(self._state, in_thread=in_thread)
@@ -260,6 +266,13 @@ class Pane(Vertical):
 
     def _about(self, conversation: Conversation) -> tuple[str, str]:
         state, channel = self._state, conversation.channel
+        if conversation.is_huddle_room:
+            call = self._huddle.call_in(conversation.id)
+            names = ", ".join(state.people[key].name for key in (call.transcribers if call else ()))
+            where = f"in {huddle_words.place_of(state, state.parent_of(conversation.id))}"
+            return where, "ended" if channel.archived else one_line(
+                names and f"transcribed by {names}", 40
+            )
         others = [key for key in channel.participants if key != state.me]
         if len(others) == 1:
             presence = "online" if state.people.is_present(others[0]) else "offline"
@@ -273,6 +286,10 @@ class Pane(Vertical):
 
     def _placeholder(self, place: Place, task: Task | None) -> str:
         conversation, channel = place.conversation, place.conversation.channel
+        if conversation.is_huddle_room and channel.archived:
+            return "This huddle has ended. /transcript keeps what was said"
+        if self._huddle.call_in(conversation.id) and not place.thread_root:
+            return "Type, and it is spoken"
         if channel.archived:
             return "Archived, so read-only. /archive brings it back"
         if self._workspace.client.relay_key in channel.participants:
@@ -356,6 +373,8 @@ def _intro(conversation: Conversation, is_own_workspace: bool) -> str:
     entries = conversation.timeline()
     if not conversation.loaded:
         return "" if entries else "*Loading…*"
+    if conversation.is_huddle_room:
+        return "" if conversation.captions or entries.has_posts else _FIRST_IN_A_HUDDLE
     if conversation.is_direct or entries.has_posts:
         return ""
     if conversation.channel.is_forum:

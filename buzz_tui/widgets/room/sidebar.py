@@ -27,7 +27,7 @@ from buzz_tui.context import Context
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common import vim
 from buzz_tui.widgets.common.line_widget import LineWidget
-from buzz_tui.widgets.text import task_words, titles
+from buzz_tui.widgets.text import huddle_words, task_words, titles
 
 _MAX_UNJOINED = 5
 _MIN_TASKS, _ROWS_PER_TASK = 4, 6
@@ -141,13 +141,18 @@ class Sidebar(LineWidget, can_focus=True):
         if elsewhere := [x for x in self.context.workspaces.all() if x is not self.context.joined]:
             yield from ("", "WORKSPACES")
             yield from elsewhere
+        call = self.context.huddle.call
+        rooms = (self._state.conversations.get(call.room) if call else None, self._current)
+        if rooms_shown := dict.fromkeys(x for x in rooms if x and x.is_huddle_room):
+            yield ""
+            yield from rooms_shown
         yield from self._task_rows()
         for (_, heading), members in sorted(groups.items()):
             yield from ("", heading)
             yield from members
         yield from ("", "CHANNELS")
         yield from (each for each in listed if not each.is_direct and each not in unlisted)
-        if self._current and self._current.channel.archived:
+        if self._current and self._current.channel.archived and not self._current.is_huddle_room:
             yield self._current
         if unlisted:
             yield ActionRow("browse", f"{len(unlisted)} more…")
@@ -242,6 +247,8 @@ class Sidebar(LineWidget, can_focus=True):
         colors = palette()
         is_current = conversation is self._current
         badge = _unread_badge(self.context.workspace, [conversation])
+        if conversation.huddles.live():
+            badge = (f"{huddle_words.SIGN} {badge[0]}".strip(), colors.good)
         is_muted = self._preferences.is_muted(conversation.id)
         is_quiet = is_muted or not self._state.is_member(conversation)
         others = [key for key in conversation.channel.participants if key != self._state.me]
@@ -287,7 +294,11 @@ def _unread_badge(workspace: Workspace, rows: Iterable[SidebarRow]) -> Span:
     """A muted channel counts only its mentions."""
     mentions = unread = 0
     for row in rows:
-        if isinstance(row, Conversation) and workspace.state.is_member(row):
+        if (
+            isinstance(row, Conversation)
+            and workspace.state.is_member(row)
+            and not row.is_huddle_room
+        ):
             unread_counts = workspace.inbox.unread_counts(row)
             mentions += unread_counts.mentions
             unread += 0 if workspace.preferences.is_muted(row.id) else unread_counts.unread

@@ -10,6 +10,7 @@ from buzz_core.client.state.relay_state import RelayState
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.people.names import badge
 from buzz_core.protocol.people.profiles import Profile
+from buzz_tui.widgets.text import huddle_words
 
 
 def heading(state: RelayState, conversation: Conversation) -> str:
@@ -19,6 +20,8 @@ def heading(state: RelayState, conversation: Conversation) -> str:
 def symbol(conversation: Conversation) -> str:
     if conversation.is_direct:
         return "@"
+    if conversation.is_huddle_room:
+        return huddle_words.SIGN
     if conversation.channel.is_private:
         return "◆"
     return "≡" if conversation.channel.is_forum else "#"

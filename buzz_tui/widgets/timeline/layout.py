@@ -13,7 +13,7 @@ from textual.strip import Strip
 
 from buzz_core.client.state import task_progress
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.state.entries import AnswerLine, Entry, EntryList, Post, StepLine
+from buzz_core.client.state.entries import AnswerLine, Caption, Entry, EntryList, Post, StepLine
 from buzz_core.client.state.progress import AgentProgress, ProgressState, progress_of
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.state.tasks import Task
@@ -140,7 +140,10 @@ class RenderCache:
         return Text(f"{names[agent].plain} ", palette().author(agent, state.me) + Style(bold=False))
 
     def _post(
-        self, content: TimelineContent, entry: Post | SystemLine | AnswerLine, continued: bool
+        self,
+        content: TimelineContent,
+        entry: Post | SystemLine | AnswerLine | Caption,
+        continued: bool,
     ) -> "_Body":
         state, tasks = self._workspace.state, self._tasks_under(content, entry)
         progress = _progress_to_show(state, content, entry) if isinstance(entry, Post) else ()

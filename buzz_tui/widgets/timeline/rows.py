@@ -8,7 +8,7 @@ from rich.style import Style
 from rich.text import Text
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.state.entries import AnswerLine, Entry, Post, StepLine
+from buzz_core.client.state.entries import AnswerLine, Caption, Entry, Post, StepLine
 from buzz_core.client.state.progress import AgentProgress, ProgressState, short_answer_to
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.state.tasks import Task
@@ -24,7 +24,7 @@ from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
-from buzz_tui.widgets.text import code_links, task_words, titles
+from buzz_tui.widgets.text import code_links, huddle_words, task_words, titles
 from buzz_tui.widgets.text.markdown import (
     NO_BADGE,
     Markdown,
@@ -84,12 +84,15 @@ def is_continuation(previous: Entry | None, entry: Entry) -> bool:
         return False
     if {type(previous), type(entry)} == {AnswerLine, StepLine}:
         return True
+    if isinstance(previous, Caption) and isinstance(entry, Caption):
+        return previous.author == entry.author
     if not isinstance(previous, Post) or not isinstance(entry, Post):
         return previous is not None and type(previous) is type(entry)
     return (
         previous.message.author == entry.message.author
         and previous.message.workflow == entry.message.workflow
         and entry.created_at - previous.created_at < _GROUP_SECONDS
+        and not (entry.huddle or previous.huddle)
         and not (entry.message.takes_votes or previous.reply_count or previous.message.files)
         and code_links.SCHEME not in previous.message.text
     )
@@ -137,18 +140,25 @@ class EntryRenderer:
 
     def render(
         self,
-        entry: Post | SystemLine | AnswerLine,
+        entry: Post | SystemLine | AnswerLine | Caption,
         progress: Sequence[AgentProgress],
         *,
         continued: bool,
     ) -> list[Text]:
         if isinstance(entry, AnswerLine):
             return [answer_line(entry, self.width)]
+        if isinstance(entry, Caption):
+            state = self.workspace.state
+            return huddle_words.caption_lines(state, entry, self.width, is_named=not continued)
         if not isinstance(entry, Post):
             return self._client_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
         inner = replace(self, width=self.width - len(INDENT))
         lines = [] if continued else [self._heading(entry)]
-        lines += _indented([*inner._body(entry.message), *inner._files(entry.message)])
+        if entry.huddle:
+            card = huddle_words.card(self.workspace.state, entry.huddle, entry.created_at)
+            lines += self._client_line(card)
+        else:
+            lines += _indented([*inner._body(entry.message), *inner._files(entry.message)])
         if entry.outbox_entry:
             lines = self._unsent(entry.outbox_entry, lines, entry.is_late)
         # An agent's status reactions are shown as progress lines below instead.

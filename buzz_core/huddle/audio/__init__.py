@@ -1,0 +1,1 @@
+"""The audio process: the socket, Opus, sound devices and voice detection."""

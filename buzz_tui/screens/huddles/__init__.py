@@ -1,0 +1,1 @@
+"""The choice and test of sound devices."""
