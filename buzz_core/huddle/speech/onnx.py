@@ -5,12 +5,10 @@ from typing import Any
 
 import onnxruntime
 
-_THREADS = 2
 
-
-def open_model(path: Path) -> Any:
+def open_model(path: Path, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = _THREADS
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_cpu_mem_arena = False  # It would keep what the longest utterance needed.
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -18,7 +18,8 @@ _PADDING_SECONDS = 0.2
 class Recognizer:
     def __init__(self, tokenizer: Path, encoder: Path, decoder: Path) -> None:
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
-        self._encoder, self._decoder = open_model(encoder), open_model(decoder)
+        # One thread each: captions run all the time, and keys must not wait for a core.
+        self._encoder, self._decoder = open_model(encoder, 1), open_model(decoder, 1)
 
     def transcribe(self, samples: NDArray[np.int16]) -> str:
         """`samples` are at 16 kHz."""

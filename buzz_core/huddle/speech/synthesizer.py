@@ -29,7 +29,7 @@ class _Settings(msgspec.Struct):
 class Synthesizer:
     def __init__(self, settings: Path, model: Path, pitch: float = 1) -> None:
         self._settings = msgspec.json.decode(settings.read_bytes(), type=_Settings)
-        self._model = open_model(model)
+        self._model = open_model(model, threads=2)
         self._pronouncer = Pronouncer()
         self._pitch = pitch
 
