@@ -8,7 +8,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat import huddles, presence
+from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import (
     DELETE_KINDS,
     DM_COMMAND_KINDS,
@@ -18,7 +18,6 @@ from buzz_core.protocol.kinds import (
 from relay import effects, policy, refusal
 from relay.due_reminders import DueReminders
 from relay.effects import roster
-from relay.huddle_state import Huddle
 from relay.policy import envelope, moderation
 from relay.read import visibility
 from relay.read.hub import SubscriptionHub
@@ -63,7 +62,7 @@ class CommunityObserver:
         """Workflows or their runs changed. `WorkflowEngine` schedules what comes next."""
 
     def on_access_change(self, outcome: WriteOutcome) -> None:
-        """A huddle changed, or who may be in one. `Rooms` tells its peers, or closes sockets."""
+        """A huddle changed, or who may be in one. `HuddleRooms` tells or drops its peers."""
 
     def on_resync(self) -> None:
         """This process reloaded its state, and any of the calls above may have been missed."""
@@ -164,19 +163,6 @@ class Community:
         entries = (presence.snapshot_entry(key, status) for key, status in present.items())
         return [entry.sign(self.keys).to_json() for entry in entries]
 
-    def live_huddles(self, reader: Principal, filters: Sequence[Filter]) -> list[bytes]:
-        def is_wanted(huddle: Huddle, wanted: Filter) -> bool:
-            is_named = huddle.room in wanted.tags.get("d", [huddle.room])
-            return is_named and huddle.parent in (tags.channels_wanted(wanted) or ())
-
-        return [
-            huddles.liveness(each.parent, each.room, each.generation).sign(self.keys).to_json()
-            for each in self.directory.huddles.values()
-            if each.peers
-            and any(is_wanted(each, wanted) for wanted in filters)
-            and visibility.can_read(reader, each.parent, self.directory)
-        ]
-
     def _writer_for(self, store: Store) -> StoreWriter:
         if store.feed:
             return ClusterWriter(
@@ -256,10 +242,10 @@ class Community:
         if outcome.restriction:
             self.directory.restrictions[outcome.restriction.pubkey] = outcome.restriction
             self._timers.watch_ban(outcome.restriction.pubkey)
-        if outcome.huddle:
+        if outcome.huddle and outcome.huddle.ended:
+            self.directory.huddles.pop(outcome.huddle.room, None)
+        elif outcome.huddle:
             self.directory.huddles[outcome.huddle.room] = outcome.huddle
-            if outcome.huddle.ended:
-                del self.directory.huddles[outcome.huddle.room]
         if outcome.icon is not None:
             self.directory.icon = outcome.icon
         if outcome.repo:

@@ -7,7 +7,7 @@ from buzz_core.protocol.chat.huddle_audio import PeerEntry
 _INDEXES = 255
 
 
-class Peer(msgspec.Struct, frozen=True):
+class HuddlePeer(msgspec.Struct, frozen=True):
     """One socket in a huddle. A key may have several."""
 
     entry: PeerEntry
@@ -23,7 +23,7 @@ class Huddle(msgspec.Struct, frozen=True):
     creator: str
     generation: str
     """Names this run of the room, for Buzz's apps."""
-    peers: dict[str, Peer] = {}
+    peers: dict[str, HuddlePeer] = {}
     """By admission id."""
     version: int = 0
     """Of the audio frames. The first peer fixes it."""

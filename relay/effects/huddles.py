@@ -11,7 +11,7 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
 from relay import limits
 from relay.effects import channels
-from relay.huddle_state import Huddle, Peer
+from relay.huddle_state import Huddle, HuddlePeer
 from relay.policy import huddles as policy
 from relay.read.visibility import belongs_in_room
 from relay.state import ChannelState
@@ -19,7 +19,7 @@ from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
 
 
-class Holder(NamedTuple):
+class HeldSockets(NamedTuple):
     """A relay process, as it tells which of a room's sockets it holds."""
 
     process: str
@@ -67,7 +67,7 @@ def join(room: str, admission: str, version: int, process: str, write: WriteCont
     if key not in channel.members:
         channels.admit(channel, key, Role.BOT if write.store.owner_of(key) else Role.MEMBER, write)
     entry, turn = huddle.next_entry(key)
-    peers = huddle.peers | {admission: Peer(entry, process, time.time())}
+    peers = huddle.peers | {admission: HuddlePeer(entry, process, time.time())}
     huddle = replace(
         huddle, peers=peers, turn=turn, version=version, revision=huddle.revision + 1, ends_at=0
     )
@@ -86,7 +86,7 @@ def leave(room: str, admission: str, write: WriteContext, *, is_deliberate: bool
             _save(huddle, write)
 
 
-def check(room: str, holder: Holder, write: WriteContext) -> None:
+def check(room: str, held_here: HeldSockets, write: WriteContext) -> None:
     """Bring a huddle in line with its sockets, its channels and the time. Any process may."""
     huddle, channel, now = write.store.huddle(room), write.store.channel(room), time.time()
     if not (huddle and channel) or huddle.ended:
@@ -96,9 +96,11 @@ def check(room: str, holder: Holder, write: WriteContext) -> None:
         return
     if huddle.peers:
         channels.renew(channel, write)
-    gone = [id_ for id_, peer in huddle.peers.items() if _is_gone(id_, peer, holder)]
+    gone = [id_ for id_, peer in huddle.peers.items() if _is_gone(id_, peer, held_here)]
     huddle = _without(gone, huddle, write)
-    held = {x: replace(huddle.peers[x], seen=now) for x in holder.admissions if x in huddle.peers}
+    held = {
+        x: replace(huddle.peers[x], seen=now) for x in held_here.admissions if x in huddle.peers
+    }
     if gone or held:
         _save(replace(huddle, peers=huddle.peers | held), write)
 
@@ -122,11 +124,11 @@ def _drop_outsiders(room: ChannelState, parent: str, write: WriteContext) -> Non
         channels.drop_members(room, sorted(outsiders), write)
 
 
-def _is_gone(admission: str, peer: Peer, holder: Holder) -> bool:
-    if peer.process == holder.process:
-        return admission not in holder.admissions
-    silence = time.time() - max(peer.seen, holder.healthy_since)
-    return holder.is_alone or silence > limits.HUDDLE_GRACE_SECONDS
+def _is_gone(admission: str, peer: HuddlePeer, held_here: HeldSockets) -> bool:
+    if peer.process == held_here.process:
+        return admission not in held_here.admissions
+    silence = time.time() - max(peer.seen, held_here.healthy_since)
+    return held_here.is_alone or silence > limits.HUDDLE_GRACE_SECONDS
 
 
 def _without(admissions: Collection[str], huddle: Huddle, write: WriteContext) -> Huddle:

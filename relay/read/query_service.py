@@ -39,7 +39,9 @@ class QueryService:
 
         `host` is the name by which they called the relay. A thread window is bound to it.
         """
-        read = self._scoped(reader, filters, partial(views.answer, views.Signer(self.keys, host)))
+        read = self._scoped(
+            reader, filters, partial(views.answer, views.OverlaySigner(self.keys, host))
+        )
         if views.is_small(filters) and not self.store.feed:
             # On SQLite, a page is quicker than the hop to a thread. A slow one is retried there.
             with suppress(StoreFailure), self.store.snapshot(_INLINE_SECONDS) as snapshot:

@@ -20,7 +20,7 @@ _PARTICIPANTS = 10
 _SMALL_ROWS = 100
 
 
-class Signer(NamedTuple):
+class OverlaySigner(NamedTuple):
     """The relay, as it signs the overlays of one answer."""
 
     keys: Keys
@@ -29,7 +29,7 @@ class Signer(NamedTuple):
 
 
 def answer(
-    signer: Signer, requests: Sequence[tuple[Filter, Scope]], store: Snapshot
+    signer: OverlaySigner, requests: Sequence[tuple[Filter, Scope]], store: Snapshot
 ) -> list[bytes]:
     """Return each event once. An answer of huge events ends early, as a short page."""
     windows = sum(wanted.extensions.get("thread_window") is True for wanted, _ in requests)
@@ -56,7 +56,7 @@ def count(requests: Sequence[tuple[Filter, Scope]], store: Snapshot) -> int:
     return sum(store.count(ScopedQuery(tags.without_channels(f), scope)) for f, scope in requests)
 
 
-def _view(wanted: Filter, scope: Scope, signer: Signer, store: Snapshot) -> list[bytes]:
+def _view(wanted: Filter, scope: Scope, signer: OverlaySigner, store: Snapshot) -> list[bytes]:
     view = QueryView.of(wanted)
     query = ScopedQuery(tags.without_channels(wanted), scope)
     if wanted.before_id and wanted.until is None:
@@ -122,7 +122,7 @@ def _window(
 
 
 def _thread_window(
-    window: ThreadWindow, scope: Scope, signer: Signer, store: Snapshot
+    window: ThreadWindow, scope: Scope, signer: OverlaySigner, store: Snapshot
 ) -> list[bytes]:
     if not scope.channels:
         return []

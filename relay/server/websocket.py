@@ -15,7 +15,7 @@ from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol.chat import huddles
 from relay import limits, refusal
 from relay.policy.envelope import is_unstored_ephemeral
-from relay.read import visibility
+from relay.read import live_huddles, visibility
 from relay.read.hub import LiveSubscription, channels_named_by
 from relay.refusal import Refusal
 from relay.server import frames
@@ -197,7 +197,8 @@ class WebSocketSession:
             self._subscribed_bytes += size
             self._community.hub.add(subscription)
         if huddles.asks_for_liveness(filters):
-            found = self._community.live_huddles(self.reader, filters)
+            directory, keys = self._community.directory, self._community.keys
+            found = live_huddles.answer(self.reader, filters, directory, keys)
         else:
             found = await self._community.queries.query(self.reader, filters)
         for event_json in found:

@@ -12,7 +12,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import huddle_audio
 from buzz_core.protocol.chat.huddle_audio import PeerEntry
 from relay import limits
-from relay.huddle_state import Huddle, Peer
+from relay.huddle_state import Huddle, HuddlePeer
 from tests.support.huddles import HEADER, AudioPeer, join, knock, start
 from tests.support.relay import person
 
@@ -60,7 +60,7 @@ async def test_one_key_can_have_two_sockets(relay, room):
 
 
 def test_indexes_rotate_past_those_in_use_and_the_epoch_rises():
-    stayer = Peer(PeerEntry("stayer", 0, 0), "", 0)
+    stayer = HuddlePeer(PeerEntry("stayer", 0, 0), "", 0)
     huddle = Huddle("room", "parent", "creator", "", {"a": stayer}, turn=254)
     assert huddle.next_entry("key") == (PeerEntry("key", 254, 0), 255)
     huddle = Huddle("room", "parent", "creator", "", {"a": stayer}, turn=255)

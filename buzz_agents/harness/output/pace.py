@@ -12,7 +12,7 @@ from buzz_core.protocol.relay_info import GENEROUS_RATE
 
 
 @dataclass
-class Pace:
+class WriteRateLimit:
     per_minute: int
     burst: int
     """How many more may go at once after a quiet time."""
@@ -29,13 +29,13 @@ class Pace:
             await asyncio.sleep(self.reserve(time.monotonic()))
 
 
-def for_frames() -> Pace:
-    return Pace(20, burst=4)
+def for_frames() -> WriteRateLimit:
+    return WriteRateLimit(20, burst=4)
 
 
-def for_records() -> Pace:
-    return Pace(20, burst=8)
+def for_records() -> WriteRateLimit:
+    return WriteRateLimit(20, burst=8)
 
 
-def for_typing() -> Pace:
-    return Pace(28, burst=0)
+def for_typing() -> WriteRateLimit:
+    return WriteRateLimit(28, burst=0)

@@ -19,7 +19,7 @@ _NONCE_BYTES = 12
 _WAITING_FRAMES = 200
 
 
-class Bridge:
+class AudioBridge:
     def __init__(self, feed: Feed, keys: Keys, deliver: Callable[[str, str, bytes], None]) -> None:
         # Late: a relay on SQLite need not hold it in memory.
         from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305

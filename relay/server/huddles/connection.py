@@ -17,7 +17,7 @@ from relay.state import Principal
 _CLOSE_SECONDS = 2
 
 
-class Connection:
+class AudioConnection:
     def __init__(self, request: web.Request) -> None:
         self.admission = str(uuid.uuid4())
         self.principal = Principal("", None)

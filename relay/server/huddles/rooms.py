@@ -18,18 +18,19 @@ from relay.huddle_state import Huddle
 from relay.policy import huddles as policy
 from relay.read.visibility import can_enter
 from relay.refusal import Refusal
-from relay.server.huddles.bridge import Bridge
-from relay.server.huddles.connection import Connection
+from relay.server.huddles.bridge import AudioBridge
+from relay.server.huddles.connection import AudioConnection
 from relay.server.send_queue import frame_header
 from relay.state import WriteOutcome
 
 
-class Rooms(CommunityObserver):
+class HuddleRooms(CommunityObserver):
     def __init__(self, community: Community) -> None:
         self._community = community
         self._directory = community.directory
-        self._process = uuid.uuid4().hex
-        self._connections: dict[str, dict[str, Connection]] = {}
+        feed = community.feed
+        self._process = feed.process if feed else uuid.uuid4().hex
+        self._connections: dict[str, dict[str, AudioConnection]] = {}
         """By room, and then by admission id."""
         self._told: dict[str, Huddle] = {}
         """The state of each room that its peers here last heard of."""
@@ -37,8 +38,7 @@ class Rooms(CommunityObserver):
         """The rooms to check at once."""
         self._wake = asyncio.Event()
         self._healthy_since = time.time()
-        feed = community.feed
-        self._bridge = Bridge(feed, community.keys, self._deliver) if feed else None
+        self._bridge = AudioBridge(feed, community.keys, self._deliver) if feed else None
         community.observers.append(self)
 
     @asynccontextmanager
@@ -52,7 +52,7 @@ class Rooms(CommunityObserver):
             if self._bridge:
                 await self._bridge.stop()
 
-    async def join(self, room: str, connection: Connection, version: int) -> None:
+    async def join(self, room: str, connection: AudioConnection, version: int) -> None:
         """Whatever comes of it, call `leave` afterwards."""
         self._connections.setdefault(room, {})[connection.admission] = connection
         effect = partial(effects.join, room, connection.admission, version, self._process)
@@ -60,7 +60,7 @@ class Rooms(CommunityObserver):
         if self._bridge:
             self._bridge.start()
 
-    async def leave(self, room: str, connection: Connection, *, is_deliberate: bool) -> None:
+    async def leave(self, room: str, connection: AudioConnection, *, is_deliberate: bool) -> None:
         del self._connections[room][connection.admission]
         if not self._connections[room]:
             del self._connections[room]
@@ -69,7 +69,7 @@ class Rooms(CommunityObserver):
         with suppress(Refusal):  # The next check removes it.
             await self._community.commit(connection.principal.key, effect)
 
-    def forward(self, room: str, sender: Connection, frame: bytes) -> None:
+    def forward(self, room: str, sender: AudioConnection, frame: bytes) -> None:
         huddle = self._told.get(room)
         if huddle and sender.is_admitted and huddle_audio.has_audio(frame, huddle.version):
             self._deliver(room, sender.admission, frame)
@@ -111,7 +111,9 @@ class Rooms(CommunityObserver):
             return
         told, after = self._told.get(huddle.room), huddle.peers
         self._told[huddle.room], before = huddle, told.peers if told else {}
-        news = [_left(before[x].entry, huddle) for x in before if x not in after]
+        news: list[Joined | Left] = [
+            _left(before[x].entry, huddle) for x in before if x not in after
+        ]
         news += (_joined(after[x].entry, huddle) for x in after if x not in before)
         for id_, connection in connections.items():
             if id_ in after:
@@ -152,23 +154,23 @@ class Rooms(CommunityObserver):
         # Writes keep their order, so whoever joins after this is not yet in the stored huddle.
         admissions = frozenset(self._connections.get(room, ()))
         is_alone = self._bridge is None
-        holder = effects.Holder(self._process, is_alone, admissions, self._healthy_since)
+        held_here = effects.HeldSockets(self._process, is_alone, admissions, self._healthy_since)
         try:
             await self._community.commit(
-                self._community.keys.public, partial(effects.check, room, holder)
+                self._community.keys.public, partial(effects.check, room, held_here)
             )
         except Refusal:  # The next round tries again.
             self._healthy_since = time.time()
 
 
-def _joined(peer: PeerEntry, huddle: Huddle) -> Joined | Left:
+def _joined(peer: PeerEntry, huddle: Huddle) -> Joined:
     everyone = [each.entry for each in huddle.peers.values()]
     return Joined(peer.pubkey, peer.peer_index, peer.epoch, huddle.revision, everyone)
 
 
-def _left(peer: PeerEntry, huddle: Huddle) -> Joined | Left:
+def _left(peer: PeerEntry, huddle: Huddle) -> Left:
     return Left(peer.pubkey, peer.peer_index, peer.epoch, huddle.revision)
 
 
-def _ask_to_reconnect(connection: Connection) -> None:
+def _ask_to_reconnect(connection: AudioConnection) -> None:
     connection.refuse(refusal.error("the relay fell behind"), WSCloseCode.SERVICE_RESTART)

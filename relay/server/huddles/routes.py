@@ -17,8 +17,8 @@ from relay.policy.huddles import AudioRefusal, not_a_member
 from relay.refusal import Refusal
 from relay.server.auth import Authenticator
 from relay.server.http import HttpError
-from relay.server.huddles.connection import Connection
-from relay.server.huddles.rooms import Rooms
+from relay.server.huddles.connection import AudioConnection
+from relay.server.huddles.rooms import HuddleRooms
 from relay.server.rate_limiter import RateLimiter
 
 NAME = "huddle"
@@ -27,8 +27,8 @@ _FRAMES_PER_TURN = 8
 
 class HuddleRoutes:
     def __init__(self, auth: Authenticator) -> None:
-        self.rooms = Rooms(auth.community)
-        self.connections: set[Connection] = set()
+        self.rooms = HuddleRooms(auth.community)
+        self.connections: set[AudioConnection] = set()
         self._auth = auth
         self._pace = RateLimiter(limits.AUDIO_FRAMES_PER_SECOND, limits.AUDIO_FRAME_BURST)
 
@@ -49,7 +49,7 @@ class HuddleRoutes:
             autoclose=False,
         )
         await socket.prepare(request)
-        connection = Connection(request)
+        connection = AudioConnection(request)
         self.connections.add(connection)
         try:
             try:
@@ -66,7 +66,7 @@ class HuddleRoutes:
         return socket
 
     async def _log_in(
-        self, request: web.Request, socket: web.WebSocketResponse, connection: Connection
+        self, request: web.Request, socket: web.WebSocketResponse, connection: AudioConnection
     ) -> int:
         """Return the version that it asks for. The parent that it claims is not used."""
         challenge = secrets.token_hex(32)
@@ -91,7 +91,7 @@ class HuddleRoutes:
         return login.protocol_version
 
     async def _take_part(
-        self, room: str, version: int, socket: web.WebSocketResponse, connection: Connection
+        self, room: str, version: int, socket: web.WebSocketResponse, connection: AudioConnection
     ) -> None:
         if not tags.is_channel_id(room):
             raise not_a_member()
@@ -104,7 +104,7 @@ class HuddleRoutes:
             await self.rooms.leave(room, connection, is_deliberate=is_deliberate)
 
     async def _forward(
-        self, room: str, socket: web.WebSocketResponse, connection: Connection
+        self, room: str, socket: web.WebSocketResponse, connection: AudioConnection
     ) -> bool:
         """Return whether the peer chose to leave."""
         handled = 0

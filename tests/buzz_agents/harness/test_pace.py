@@ -14,6 +14,6 @@ def test_a_busy_minute_leaves_room_for_the_lease_and_answers_on_buzzs_relay():
 
 
 def test_a_few_go_at_once_after_a_quiet_time():
-    each = pace.Pace(20, burst=2)
+    each = pace.WriteRateLimit(20, burst=2)
     assert [each.reserve(0) for _ in range(5)] == [0, 0, 0, 3, 6]
     assert [each.reserve(600) for _ in range(4)] == [0, 0, 0, 3]
