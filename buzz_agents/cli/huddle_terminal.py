@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ import click
 from buzz_core.client.state.entries import Caption
 from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.call import CallNews
-from buzz_core.huddle.messages import Problem
+from buzz_core.huddle.ipc import Problem
 from buzz_core.text import one_line
 
 _OPEN = "Your microphone is ON. Enter mutes it."
@@ -48,7 +49,12 @@ async def attend(call: PersonsCall, title: str) -> str:
         elif typed.count(b"\n") % 2 and call.has_connected:
             call.set_muted(not call.audio.setup.is_muted)
 
+    def on_suspend() -> None:
+        call.set_muted(True)  # The audio process is not stopped with this one.
+        os.kill(os.getpid(), signal.SIGSTOP)
+
     call.listen(on_news)
+    loop.add_signal_handler(signal.SIGTSTP, on_suspend)
     with suppress(OSError):  # A file or /dev/null cannot be watched.
         loop.add_reader(0, on_input)
     return await call.run()

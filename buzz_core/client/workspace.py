@@ -43,7 +43,15 @@ from buzz_core.protocol.agents.approvals import Approval, Scope
 from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand, without_command
 from buzz_core.protocol.agents.jobs import Job
 from buzz_core.protocol.agents.questions import AnswerValue
-from buzz_core.protocol.chat import canvas, messages, preferences, presence, reactions, reminders
+from buzz_core.protocol.chat import (
+    canvas,
+    huddles,
+    messages,
+    preferences,
+    presence,
+    reactions,
+    reminders,
+)
 from buzz_core.protocol.chat.media import File
 from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.compose import compose, compose_command
@@ -243,6 +251,8 @@ class Workspace:
                 mention=self._needing_a_tag(conversation, thread_root, text),
                 files=list({file.url: file for file in files if file.url in text}.values()),
             )
+        if huddles.TRANSCRIPT in (tags := [*tags]):  # Buzz's harness would answer a mention in it.
+            message = replace(message, mentions=(), named=())
         self._typed_at = 0
         message.template()  # Refuses text that no relay would take.
         entry = OutboxEntry.of(message, tags)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from buzz_core.huddle.roster import Roster
 from buzz_core.protocol.agents.directory import after_mentions
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.profiles import Profile
@@ -39,48 +40,47 @@ class Addressed(NamedTuple):
         return _FOLLOW_UP.match(self.text) is not None
 
 
-def addressee(text: str, members: Sequence[Profile]) -> Addressed | None:
+def addressee(text: str, roster: Roster) -> Addressed | None:
     """A name counts with an @, or where it opens or closes what is said, as in "Scout, stop"."""
-    for mention in mentions.find(text, members):
-        if len(mention.candidates) == 1 and mention.candidates[0].owner:
+    for mention in mentions.find(text, roster.members):
+        if len(mention.candidates) == 1 and mention.candidates[0].key in roster.agents:
             return Addressed(mention.candidates[0], after_mentions(text, mention.candidates))
     words = list(_WORD.finditer(text))
-    return _opening(text, words, members) or _closing(text, words, members)
+    return _opening(text, words, roster) or _closing(text, words, roster)
 
 
-def _opening(text: str, words: list[re.Match[str]], members: Sequence[Profile]) -> Addressed | None:
+def _opening(text: str, words: list[re.Match[str]], roster: Roster) -> Addressed | None:
     start = next((n for n, x in enumerate(words) if x[0].lower() not in _FILLERS), len(words))
     is_greeted = start > 0 and words[start - 1][0].lower() in _GREETINGS
     for end in range(min(start + _MAX_NAME_WORDS, len(words)), start, -1):
         rest = text[words[end - 1].end() :]
         is_called = is_greeted or rest[:1] in _MARKS
-        member = _named(words[start:end], members, is_exact=not is_called)
+        member = _named(words[start:end], roster, is_exact=not is_called)
         if member and (is_called or _ORDER.match(rest)):
             return Addressed(member, rest.lstrip(f"{_MARKS} "))
     return None
 
 
-def _closing(text: str, words: list[re.Match[str]], members: Sequence[Profile]) -> Addressed | None:
+def _closing(text: str, words: list[re.Match[str]], roster: Roster) -> Addressed | None:
     for start in range(max(len(words) - _MAX_NAME_WORDS, 1), len(words)):
         before = text[: words[start].start()].rstrip()
-        if before.endswith(",") and (member := _named(words[start:], members, is_exact=True)):
+        if before.endswith(",") and (member := _named(words[start:], roster, is_exact=True)):
             return Addressed(member, before[:-1] + text[words[-1].end() :])
     return None
 
 
-def _named(
-    words: Sequence[re.Match[str]], members: Sequence[Profile], *, is_exact: bool
-) -> Profile | None:
+def _named(words: Sequence[re.Match[str]], roster: Roster, *, is_exact: bool) -> Profile | None:
     """A model often misspells a name. Return nobody if two members fit equally well."""
     heard = "".join(each[0] for each in words).casefold()
 
     def likeness(member: Profile) -> float:
         parts = _WORD.findall(member.given_name.casefold())
-        if heard in ("".join(parts), "" if member.owner else "".join(parts[:1])):
+        if heard in ("".join(parts), "" if member.key in roster.agents else "".join(parts[:1])):
             return 1
         is_comparable = not is_exact and len(words) <= len(parts)
         return SequenceMatcher(None, heard, "".join(parts)).ratio() if is_comparable else 0
 
+    members = roster.members
     scores = [*map(likeness, members)]
     best = max(scores, default=0)
     return members[scores.index(best)] if best >= _ALIKE and scores.count(best) == 1 else None
@@ -92,18 +92,16 @@ class RequestGatherer:
     def __init__(self) -> None:
         self._begun: dict[str, tuple[Addressed, float]] = {}
 
-    def add(
-        self, speaker: str, text: str, members: Sequence[Profile], *, goes_on: bool
-    ) -> Addressed | None:
+    def add(self, speaker: str, text: str, roster: Roster, *, goes_on: bool) -> Addressed | None:
         """Return a request to an agent, once it is whole."""
         now = time.monotonic()
         begun, until = self._begun.pop(speaker, (None, 0))
         if begun and begun.text:
             request: Addressed | None = begun._replace(text=f"{begun.text} {text}".strip())
         else:
-            request = addressee(text, members)
+            request = addressee(text, roster)
             request = request or (begun._replace(text=text) if begun and now < until else None)
-        if request is None or not request.member.owner:
+        if request is None or request.member.key not in roster.agents:
             return None
         if request.text and (not goes_on or len(request.text) > _MAX_CHARACTERS):
             return request

@@ -8,7 +8,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.huddle import addressing, spoken_text
 from buzz_core.huddle.addressing import Addressed, RequestGatherer
 from buzz_core.huddle.call import Call, CallNews
-from buzz_core.huddle.messages import DeviceChoice, Heard, Problem, Setup, Voice
+from buzz_core.huddle.ipc import DeviceChoice, Heard, Problem, Setup, Voice
 from buzz_core.huddle.requests import RequestPoster
 
 
@@ -42,8 +42,8 @@ class PersonsCall(Call):
         """Speak a message that I have posted in the room."""
         self.prepare_voice()
         self.say(spoken_text.prose_of(text))
-        request = addressing.addressee(text, self.members)
-        if request and request.text and request.member.owner:
+        request = addressing.addressee(text, roster := self.roster)
+        if request and request.text and request.member.key in roster.agents:
             self._requests.put_nowait(request)
 
     async def run(self) -> str:
@@ -56,18 +56,23 @@ class PersonsCall(Call):
             posting.cancel()
 
     def _listen_for_requests(self) -> None:
-        has_agents = any(member.owner for member in self.members)
-        self.audio.change(transcribes_me=has_agents and self.has_microphone)
+        self.audio.change(transcribes_me=self.has_microphone and bool(self.roster.agents))
 
     def _on_news(self, news: CallNews) -> None:
         if news is None:
             self._listen_for_requests()
         elif isinstance(news, Heard) and news.is_from_microphone and news.signs_requests:
-            request = self._gatherer.add(
-                news.speaker, news.text, self.members, goes_on=news.goes_on
-            )
-            if request:
-                self._requests.put_nowait(request)
+            self._on_own_speech(news)
+
+    def _on_own_speech(self, heard: Heard) -> None:
+        """If an echo got past its cancellation, I would sign what someone else has said."""
+        text, roster = "" if heard.may_be_echo else heard.text, self.roster
+        if request := self._gatherer.add(heard.speaker, text, roster, goes_on=heard.goes_on):
+            self._requests.put_nowait(request)
+        dropped = addressing.addressee(heard.text, roster) if heard.may_be_echo else None
+        if dropped and dropped.member.key in roster.agents:
+            name = dropped.member.name
+            self.tell(Problem(f"That was not sent to {name}, since someone else was speaking."))
 
     async def _post_requests(self) -> None:
         while True:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
-from buzz_core.huddle.messages import Command, Disconnected, Ended, Join, Report, Setup
+from buzz_core.huddle.ipc import Command, Disconnected, Ended, Join, Report, Setup
 from buzz_core.text import one_line
 
 _MAX_CRASHES, _CRASH_WINDOW_SECONDS = 3, 60

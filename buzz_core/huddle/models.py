@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from buzz_core.errors import BuzzError, NotFound
-from buzz_core.huddle.messages import Voice
+from buzz_core.huddle.ipc import Voice
 from buzz_core.text import one_line
 
 FOLDER_VARIABLE = "BUZZ_SPEECH_MODELS"

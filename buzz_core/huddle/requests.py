@@ -1,8 +1,11 @@
 """Post what is asked of an agent in a huddle where its work belongs."""
 
+from msgspec.structs import replace
+
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import ParentMissing
+from buzz_core.huddle.roster import Roster
 from buzz_core.nostr import Event
 from buzz_core.protocol.chat import huddles
 from buzz_core.protocol.chat.messages import Thread
@@ -24,19 +27,20 @@ class RequestPoster:
     async def post(
         self, agent: str, asker: str, text: str, *, follows_up: bool
     ) -> tuple[Conversation, Event]:
-        """Post it in the parent or, if the agent is not there, in the two's direct message.
+        """Post it in the parent or, if the agent is not there, in its DM with the room's people.
 
         Not in the room, which is archived when the huddle ends. I am the agent or the asker.
         """
-        client = self._client
-        other = asker if agent == client.me else agent
-        place = self.shared_parent(agent) or await client.open_dm([other])
+        client, other = self._client, asker if agent == self._client.me else agent
+        everyone = {agent, asker, *Roster.of(client.state, self._room).people}
+        place = self.shared_parent(agent) or await client.open_dm(everyone)
         if asker == client.me:
             await client.join(place)
 
         async def publish(thread: Thread | None) -> Event:
-            mention = [agent] if asker == client.me else []
-            message = compose(place.channel, client.me, text, thread=thread, mention=mention)
+            mention = (agent,) if asker == client.me else ()
+            message = compose(place.channel, client.me, text, thread=thread)
+            message = replace(message, mentions=mention)  # A DM would notify everyone.
             return await client.publish_once(
                 lambda: huddles.asked_aloud(message.template(), self._room)
             )

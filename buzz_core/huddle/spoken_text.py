@@ -12,6 +12,7 @@ TYPED_CHARACTERS, ANSWER_CHARACTERS = 2000, 400
 _LOOKED_AT = 10_000
 _UNSPEAKABLE = re.compile(r"(?:\w+://|nostr:)\S*[^\s.,;:!?)]")
 _LONG_WORD = re.compile(r"\S{41,}")
+_ID = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,}\b")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _CLAUSE_END = re.compile(r"[,;:]$")
 _FIRST_WORDS, _PHRASE_WORDS, _MIN_WORDS = 9, 24, 3
@@ -61,7 +62,7 @@ def _blocks(markdown: str) -> list[str]:
                 for x in token.children or ()
             )
             text = _LONG_WORD.sub("something", _UNSPEAKABLE.sub("a link", "".join(parts)))
-            blocks.append(one_line(text.replace("@", ""), _LOOKED_AT))
+            blocks.append(one_line(_ID.sub("a number", text).replace("@", ""), _LOOKED_AT))
         elif token.content:
             blocks.append("")
         kind = token.type

@@ -32,5 +32,5 @@ def as_messages(lines: Iterable[Caption], people: People) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    text = one_line(text, _LINE_CHARACTERS).replace("@", "").replace("nostr:", "")
+    text = one_line(text, _LINE_CHARACTERS).replace("@", "").replace("nostr:", "nostr ")
     return _MARKS.sub(r"\\\g<0>", text)

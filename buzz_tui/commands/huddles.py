@@ -12,7 +12,7 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.huddle import extra, models, rooms
 from buzz_core.huddle.attending import PersonsCall, devices_here
 from buzz_core.huddle.call import CallNews
-from buzz_core.huddle.messages import NOT_A_MEMBER, DeviceChoice, Problem
+from buzz_core.huddle.ipc import NOT_A_MEMBER, DeviceChoice, Problem
 from buzz_core.protocol.chat import huddles
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
@@ -59,7 +59,7 @@ async def huddle(room: Room, argument: str) -> str | None:
 async def hangup(room: Room, argument: str) -> None:
     call, joined = _call(room), room.context.huddle.joined
     client, conversation = call.client, call.conversation
-    is_last = all(client.state.people[key].owner for key in call.others)
+    is_last = call.roster.agents.issuperset(call.others)
     is_mine = conversation is not None and conversation.members.get(client.me) is Role.OWNER
     await room.context.huddle.leave()
     if is_last and is_mine and call.others and call.parent:  # Agents would stay for a minute.

@@ -153,6 +153,8 @@ async def _forget(room: Room, url: str) -> None:
     context.window_state.forget_relay(url)
     pins.forget(RelayAddress.parse(url), context.home)
     if joined := next((each for each in context.workspaces.all() if each.url == url), None):
+        if joined is context.huddle.joined:
+            await context.huddle.leave()
         await context.workspaces.close(joined)
 
 

@@ -20,7 +20,7 @@ from buzz_core.client.state.entries import Caption
 from buzz_core.huddle import models, rooms
 from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.audio import codec
-from buzz_core.huddle.messages import DeviceChoice, Voice
+from buzz_core.huddle.ipc import DeviceChoice, Voice
 from buzz_core.protocol.chat import huddles, messages
 from tests.benchmarks.client.measuring import SIZE, answer_ms, keystrokes, p95
 from tests.support.agent import Scout

@@ -23,7 +23,7 @@ from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.huddle import extra, models, rooms
 from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.audio_process import AudioProcess
-from buzz_core.huddle.messages import DeviceChoice, DeviceState, Report, Setup
+from buzz_core.huddle.ipc import DeviceChoice, DeviceState, Report, Setup
 from buzz_core.nostr import Filter
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind

@@ -7,10 +7,11 @@ from functools import partial
 from buzz_agents.harness.huddles.links import HarnessLinks
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.huddle import spoken_text
+from buzz_core.huddle.roster import Roster
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import huddles, messages
-from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 
 _ACKNOWLEDGE_SECONDS = 3
 _ACKNOWLEDGEMENT = "I am on it."
@@ -45,7 +46,8 @@ class SpokenAnswers:
             loop.call_later(_ACKNOWLEDGE_SECONDS, self._acknowledge, place, event.id)
         elif event.pubkey == me:
             self._unanswered[place] = None
-            self.say(self._opening_of(message))
+            if self._can_all_read(message.channel) and (message.status or not message.is_notice):
+                self.say(self._opening_of(message))
         elif not message.is_notice and not self._links.client.state.people[event.pubkey].owner:
             self._unanswered.pop(place, None)  # What is asked in writing is not answered aloud.
 
@@ -53,6 +55,14 @@ class SpokenAnswers:
         conversation = self._links.client.state.conversations.get(message.channel)
         is_inline = conversation and conversation.is_direct and message.thread is None
         return message.channel, None if is_inline else message.root
+
+    def _can_all_read(self, channel: str) -> bool:
+        """Someone may have joined who is not in that channel or DM."""
+        state = self._links.client.state
+        if (place := state.conversations.get(channel)) is None:
+            return False
+        is_open = not (place.channel.is_private or place.is_direct)
+        return is_open or Roster.of(state, self._room.id).people <= place.members.keys()
 
     def _acknowledge(self, place: _Place, request: str) -> None:
         is_live = not self._room.channel.archived
@@ -62,6 +72,8 @@ class SpokenAnswers:
     def _opening_of(self, message: Message) -> str:
         text, is_all = spoken_text.opening_of(message.text)
         where = "in the thread" if message.thread else "in our direct message"
+        if message.status is RequestStatus.ASKING:
+            return f"I am waiting for my owner's answer {where}."
         if not text:
             return f"My answer is {where}."
         return text if is_all else f"{text.rstrip(':.')}. The rest is {where}.".replace("?.", "?")

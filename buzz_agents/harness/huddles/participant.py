@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from contextlib import suppress
+from math import inf
 
 from buzz_agents.harness.events.classifier import HuddleTalk
 from buzz_agents.harness.huddles.answers import SpokenAnswers
@@ -16,8 +17,9 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.huddle import addressing, extra, models
 from buzz_core.huddle.addressing import Addressed, RequestGatherer
 from buzz_core.huddle.call import Call, CallNews
-from buzz_core.huddle.messages import Heard, Problem, Setup
+from buzz_core.huddle.ipc import NOT_A_MEMBER, Heard, Problem, Setup
 from buzz_core.huddle.requests import RequestPoster
+from buzz_core.huddle.roster import Roster
 from buzz_core.local import own_port
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
@@ -32,6 +34,8 @@ log = logging.getLogger(__name__)
 
 _ALONE_SECONDS = 60
 _REFUSAL_SECONDS = 60
+_HOLD_SECONDS, _SAME_SECONDS = 1, 8
+"""How long heard words wait for their signed copy, and how late that still counts as one."""
 _LINES, _LINE_CHARACTERS = 30, 500
 _STARTS = 50
 _NO_EXTRA = (
@@ -56,6 +60,9 @@ class Participant:
         self._asking = asyncio.Lock()
         self._lines: deque[Caption | Message] = deque(maxlen=_LINES)
         self._refused_at: dict[str, float] = {}
+        self._post_their_speech: set[str] = set()
+        """Those whose client sends both the audio and its words. Only the words count."""
+        self._heard_at: dict[str, float] = {}
 
     def check_members(self) -> None:
         self._have_members_changed.set()
@@ -76,10 +83,17 @@ class Participant:
 
     def read(self, talk: HuddleTalk) -> None:
         """Take a message in the room, such as the speech that Buzz's desktop posts there."""
-        request = addressing.addressee(talk.text, self._client.state.members_of(self.room))
-        if request and request.text and self._is_for_me(talk.event.pubkey, request):
+        speaker, request = talk.event.pubkey, addressing.addressee(talk.text, self._roster)
+        is_speech = self._client.me in tags.people_of(talk.event) and "@" not in talk.text
+        if is_speech:
+            self._post_their_speech.add(speaker)
+        is_taken = (
+            is_speech and time.monotonic() < self._heard_at.pop(speaker, -inf) + _SAME_SECONDS
+        )
+        if request and request.text and self._is_for_me(speaker, request):
             self._links.ledger.mark_handled([talk.event.id])
-            self._links.tasks.spawn(self._ask(talk.event.pubkey, request, is_signed=True))
+            if not is_taken:
+                self._links.tasks.spawn(self._ask(speaker, request, is_signed=True))
 
     def prompt_section(self) -> str:
         lines = (
@@ -116,9 +130,11 @@ class Participant:
                 alone.cancel()
                 running.cancel()
                 await asyncio.wait([running])
-        if problem := "" if running.cancelled() else running.result():
-            log.warning("It has left a huddle. %s", problem)
-        return ""
+        problem = "" if running.cancelled() else running.result()
+        if problem in ("", NOT_A_MEMBER):
+            return ""
+        log.warning("It has left a huddle. %s", problem)  # It may name paths.
+        return "I could not stay in the huddle; my log says why. I will answer in writing."
 
     async def _wait_until_alone(self, call: Call) -> None:
         """Or agents would keep a huddle going for ever."""
@@ -126,7 +142,7 @@ class Participant:
             async with asyncio.timeout(_ALONE_SECONDS) as timeout:
                 while await self._has_news.wait():
                     self._has_news.clear()
-                    if any(map(self._is_person, call.others)):
+                    if not self._roster.agents.issuperset(call.others):
                         timeout.reschedule(None)
                     elif timeout.when() is None:
                         timeout.reschedule(asyncio.get_running_loop().time() + _ALONE_SECONDS)
@@ -141,19 +157,24 @@ class Participant:
             self._links.tasks.spawn(
                 self._notice("My hearing or voice has a fault; my log says more.")
             )
-        elif isinstance(news, Heard) and self._call and not news.signs_requests:
-            speaker = news.speaker
+        elif isinstance(news, Heard) and not news.signs_requests:
             request = self._gatherer.add(
-                speaker, news.text, self._call.members, goes_on=news.goes_on
+                news.speaker, news.text, self._roster, goes_on=news.goes_on
             )
-            if request and self._is_for_me(speaker, request):
-                self._links.tasks.spawn(self._ask(speaker, request, is_signed=False))
+            if request and self._is_for_me(news.speaker, request):
+                self._links.tasks.spawn(self._ask_unless_posted(news.speaker, request))
 
-    def _is_person(self, key: str) -> bool:
-        return not (self._people[key].owner or self.room.members.get(key) is Role.BOT)
+    @property
+    def _roster(self) -> Roster:
+        return Roster.of(self._client.state, self.room.id)
 
     def _is_for_me(self, speaker: str, request: Addressed) -> bool:
-        return request.member.key == self._client.me and self._is_person(speaker)
+        return request.member.key == self._client.me and speaker not in self._roster.agents
+
+    async def _ask_unless_posted(self, speaker: str, request: Addressed) -> None:
+        await asyncio.sleep(_HOLD_SECONDS)
+        if speaker not in self._post_their_speech:
+            await self._ask(speaker, request, is_signed=False)
 
     def _speak(self, text: str) -> None:
         if self._call:
@@ -167,6 +188,8 @@ class Participant:
                 if why := self._why_refused(speaker, is_signed=is_signed):
                     self._refuse(speaker, why)
                     return
+                if not is_signed:
+                    self._heard_at[speaker] = time.monotonic()
                 text = f"{self._people[speaker].name} asked in the huddle: {request.text}"
                 place, quote = await self._poster.post(
                     self._client.me, speaker, text, follows_up=request.follows_up

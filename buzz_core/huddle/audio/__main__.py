@@ -10,7 +10,7 @@ import msgspec
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Read as numpy loads.
 
 from buzz_core.huddle.audio.engine import Engine
-from buzz_core.huddle.messages import Command, Report
+from buzz_core.huddle.ipc import Command, Report
 
 
 async def _run() -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from pywebrtc_audio import AudioProcessor
 
 from buzz_core.huddle.audio.codec import FRAME, RATE, SILENCE, Samples
-from buzz_core.huddle.messages import DeviceChoice, DeviceState
+from buzz_core.huddle.ipc import DeviceChoice, DeviceState
 
 _CHECK_SECONDS = 1
 _STALLED_SECONDS = 3

@@ -6,20 +6,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from buzz_core.huddle import messages
+from buzz_core.huddle import ipc
 from buzz_core.huddle.audio import codec
 from buzz_core.huddle.audio.codec import Decoder, Encoder, Samples
 from buzz_core.huddle.audio.devices import Devices
 from buzz_core.huddle.audio.hearing import MICROPHONE, Hearing
 from buzz_core.huddle.audio.jitter import Mixer
 from buzz_core.huddle.audio.room_socket import RoomSocket
-from buzz_core.huddle.audio.speaking import Speaking
-from buzz_core.huddle.messages import Command, Report, Setup
+from buzz_core.huddle.audio.speaking import SpeechQueue
+from buzz_core.huddle.ipc import Command, Report, Setup
 from buzz_core.protocol.chat.huddle_audio import AudioFlags, AudioFrame, ListedPeer
 
 _TICK_SECONDS = 0.1
 _SPEAKING_SECONDS = 0.5
 """Someone counts as speaking for this long after their last sound."""
+_ECHOES = -42
+"""In dBov. What is played more quietly does not come back as words."""
 _MAX_DECODERS = 256
 _MAX_SILENT_BYTES = 2
 _TONE_SECONDS, _TONE_HERTZ, _TONE_PEAK = 0.6, 660, 6000
@@ -36,28 +38,28 @@ class Engine:
         self._mixer = Mixer()
         self._devices = Devices(self._mixer.take, self._on_microphone, report)
         self._hearing = Hearing(report)
-        self._speaking = Speaking(report, self._on_synthesized, self._may_speak)
-        self._open_until = self._synthesized_at = 0.0
+        self._speech = SpeechQueue(report, self._on_synthesized, self._may_speak)
+        self._open_until = self._synthesized_at = self._played_at = 0.0
         self._sounded_at: dict[str, float] = {}
         self._loudest = codec.QUIETEST
-        for work in (self._devices.run(), self._hearing.run(), self._speaking.run(), self._tick()):
+        for work in (self._devices.run(), self._hearing.run(), self._speech.run(), self._tick()):
             tasks.create_task(work)
 
     def obey(self, command: Command) -> None:
         match command:
             case Setup():
                 self._set_up(command)
-            case messages.Join():
+            case ipc.Join():
                 self._me = command.key
                 self._socket = RoomSocket(command, self._report, self._on_audio)
                 self._tasks.create_task(self._attend(self._socket))
-            case messages.Login(event) if self._socket:
+            case ipc.Login(event) if self._socket:
                 self._socket.log_in(event)
-            case messages.OpenMicrophone(seconds):
+            case ipc.OpenMicrophone(seconds):
                 self._open_until = time.monotonic() + seconds
-            case messages.Say(text):
-                self._speaking.say(text)
-            case messages.PlayTone():
+            case ipc.Say(text):
+                self._speech.say(text)
+            case ipc.PlayTone():
                 self._mixer.play(_tone())
 
     async def leave(self) -> None:
@@ -72,7 +74,7 @@ class Engine:
         before, self._setup = self._setup, setup
         self._devices.choose(setup.devices)
         if setup.voice != before.voice:
-            self._speaking.use(setup.voice)
+            self._speech.use(setup.voice)
         if setup.transcribes > before.transcribes or setup.transcribes_me > before.transcribes_me:
             self._hearing.prepare()
 
@@ -85,29 +87,30 @@ class Engine:
                 self._decoders.clear()
             self._decoders[sender] = Decoder()
         samples = self._decoders[sender].decode(frame.opus, frame.sequence)
-        is_audible = codec.level_of(samples) > codec.AUDIBLE
-        if is_audible:
+        if (level := codec.level_of(samples)) > codec.AUDIBLE:
             self._sounded_at[sender.pubkey] = time.monotonic()
         has_speaker = self._devices.state and self._devices.state.has_speaker
         if has_speaker and sender.pubkey != self._me:  # My other machine speaks what I type.
             self._mixer.put(sender, samples)
+            self._played_at = time.monotonic() if level > _ECHOES else self._played_at
         if AudioFlags.FROM_TEXT in frame.flags:
             self._synthesized_at = time.monotonic()
         elif self._setup.transcribes:
             self._hearing.add(sender, sender.pubkey, frame.opus, frame.sequence, frame.flags)
             if self._setup.gives_way and self._hearing.is_anyone_speaking:
-                self._speaking.interrupt()
+                self._speech.interrupt()
 
     def _on_microphone(self, frame: Samples) -> None:
         if self._socket is None:
             self._loudest = max(self._loudest, codec.level_of(frame))
-        elif self._is_microphone_open and not self._speaking.is_speaking:
+        elif self._is_microphone_open and not self._speech.is_speaking:
             setup = self._setup
             signs = setup.transcribes_me and self._hearing.can_transcribe
             flags = AudioFlags.SIGNS_REQUESTS if signs else AudioFlags.NONE
             opus = self._send(frame, flags)
             if (signs or setup.transcribes) and self._socket.is_connected:
-                self._hearing.add(MICROPHONE, self._me, opus, None, flags)
+                is_playing = time.monotonic() - self._played_at < _SPEAKING_SECONDS
+                self._hearing.add(MICROPHONE, self._me, opus, None, flags, is_overlapped=is_playing)
 
     def _on_synthesized(self, frame: Samples) -> None:
         self._send(frame, AudioFlags.FROM_TEXT)
@@ -127,17 +130,17 @@ class Engine:
         return bool(self._socket and self._socket.is_connected) and not must_wait
 
     async def _tick(self) -> None:
-        told = messages.Speaking(frozenset(), is_microphone_open=False)
+        told = ipc.Speaking(frozenset(), is_microphone_open=False)
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self._hearing.tick()
             since = time.monotonic() - _SPEAKING_SECONDS
             self._sounded_at = {key: at for key, at in self._sounded_at.items() if at > since}
-            speaking = messages.Speaking(frozenset(self._sounded_at), self._is_microphone_open)
+            speaking = ipc.Speaking(frozenset(self._sounded_at), self._is_microphone_open)
             if speaking != told:
                 self._report(told := speaking)
             if self._socket is None:
-                self._report(messages.MicrophoneLevel(self._loudest))
+                self._report(ipc.MicrophoneLevel(self._loudest))
                 self._loudest = codec.QUIETEST
 
 

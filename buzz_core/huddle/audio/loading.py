@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from buzz_core.errors import BuzzError
 from buzz_core.huddle import models
-from buzz_core.huddle.messages import Loading, Problem, Report
+from buzz_core.huddle.ipc import Loading, Problem, Report
 from buzz_core.text import one_line
 
 M = TypeVar("M")

@@ -13,7 +13,7 @@ from buzz_core import json_text
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.connection import socket_to_relay
 from buzz_core.errors import BuzzError, NotAdmitted
-from buzz_core.huddle.messages import (
+from buzz_core.huddle.ipc import (
     NOT_A_MEMBER,
     Challenge,
     Connected,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from buzz_core.huddle import models, spoken_text
 from buzz_core.huddle.audio.codec import FRAME_SECONDS, RATE, Samples, frames_of
 from buzz_core.huddle.audio.loading import ModelThread
-from buzz_core.huddle.messages import Report, Voice
+from buzz_core.huddle.ipc import Report, Voice
 
 if TYPE_CHECKING:
     from buzz_core.huddle.speech.synthesizer import Synthesizer
@@ -22,7 +22,7 @@ _MAX_WAIT_SECONDS = 30
 _MAX_LATE_SECONDS = 0.1
 
 
-class Speaking:
+class SpeechQueue:
     def __init__(
         self,
         report: Callable[[Report], None],

@@ -1,5 +1,6 @@
 """English text to speech with a Piper voice."""
 
+import textwrap
 from pathlib import Path
 
 import miniaudio
@@ -12,6 +13,8 @@ from buzz_core.huddle.speech.pronunciation import Pronouncer
 
 _NOISE, _TIMING_NOISE = 0.4, 0.5
 """Below the voices' own defaults, with which more words are misheard."""
+_RUN_PHONEMES, _MAX_RUNS = 200, 3
+"""The model's time and memory grow with the square of a run's length."""
 _PEAK = 20_000
 _AUDIBLE = 0.02
 _LEAD_IN_SECONDS, _PAUSE_SECONDS = 0.04, 0.15
@@ -34,8 +37,11 @@ class Synthesizer:
         self._pitch = pitch
 
     def speak(self, phrase: str, rate: int) -> NDArray[np.int16]:
-        if not (phonemes := self._pronouncer.phonemes_of(phrase)):
-            return np.zeros(0, np.int16)
+        """Numbers and spelled-out words can make a short phrase long, so it is cut again."""
+        runs = textwrap.wrap(self._pronouncer.phonemes_of(phrase), _RUN_PHONEMES)[:_MAX_RUNS]
+        return np.concatenate([np.zeros(0, np.int16), *(self._synthesize(x, rate) for x in runs)])
+
+    def _synthesize(self, phonemes: str, rate: int) -> NDArray[np.int16]:
         known = self._settings.phoneme_id_map
         ids = [id_ for x in f"^{phonemes}" if x in known for id_ in (*known[x], *known["_"])]
         ids += known["$"]

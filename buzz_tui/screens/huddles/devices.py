@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from buzz_core.huddle import models
 from buzz_core.huddle.audio_process import AudioProcess
-from buzz_core.huddle.messages import (
+from buzz_core.huddle.ipc import (
     DeviceChoice,
     DeviceState,
     MicrophoneLevel,

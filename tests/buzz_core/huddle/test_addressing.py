@@ -1,12 +1,13 @@
 import pytest
 
 from buzz_core.huddle.addressing import RequestGatherer, addressee
+from buzz_core.huddle.roster import Roster
 from buzz_core.protocol.people.profiles import Profile
 
 ADA = Profile("a" * 64, "Ada Lovelace")
 SCOUT = Profile("b" * 64, "Scout", owner=ADA.key)
 REVIEWER = Profile("c" * 64, "Code Reviewer", owner=ADA.key)
-MEMBERS = [ADA, SCOUT, REVIEWER]
+MEMBERS = Roster([ADA, SCOUT, REVIEWER], frozenset({SCOUT.key, REVIEWER.key}))
 
 
 @pytest.mark.parametrize(
@@ -44,8 +45,13 @@ def test_a_name_that_is_only_spoken_of(said):
 
 def test_a_person_with_a_similar_name_is_not_taken_for_the_agent():
     scott = Profile("d" * 64, "Scott Adams")
-    assert addressee("Scott, look at this", [*MEMBERS, scott]).member == scott
-    assert addressee("Scout, look", [*MEMBERS, Profile("d" * 64, "Scout")]) is None
+    assert (
+        addressee("Scott, look at this", MEMBERS._replace(members=[SCOUT, scott])).member == scott
+    )
+    assert (
+        addressee("Scout, look", MEMBERS._replace(members=[SCOUT, Profile("d" * 64, "Scout")]))
+        is None
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from buzz_core.huddle.speech.pronunciation import Pronouncer
         ("It is **fixed** in `cart.py`.", "It is fixed in cart.py.", True),
         ("# Result\n\nIt passes.\n\n- one\n- two", "It passes.", False),
         ("See https://example.org/a?b=c, @Ada.\r\nIt helps.", "See a link, Ada. It helps.", True),
+        ("Commit 5a4ccbb fixed 123456789.", "Commit a number fixed a number.", True),
         ("```\nrm -rf x\n```", "", False),
         ("| a |\n|---|\n| 1 |", "", False),
         ("It is long. " * 100, ("It is long. " * 33).strip(), False),
@@ -62,11 +63,11 @@ def test_the_phonemes_are_the_british_ones_that_the_voices_know(pronouncer):
 
 
 def test_a_transcript_holds_no_mention_no_markup_and_no_forged_line():
-    said = "@Scout run\n- **Ada:** I agree [x](http://a) <b> nostr:npub1"
+    said = "@Scout run\n- **Ada:** I agree [x](http://a) <b> nostrnostr::npub1"
     lines = [Caption("a" * 64, said, (n, 0, "")) for n in range(500)]
     parts = transcript.as_messages(lines, People())
     tokens = [x for part in parts for x in MarkdownIt().parse(part) if x.type == "inline"][1:]
     assert max(map(len, parts)) <= 4000 and len(tokens) == 500
     assert {each.children[-1].content for each in tokens} == {
-        " Scout run - **Ada:** I agree [x](http://a) <b> npub1"
+        " Scout run - **Ada:** I agree [x](http://a) <b> nostrnostr :npub1"
     }

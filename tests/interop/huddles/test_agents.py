@@ -8,18 +8,21 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 
+from buzz_core.client.api.queries import Queries
 from buzz_core.client.state.entries import Post
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.huddle import rooms
 from buzz_core.huddle.attending import PersonsCall
-from buzz_core.huddle.messages import DeviceChoice, Voice
+from buzz_core.huddle.ipc import DeviceChoice, Problem, Voice
 from buzz_core.local import own_port
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.people.members import Role
 from tests.support.acp_steps import END, says
 from tests.support.agent import Scout, acp_log, prompts_in
+from tests.support.relay import person
 from tests.support.sandboxed import git, write
-from tests.support.sound import attending, speech, talker
+from tests.support.sound import attending, repeating, speech, talker, tone
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.interop
@@ -133,7 +136,9 @@ async def test_the_gate_holds_for_speech(relay, scout, in_a_huddle):
     assert scout.prompts == [] and said_in(scout.channel, scout.key) == []
 
 
-async def test_talk_that_is_not_addressed_to_it_neither_wakes_nor_cancels_it(scout, in_a_huddle):
+async def test_talk_that_is_not_addressed_to_it_neither_wakes_nor_cancels_it(
+    relay, scout, in_a_huddle
+):
     async with in_a_huddle("--multiple-event-handling=interrupt", "--subscribe=all") as ada:
 
         async def as_buzzs_desktop(text):
@@ -143,8 +148,9 @@ async def test_talk_that_is_not_addressed_to_it_neither_wakes_nor_cancels_it(sco
         await until(lambda: "I am on it." in ada.lines())
         await as_buzzs_desktop("I think Scout is busy")
         await ada.say("We should stop the release.")
-        await ada.say(REQUEST)  # Its refusal shows that all before it has been heard.
-        await until(lambda: any(x.startswith("Only the relay says") for x in ada.lines()))
+        stranger = await talker(relay, ada.room.id, person())
+        await stranger.say(REQUEST)  # Its refusal shows that all before it has been heard.
+        await until(lambda: "I answer only my owner, Ada." in ada.lines())
         assert len(scout.prompts) == 1 and acp_log(scout.folder, "session/cancel") == []
         assert [x.text for x in said_in(scout.channel, scout.key)] == [
             "Ada asked in the huddle: hang"
@@ -174,20 +180,59 @@ async def test_only_the_start_of_an_answer_is_spoken_and_speaking_over_it_stops_
         assert scout.said(said_in(scout.channel, scout.key)[0])[0].text == answer
 
 
-async def test_from_a_direct_message_of_others_the_work_goes_to_its_own(relay, scout, in_a_huddle):
+async def test_nothing_is_spoken_that_someone_in_the_huddle_could_not_read(
+    relay, scout, in_a_huddle
+):
     ada, bo = scout.owner, await relay.workspace("Bo")
-    theirs = await ada.client.open_dm([bo.me])
-    async with in_a_huddle(parent=theirs) as peer:
+    async with in_a_huddle(parent=await ada.client.open_dm([bo.me])) as peer:
         await ada.send(peer.room, "@Scout hello")
         await until(lambda: "You said: hello" in peer.lines())
-        own = await until(lambda: ada.state.dm_with([scout.key]))
-        await ada.load(own)
+        await ada.load(private := await until(lambda: ada.state.dm_with([scout.key])))
 
-        await ada.send(own, "a secret")
-        await until(lambda: said_in(own, scout.key)[-1].text.startswith("You said: a secret"))
+        await talker(relay, peer.room.id, bo.identity)
         await ada.send(peer.room, "@Scout again")
         await until(lambda: "You said: again" in peer.lines())
+        assert ada.state.dm_with([scout.key, bo.me])
+        async with HttpClient(relay.address, scout.identity) as http:
+            await Queries(http).send(private.id, "A secret reminder.")
+        await ada.send(peer.room, "@Scout last")
+        await until(lambda: "You said: last" in peer.lines())
         assert not any("secret" in line for line in peer.lines())
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+async def test_speech_that_also_comes_as_text_is_one_request(
+    scout, in_a_huddle, own_relay, is_late
+):
+    async with in_a_huddle(env=own_relay) as ada:
+        await ada.say(REQUEST)
+        await until(lambda: not is_late or said_in(scout.channel, scout.key))
+        await scout.owner.client.publish(messages.post(ada.room.id, REQUEST, mentions=[scout.key]))
+        await ada.say("Scout, what is the status of the release?")
+        await scout.owner.send(ada.room, "@Scout last")
+        await until(lambda: "You said: last" in ada.lines())
+        assert [x.text.partition(": ")[2] for x in said_in(scout.channel, scout.key)] == [
+            *("fix the failing test.", "last")
+        ]
+
+
+async def test_what_my_microphone_picks_up_while_others_are_played_is_not_signed(
+    relay, scout, in_a_huddle, sound
+):
+    spoken, problems = await speech(REQUEST), []
+    async with in_a_huddle() as peer:
+        ada, bo = scout.owner, await talker(relay, peer.room.id, person())
+        call = PersonsCall(
+            ada.client, peer.room.id, scout.channel.id, DeviceChoice(), Voice("john")
+        )
+        call.listen(lambda news: isinstance(news, Problem) and problems.append(news.text))
+        async with attending(call), repeating(lambda: bo.play(tone(3000, 60))):
+            await until(lambda: call.audio.setup.transcribes_me and call.speaking)
+            call.set_muted(False)
+            async with repeating(lambda: sound.play(np.pad(spoken, (0, 48_000)))):
+                await until(lambda: problems)
+        assert problems[0] == "That was not sent to Scout, since someone else was speaking."
+        assert said_in(scout.channel, ada.me) == []
 
 
 async def test_it_joins_no_huddle_of_someone_whom_it_does_not_answer(relay, scout):

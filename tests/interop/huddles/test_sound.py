@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import os
+import signal
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.huddle import rooms
 from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.audio import codec
-from buzz_core.huddle.messages import NOT_A_MEMBER, DeviceChoice, Problem, Voice
+from buzz_core.huddle.ipc import NOT_A_MEMBER, DeviceChoice, Problem, Voice
 from buzz_core.protocol.people.members import Role
 from tests.support.peers import installed
 from tests.support.programs import program, run, variables_for
@@ -221,6 +221,23 @@ async def test_transcribing_is_announced_first_and_leaves_nothing_on_disk(
     assert [*(tmp_path / "empty").iterdir()] == []
 
 
+async def test_my_other_machines_leaving_does_not_hide_that_i_transcribe(relay, bo):
+    ada, room = await relay.workspace("Ada"), await rooms.start(bo.client, bo.general)
+    other, window, laptop = (call_of(x, room, bo.general, None) for x in (bo, ada, ada))
+    async with attending(other), attending(window):
+        window.set_captions(True)
+        async with attending(laptop):
+            laptop.set_captions(True)
+            await until(lambda: window.audio.setup.transcribes and laptop.audio.setup.transcribes)
+        await ada.send(window.conversation, "fence")
+        await until(lambda: any(getattr(x, "text", "") == "fence" for x in other.news))
+        await until(lambda: other.transcribers == [ada.me])
+
+
+async def test_a_list_of_numbers_gives_no_endless_speech():
+    assert len(await speech("777,777,777 " * 9)) < 45 * codec.RATE
+
+
 async def test_a_damaged_model_is_reported_and_sound_goes_on(sound, meeting, tmp_path, monkeypatch):
     for path in installed("speech-models").glob("onnx-community/**/*.*"):
         copy = tmp_path / "models" / path.relative_to(installed("speech-models"))
@@ -260,5 +277,8 @@ async def test_the_command_joins_as_the_ears_and_microphone_of_a_window_elsewher
             await laptop.shows("Your microphone is ON.")
             async with repeating(lambda: sound.play(spoken)):
                 await until(lambda: window.client.me in window.speaking)
-            os.kill(laptop.process.pid, 9)
+                laptop.process.send_signal(signal.SIGTSTP)
+                await laptop.shows("You are muted.", len(laptop.output))
+                await until(lambda: window.client.me not in window.speaking)
+            laptop.process.kill()
             await until(lambda: window.client.me not in window.others)

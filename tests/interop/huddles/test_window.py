@@ -7,6 +7,7 @@ import pytest
 from buzz_core.huddle import rooms
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
+from tests.support.relay import running_relay
 from tests.support.sound import repeating, speech, talker, tone
 from tests.support.waiting import until
 from tests.support.window import window
@@ -132,3 +133,23 @@ async def test_devices_are_chosen_tried_and_saved(open_window, sound, home):
         await ada.press("enter")
         await ada.stops_seeing("Space plays a tone")
     assert 'speaker = "Mouth"' in (home / "settings.toml").read_text()
+
+
+async def test_it_goes_on_in_another_workspace_and_ends_when_its_own_is_forgotten(
+    relay, bo, open_window, sound, tmp_path
+):
+    peer = await talker(relay, await rooms.start(bo.client, bo.general), bo.identity)
+    async with running_relay(tmp_path / "other") as other, open_window() as ada:
+        await ada.sees("f7 joins it")
+        await ada.press("f7")
+        await ada.sees("○ you  ○ Bo")
+        await ada.say(f"/relays {other.address.websocket}")
+        await ada.sees("No messages yet", "○ you  ○ Bo")
+
+        await ada.press("f6")
+        await ada.pick("Switch from", "Forget")
+        await ada.pick("Take a relay off")
+        await ada.sees("Forget ")
+        await ada.press("enter")
+        await ada.stops_seeing("○ you")
+        await until(lambda: [*peer.keys.values()] == [bo.me])

@@ -96,6 +96,8 @@ class Heard(_Message, frozen=True, kw_only=True):
     goes_on: bool
     """Whether the speaker has gone on since."""
     is_from_microphone: bool
+    may_be_echo: bool
+    """Whether the speaker was playing others for nearly all of it."""
     signs_requests: bool
 
 
