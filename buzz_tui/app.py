@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from textual import events
 from textual.binding import BindingType
-from textual.screen import Screen
+from textual.screen import ModalScreen, Screen
 
 from buzz_agents.hosting.workspaces import JoinedWorkspace
 from buzz_core.errors import BuzzError
@@ -119,9 +119,11 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.leave()
 
     def leave(self, following: Options | None = None) -> None:
-        """Quit or start afresh, asking first if that would lose a draft."""
+        """Quit or start afresh, asking first if that would lose a draft or captions."""
         self._save()
-        if self._leave_question in self.screen_stack or not self.context.window_state.unsaved():
+        has_draft = bool(self.context.window_state.unsaved())
+        would_lose = has_draft or self.context.huddle.has_unoffered_captions
+        if self._leave_question in self.screen_stack or not would_lose:
             self.exit(following)
             return
         from buzz_tui.screens.common.form import Confirm  # Late: the first frame needs no form.
@@ -134,6 +136,9 @@ class BuzzApp(OrderedKeysApp[Options]):
             "If you leave, it is printed in the terminal for you to copy."
         )
         title = "Your draft is not saved"
+        if not has_draft:
+            title = "The huddle's captions are not kept"
+            words = "They are only in this window. Stay, and /transcript keeps them in its thread."
         self._leave_question = Confirm(title, words, "Leave", exit_anyway, cancel_label="stay")
         self.push_screen(self._leave_question)
 
@@ -147,13 +152,13 @@ class BuzzApp(OrderedKeysApp[Options]):
         return RoomScreen(self.context, *controls, self._startup_error, then)
 
     def _add_huddle_bar(self, screen: Screen[Any]) -> None:
-        """Under a dialog, the room's own shows through."""
-        is_covering = screen.styles.background.a == 1
-        if self.context.huddle.call and is_covering and not screen.query(HuddleBar):
-            bars = screen.query_children(KeyBar)
-            screen.mount(
-                HuddleBar(self.context.huddle, lambda: False), before=next(iter(bars), None)
-            )
+        if (
+            self.context.huddle.call
+            and isinstance(screen, ModalScreen)
+            and not screen.query(HuddleBar)
+        ):
+            bar = HuddleBar(self.context.huddle, is_over_dialog=screen.styles.background.a < 1)
+            screen.mount(bar, before=next(iter(screen.query_children(KeyBar)), None))
 
     async def _open_other_workspaces(self) -> None:
         """Each takes a moment to read its cache, so the one on show goes first."""

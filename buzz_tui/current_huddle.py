@@ -15,6 +15,10 @@ class CurrentHuddle:
         self.call: PersonsCall | None = None
         self.joined: JoinedWorkspace | None = None
         """Its workspace."""
+        self.opened_from: str | None = None
+        """The channel that was on show before the huddle's room."""
+        self.has_unoffered_captions = False
+        """Whether quitting would lose some that the user has not been offered to keep."""
         self.kept_lines: dict[str, set[str]] = {}
         """By room, the ids of the lines that are in its thread."""
         self._running: asyncio.Task[str] | None = None

@@ -37,6 +37,10 @@ CHOICES = {
         "kitty": "full detail, in kitty or Ghostty",
         "off": "a labelled link",
     },
+    "listening": {
+        "speakers": "in a huddle, their echo is cancelled",
+        "headphones": "no echo is cancelled, so you can talk over others",
+    },
 }
 DEFAULT_KEYS = {action.name: action.key for action in (*actions.ACTIONS, *actions.ON_MESSAGE)}
 
@@ -53,6 +57,7 @@ class Settings:
     theme: str = "dark"
     alerts: str = "bell"
     images: str = "auto"
+    listening: str = "speakers"
     downloads: str = ""
     microphone: str = ""
     speaker: str = ""

@@ -26,22 +26,32 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         bar.update(100 - bar.pos)
 
 
-async def attend(call: PersonsCall, title: str) -> str:
-    """Return the problem that ended it, if there was one."""
-    loop, people = asyncio.get_running_loop(), call.client.state.people
-    shown: list[str] = []
+class _Printer:
+    def __init__(self, call: PersonsCall, title: str) -> None:
+        self._call, self._title = call, title
+        self._shown: list[str] = []
+        self._has_window = False
 
-    def on_news(news: CallNews) -> None:
-        nonlocal shown
+    def on_news(self, news: CallNews) -> None:
+        call = self._call
+        had_window, self._has_window = self._has_window, call.client.me in call.others
+        if had_window and not self._has_window:  # Whoever hangs up there expects not to be heard.
+            click.echo("Your window has left the huddle, and this has not.", err=True)
+            self._shown = []
+            call.set_muted(True)
         if isinstance(news, Problem):
             click.echo(news.text, err=True)
         elif isinstance(news, Caption):
-            click.echo(f"{people[news.author].name}: {news.text}")
-        status = [*_status(call, title)]
-        for line in status:
+            click.echo(f"{call.client.state.people[news.author].name}: {news.text}")
+        shown, self._shown = self._shown, [*_status(call, self._title)]
+        for line in self._shown:
             if line not in shown:
                 click.echo(one_line(line), err=True)
-        shown = status
+
+
+async def attend(call: PersonsCall, title: str) -> str:
+    """Return the problem that ended it, if there was one."""
+    loop = asyncio.get_running_loop()
 
     def on_input() -> None:
         if not (typed := os.read(0, 4096)):
@@ -53,7 +63,7 @@ async def attend(call: PersonsCall, title: str) -> str:
         call.set_muted(True)  # The audio process is not stopped with this one.
         os.kill(os.getpid(), signal.SIGSTOP)
 
-    call.listen(on_news)
+    call.listen(_Printer(call, title).on_news)
     loop.add_signal_handler(signal.SIGTSTP, on_suspend)
     with suppress(OSError):  # A file or /dev/null cannot be watched.
         loop.add_reader(0, on_input)
@@ -74,6 +84,8 @@ def _status(call: PersonsCall, title: str) -> Iterator[str]:
     if call.devices and not call.devices.has_microphone:
         yield "There is no microphone. It is used as soon as there is one."
     yield _MUTED if call.audio.setup.is_muted else _OPEN
+    if call.audio.setup.transcribes_me and not call.loading:
+        yield "To ask an agent, begin with its name."
     for what, fraction in call.loading.items():
         if fraction < 1:
             yield f"Getting {what}: {int(4 * fraction) * 25}%"

@@ -15,7 +15,7 @@ from buzz_core.huddle.requests import RequestPoster
 def devices_here(chosen: DeviceChoice) -> DeviceChoice | None:
     """Over SSH this machine's microphone is in another room, so it is used only if chosen."""
     is_remote = os.environ.get("SSH_CONNECTION") and not os.environ.get("PULSE_SERVER")
-    return None if is_remote and chosen == DeviceChoice() else chosen
+    return None if is_remote and not (chosen.microphone or chosen.speaker) else chosen
 
 
 class PersonsCall(Call):

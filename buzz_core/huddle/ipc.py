@@ -16,6 +16,8 @@ class DeviceChoice(msgspec.Struct, frozen=True):
 
     microphone: str = ""
     speaker: str = ""
+    has_headphones: bool = False
+    """Then there is no echo, and cancelling it would only cut words that are spoken over others."""
 
 
 class Voice(msgspec.Struct, frozen=True):

@@ -25,10 +25,11 @@ def lines_in(room: Conversation) -> list[Caption]:
     return lines
 
 
-def as_messages(lines: Iterable[Caption], people: People) -> list[str]:
+def as_messages(lines: Iterable[Caption], people: People, *, has_speech: bool) -> list[str]:
     """Whoever posts it signs others' words, so none of them is a mention or can begin a line."""
     said = (f"- **{_plain(people[x.author].name)}:** {_plain(x.text)}" for x in lines)
-    return long_text.split("\n".join(["Transcript of the huddle:", "", *said]), _PART_BYTES)
+    heading = "Transcript, of when I had captions on:" if has_speech else "What was typed:"
+    return long_text.split("\n".join([heading, "", *said]), _PART_BYTES)
 
 
 def _plain(text: str) -> str:

@@ -28,7 +28,7 @@ from buzz_tui.widgets.text import huddle_words
 
 _INSTALL = (
     "Huddles need libraries for sound and speech, about 250 MB. They go into buzz-tui's own "
-    "environment. The models for captions and voices are downloaded when they are first used."
+    "environment, which can take a minute. The models are downloaded when first used."
 )
 _START = "You join muted. Everyone who can write there sees the huddle, and can join it."
 _NO_SOUND = "There is no sound here, so captions are on. What you type in the huddle is spoken."
@@ -45,14 +45,20 @@ async def huddle(room: Room, argument: str) -> str | None:
     here = room.panes.current
     parent = room.state.parent_of(here.id) or here
     live = await rooms.find_live(room.workspace.client, parent)
-    enter = partial(_enter, room, parent)
+    elsewhere = [x for x in room.state.joined() if x is not parent and x.huddles.live()]
     if not extra.is_installed():
         _offer_to_install(room, room.notifier.in_background(partial(huddle, room, "")))
     elif live:
-        await enter()
+        await _enter(room, parent)
+    elif elsewhere:
+        enter = room.notifier.in_background(partial(_enter, room))
+        labels = {x: f"Join the huddle {huddle_words.where(room.state, x)}" for x in elsewhere}
+        labels[parent] = f"Start one {huddle_words.where(room.state, parent)}"
+        items = [PickerItem(label, partial(enter, x)) for x, label in labels.items()]
+        room.app.push_screen(Picker("Huddles", items, filters=False))
     else:
-        question = f"Start a huddle in {huddle_words.place_of(room.state, parent)}?"
-        room.app.push_screen(Confirm(question, _START, "Start", enter))
+        question = f"Start a huddle {huddle_words.where(room.state, parent)}?"
+        room.app.push_screen(Confirm(question, _START, "Start", partial(_enter, room, parent)))
     return None
 
 
@@ -69,6 +75,8 @@ async def hangup(room: Room, argument: str) -> None:
         if room.panes.conversation is conversation:
             room.panes.open(room.state.parent_of(call.room))
         huddle_transcripts.offer_if_any(room, conversation)
+    if client.me in call.others:
+        room.app.notify("Your other machine is still in the huddle. Leave it there too.")
 
 
 def mic(room: Room, argument: str) -> None:
@@ -115,7 +123,7 @@ async def call(room: Room, argument: str) -> str | None:
         PickerItem(x.name, partial(add, x), "" if people.is_present(x.key) else "offline")
         for x in mine
     ]
-    empty = f"No other agent of yours. {key_of('agent')} creates one."
+    empty = f"You have no agent to add. {key_of('agent')} creates one."
     room.app.push_screen(Picker("Add an agent to the huddle", items, empty=empty))
     return None
 
@@ -127,7 +135,7 @@ def devices(room: Room, argument: str) -> None:
             call.audio.change(devices=_chosen_devices())
 
     if extra.is_installed():
-        room.app.push_screen(DevicesForm(room.context.settings), apply)
+        room.app.push_screen(DevicesForm(room.context.settings, room.context.public_address), apply)
     else:
         _offer_to_install(room, partial(devices, room, ""))
 
@@ -143,7 +151,9 @@ def _call(room: Room) -> PersonsCall:
 
 
 def _chosen_devices() -> DeviceChoice | None:
-    return devices_here(DeviceChoice(settings.current().microphone, settings.current().speaker))
+    values = settings.current()
+    has_headphones = values.listening == "headphones"
+    return devices_here(DeviceChoice(values.microphone, values.speaker, has_headphones))
 
 
 def _offer_to_install(room: Room, then: Callable[[], object]) -> None:
@@ -155,26 +165,29 @@ def _offer_to_install(room: Room, then: Callable[[], object]) -> None:
 
 
 def _toggle(room: Room, call: PersonsCall) -> str | None:
-    """Show the huddle's captions and chat, or go back to its channel."""
-    parent = room.state.conversations.get(call.parent or "")
-    here = room.panes.conversation
-    if here and here is not parent and (other := here.huddles.live()) and other.room != call.room:
-        return "You are in another huddle. /hangup leaves it."
-    if call.conversation:
-        room.panes.open(parent if here is call.conversation else call.conversation)
+    """Show the huddle's captions and chat, or go back."""
+    current, here, known = room.context.huddle, room.panes.conversation, room.state.conversations
+    if here and here is call.conversation:
+        room.panes.open(known.get(current.opened_from or "") or known.get(call.parent or ""))
+    elif call.conversation:
+        current.opened_from = here.id if here else None
+        room.panes.open(call.conversation)
+        if here and (other := here.huddles.live()) and other.room != call.room:
+            return "This is the huddle that you are in. /hangup leaves it, to join another."
     return None
 
 
 async def _enter(room: Room, parent: Conversation) -> None:
     client, current = room.workspace.client, room.context.huddle
     await client.join(parent)
-    live = parent.huddles.live()
+    live = await rooms.find_live(client, parent)
     id_ = live.room if live else await rooms.start(client, parent)
     if current.call:  # The key was pressed twice.
         return
     voice = models.voice_for(client.me, settings.current().voice)
     call = PersonsCall(client, id_, parent.id, _chosen_devices(), voice)
     listen(call, _CallFollower(room, call).on_news)
+    current.opened_from = None
     running = current.begin(room.context.joined, call)
     room.app.run_worker(_report_end(room, call, parent, running))
 
@@ -192,6 +205,7 @@ class _CallFollower:
             room.app.notify(news.text, severity="error", markup=False, timeout=15)
         elif isinstance(news, Caption) and call.conversation:
             call.conversation.add_caption(news)
+            room.context.huddle.has_unoffered_captions = True
             call.client.state.notify(notifications.ConversationChanged(call.room))
         if not self._is_set_up and call.devices and call.conversation and call.has_connected:
             self._is_set_up = True

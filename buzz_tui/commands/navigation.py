@@ -63,6 +63,8 @@ def unread(room: Room, _: str) -> str | None:
 
 def thread(room: Room, _: str) -> str | None:
     post = room.panes.channel.timeline.selected
+    if not post and (parent := room.state.parent_of(room.panes.current.id)):
+        room.panes.open(parent)  # What is asked in a huddle is answered there.
     root = post.message.root if post and not post.outbox_entry else room.panes.current.latest_root()
     if root is None:
         return "There is no message to reply to yet."

@@ -81,7 +81,7 @@ async def test_a_bad_attachment_says_why_and_keeps_the_command(in_general, tmp_p
             await ada.say(f"/attach {tmp_path}/{name}")
             await ada.sees("│ /attach")
             await until(lambda why=why: any(why in n.message for n in ada.app._notifications))
-            await ada.press("f7", "backspace")
+            await ada.clear()
 
 
 async def test_a_second_file_joins_the_first(in_general, bo, tmp_path):

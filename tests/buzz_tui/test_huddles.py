@@ -15,7 +15,7 @@ async def test_without_speech_a_huddle_shows_and_its_transcript_can_be_read(
         room = await rooms.start(bo.client, bo.general)
         peer = await join(relay, room, bo.identity)
         await ada.sees("♪ Huddle, live · Bo · f7 joins it")
-        await ada.sees_row("general", "♪")
+        await ada.sees("▌♪ general")
         await ada.press("f7")
         await ada.sees("Install speech?")
         await ada.press("escape")
@@ -58,3 +58,13 @@ async def test_commands_say_what_they_need(in_general):
         await ada.sees("You are in no huddle. f7 starts or joins one.")
         await ada.say("/transcript")
         await ada.sees("There is nothing to keep.")
+
+
+async def test_a_huddle_in_a_direct_message_rings_and_is_offered_anywhere(bo, in_general):
+    async with in_general() as ada:
+        ours = await bo.client.open_dm([ada.workspace.me])
+        await until(lambda: getattr(ada.workspace.state.dm_with([bo.me]), "is_current", False))
+        await rooms.start(bo.client, ours)
+        await ada.sees("Bo started a huddle with you. f7 joins it.")
+        await ada.press("f7")
+        await ada.sees("Join the huddle with Bo", "Start one in #general")

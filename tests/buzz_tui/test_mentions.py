@@ -74,7 +74,7 @@ async def test_my_secret_key_is_not_sent(in_general):
         await ada.say(f"is {ada.workspace.identity.keys.nsec} right")
         await ada.sees("holds your secret key", "No messages yet")
         assert ada.workspace.state.outbox_entries == []
-        await ada.press("f7", "backspace")
+        await ada.clear()
         await ada.say(f"/topic {ada.workspace.identity.keys.nsec.upper()}")
         await ada.sees("holds your secret key", "│ /topic")
 

@@ -134,7 +134,7 @@ async def test_words_typed_while_a_dm_opens_never_reach_the_channel(home, tmp_pa
             general = ada.panes.current
             ada.hit(*"/dm Bo", "enter", *"private", "enter")
             await ada.sees("@ Bo", "private")
-            await ada.press("f7", "backspace")
+            await ada.clear()
             assert not general.timeline().has_posts
             proxy.drop(stay_down=True)
             await ada.sees("Offline.")

@@ -46,11 +46,11 @@ def test_a_change_keeps_comments_hand_edits_and_a_link(tmp_path):
     (tmp_path / "dotfile").write_text("")
     (tmp_path / "settings.toml").symlink_to(tmp_path / "dotfile")
     file = SettingsFile(tmp_path)
-    (tmp_path / "dotfile").write_text('# mine\nTheme = "light"\n[KEYS]\nsearch = "f9"\n')
+    (tmp_path / "dotfile").write_text('# mine\nTheme = "light"\n[KEYS]\nsearch = "f10"\n')
     file.change("theme", "terminal")
     file.change("alerts", "off")
     file.change("jump", "ctrl+f", "keys")
-    keys = {"search": "f9", "jump": "ctrl+f"}
+    keys = {"search": "f10", "jump": "ctrl+f"}
     assert SettingsFile(tmp_path).values == Settings("terminal", "off", keys=keys)
     assert (tmp_path / "dotfile").read_text().startswith('# mine\nTheme = "terminal"')
 
@@ -71,19 +71,19 @@ async def test_the_screen_changes_the_theme_and_a_key_for_good(in_general):
         await ada.say("/settings")
         await ada.pick("dark      light text")
         await ada.sees("light     dark text")
-        await ada.press("j", "j", "j", "j", "enter")
+        await ada.press(*"jjjjj", "enter")
         await ada.sees("Press the key")
         await ada.press("ctrl+f")
         await ada.sees("both jump and search")
         await ada.pick("jump       ctrl+k")
         await ada.sees("Press the key")
-        await ada.press("f7")
-        await ada.sees("jump       f7")
+        await ada.press("f10")
+        await ada.sees("jump       f10")
         await ada.press("escape")
-        await ada.sees("f7 jump")
+        await ada.sees("f10 jump")
     async with in_general() as ada:
         assert not ada.app.current_theme.dark
-        await ada.press("ctrl+k", "f7")
+        await ada.press("ctrl+k", "f10")
         await ada.sees("Jump to a channel")
         await ada.press("escape")
         await ada.stops_seeing("Jump to a channel")

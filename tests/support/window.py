@@ -68,6 +68,10 @@ class Window:
         self.app.post_message(events.Paste(text))
         await self._as_app(self._pilot.pause())
 
+    async def clear(self):
+        self.run(self.app.focused.select_all)
+        await self.press("backspace")
+
     async def say(self, text):
         await self.type(text)
         await self.press("enter")

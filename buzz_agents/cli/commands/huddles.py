@@ -81,10 +81,16 @@ async def devices() -> object:
 )
 @click.option("--microphone", default="", metavar="NAME", help="Default: the system's.")
 @click.option("--speaker", default="", metavar="NAME", help="Default: the system's.")
+@click.option("--headphones", is_flag=True, help="Cancel no echo, so you can talk over others.")
 @click.option("--captions", is_flag=True, help="Print what is said. The others are told.")
 @connected
 async def join(
-    queries: Queries, channel: str | None, microphone: str, speaker: str, captions: bool
+    queries: Queries,
+    channel: str | None,
+    microphone: str,
+    speaker: str,
+    headphones: bool,
+    captions: bool,
 ) -> object:
     """Join a running huddle, muted. Enter opens and closes the microphone, and ctrl+c leaves."""
     if caller().uses_signer:
@@ -92,7 +98,9 @@ async def join(
     found = await _devices()
     if not (found.microphones or found.speakers):
         raise NotFound("This machine has no sound device. Run this where you are sitting.")
-    choice = DeviceChoice(_named(microphone, found.microphones), _named(speaker, found.speakers))
+    choice = DeviceChoice(
+        _named(microphone, found.microphones), _named(speaker, found.speakers), headphones
+    )
     id_ = channel and await queries.channel_id(channel)
     async with LiveClient.connect(
         queries.http.relay, queries.http.identity, MESSAGE_KINDS
@@ -143,5 +151,7 @@ async def _live_huddle(client: LiveClient, channel: str | None) -> tuple[Convers
     if len(live) > 1:
         raise InvalidInput("Several huddles are going on. Choose one with --channel.")
     if not live:
-        raise NotFound("No huddle is going on there. Start one in buzz-tui, with /huddle.")
+        raise NotFound(
+            f"No huddle is going on at {client.relay}. Start one in buzz-tui, or give --relay."
+        )
     return live[0][0], live[0][1].room

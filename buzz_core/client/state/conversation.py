@@ -407,7 +407,8 @@ class Conversation:
         if thread is None or (message.broadcast and thread.parent == thread.root):
             listings.append(self._timeline)
         is_mine = self._me in (message.author, message.actor)
-        return listings if is_mine else [*listings, self._from_others]
+        is_read = is_mine or (message.is_notice and self.is_huddle_room)
+        return listings if is_read else [*listings, self._from_others]
 
     def _unsent(self, root: str | None) -> list[Post]:
         return [

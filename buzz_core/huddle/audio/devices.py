@@ -85,6 +85,10 @@ class Devices:
         self._played: deque[Samples] = deque(maxlen=_MAX_UNMATCHED)
         self._processor = AudioProcessor(RATE, echo_cancellation=True, noise_suppression=True)
 
+    @property
+    def can_echo(self) -> bool:
+        return self._speaker.is_open and not (self._choice and self._choice.has_headphones)
+
     def choose(self, choice: DeviceChoice | None) -> None:
         if choice != self._choice or self.state is None:
             self._choice = choice
@@ -131,7 +135,7 @@ class Devices:
             self._microphone.used_at = time.monotonic()
             while len(rest) >= FRAME:
                 near, rest = rest[:FRAME], rest[FRAME:]
-                far = self._played.popleft() if self._played else SILENCE
+                far = self._played.popleft() if self._played and self.can_echo else SILENCE
                 self._loop.call_soon_threadsafe(self._on_frame, self._processor.process(near, far))
 
 

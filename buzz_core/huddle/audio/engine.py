@@ -109,7 +109,10 @@ class Engine:
             flags = AudioFlags.SIGNS_REQUESTS if signs else AudioFlags.NONE
             opus = self._send(frame, flags)
             if (signs or setup.transcribes) and self._socket.is_connected:
-                is_playing = time.monotonic() - self._played_at < _SPEAKING_SECONDS
+                is_playing = (
+                    self._devices.can_echo
+                    and time.monotonic() - self._played_at < _SPEAKING_SECONDS
+                )
                 self._hearing.add(MICROPHONE, self._me, opus, None, flags, is_overlapped=is_playing)
 
     def _on_synthesized(self, frame: Samples) -> None:

@@ -18,16 +18,19 @@ from buzz_core.huddle.ipc import (
     Report,
     Setup,
 )
+from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 from buzz_tui.screens.common.form import Form, field
-from buzz_tui.settings import SettingsFile
+from buzz_tui.settings import CHOICES, SettingsFile
 from buzz_tui.widgets.common.choice import Choice, Stepper
 
 _METER_CELLS, _METER_DECIBELS = 40, 60
 _NAME_CELLS = 44
+_HINT = "Speak, and the level moves. Space plays a tone. The voice reads what you type."
 _NONE = (
     "This machine has no sound device. In a huddle you read captions, and what you type is "
-    "spoken. To hear and talk, run `buzz --as-me huddles join` where you sit."
+    "spoken. To hear and talk, run this where you sit, with your key:\n\n"
+    "buzz --as-me --relay '{}' huddles join"
 )
 
 
@@ -35,21 +38,26 @@ class DevicesForm(Form[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "play")]
     AUTO_FOCUS = "Choice"
 
-    def __init__(self, file: SettingsFile) -> None:
+    def __init__(self, file: SettingsFile, relay: RelayAddress) -> None:
         super().__init__("Sound", "Save", "←→ change  space test  tab next  enter save  esc cancel")
         self._file, values = file, file.values
         self._microphone = Stepper(_options((), values.microphone), values.microphone)
         self._speaker = Stepper(_options((), values.speaker), values.speaker)
         voices = {"": "Follows from your key", **{x: x for x in models.VOICES}}
         self._voice = Stepper(voices, values.voice)
+        self._listening = Choice(
+            {x: x.title() for x in CHOICES["listening"]}, values.listening, in_a_row=True
+        )
+        self._relay = relay
         self._meter = Static()
         self._note = Static("Looking for devices…", classes="note")
         self._audio = AudioProcess(Setup(devices=self._choice), self._on_report)
 
     def fields(self) -> ComposeResult:
-        yield field("Mic", self._microphone)
-        yield field("Level", self._meter)
-        yield field("Speaker", self._speaker)
+        yield field("Mic", self._microphone).add_class("device")
+        yield field("Level", self._meter).add_class("device")
+        yield field("Output", self._speaker).add_class("device")
+        yield field("Through", self._listening).add_class("device")
         yield field("Voice", self._voice)
         yield self._note
 
@@ -61,14 +69,16 @@ class DevicesForm(Form[bool]):
 
     async def submit(self) -> bool:
         chosen = {"microphone": self._microphone, "speaker": self._speaker, "voice": self._voice}
-        for name, choice in chosen.items():
+        for name, choice in (*chosen.items(), ("listening", self._listening)):
             if choice.value != getattr(self._file.values, name):
                 self._file.change(name, choice.value or None)
         return True
 
     @property
     def _choice(self) -> DeviceChoice:
-        return DeviceChoice(self._microphone.value, self._speaker.value)
+        return DeviceChoice(
+            self._microphone.value, self._speaker.value, self._listening.value == "headphones"
+        )
 
     @on(Choice.Changed)
     def _try(self) -> None:
@@ -88,8 +98,11 @@ class DevicesForm(Form[bool]):
                 (self._speaker, report.speakers),
             ):
                 choice.offer(_options(names, choice.value), choice.value)
-            hint = "Speak, and the level moves. Space plays a tone. The voice reads what you type."
-            self._note.update(Content(hint if report.microphones or report.speakers else _NONE))
+            has_any = bool(report.microphones or report.speakers)
+            self.query(".device").set(display=has_any)
+            self._note.update(Content(_HINT if has_any else _NONE.format(self._relay.link)))
+            if not has_any:
+                self._voice.focus()
 
 
 def _options(names: tuple[str, ...], chosen: str) -> dict[str, str]:

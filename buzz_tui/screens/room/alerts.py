@@ -76,6 +76,14 @@ class Alerts:
             if not conversation.is_direct:
                 title += f" in {titles.heading(workspace.state, conversation)}"
             terminal.alert(self._app, title, preview_of(message))
+        if is_a_call:
+            how = (
+                f"{key_of('huddle')} joins it."
+                if joined is self._context.joined
+                else f"It is in {joined.title}."
+            )
+            caller = workspace.state.people[message.author].name
+            self._app.notify(f"{caller} started a huddle with you. {how}", markup=False, timeout=30)
 
 
 def _rings(need: Need, me: str) -> bool:

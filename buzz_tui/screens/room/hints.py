@@ -35,6 +35,7 @@ def key_hints(
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
     elif pane.place and (call := huddle.call_in(pane.place.conversation.id)):
         hints = [hint("huddle", "back"), *[hint("mic")] * call.has_microphone]
+        hints += [hint("thread", "answer")] if call.roster.agents else []
         hints += [("/call", "agent"), ("/hangup", ""), ("/captions", ""), ("/devices", "")]
     elif task:
         names = _task_actions(state, task)[:_WHILE_WRITING]
@@ -43,7 +44,9 @@ def key_hints(
     else:
         hints = [*map(hint, ("jump", "agents", "studio", "code", "tasks", "commands", "thread"))]
         hints += [hint("search"), hint("canvas"), hint("newline", "new line"), hint("editor")]
-        hints[:0] = [hint("huddle"), ("/hangup", "")] if huddle.call else []
+        hints = (
+            [hint("huddle"), ("/hangup", ""), *hints] if huddle.call else [*hints, hint("huddle")]
+        )
     return [*hints, hint("help"), hint("quit")]
 
 

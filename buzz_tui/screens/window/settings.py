@@ -99,5 +99,5 @@ class _KeyPrompt(Overlay[str]):
 
 
 def _row(name: str, value: str, note: str, pick: Callable[[], object]) -> ListRow:
-    content = Content.assemble(f"{name:<11}", (f"{value:<10}", "$accent"), (note, "$quiet"))
+    content = Content.assemble(f"{name:<11}", (f"{value:<9} ", "$accent"), (note, "$quiet"))
     return ListRow(content, pick, closes=False, item=name)

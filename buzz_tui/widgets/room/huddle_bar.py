@@ -25,8 +25,16 @@ _BOLD = Style(bold=True)
 
 
 class HuddleBar(LineWidget):
-    def __init__(self, current: CurrentHuddle, is_room_shown: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        current: CurrentHuddle,
+        is_room_shown: Callable[[], bool] = lambda: False,
+        *,
+        is_over_dialog: bool = False,
+    ) -> None:
+        """Over a dialog it shows only while I am heard. The room's own shows through, dimly."""
         super().__init__()
+        self.set_class(is_over_dialog, "-over-dialog")
         self._current, self._is_room_shown = current, is_room_shown
         self._redraws = ThrottledCall(self, self.redraw, _REDRAW_SECONDS)
 
@@ -43,6 +51,8 @@ class HuddleBar(LineWidget):
     def redraw(self) -> None:
         call = self._current.call
         lines = [*filter(None, (self._second_line(call), self._main_line(call)))] if call else []
+        if call and self.has_class("-over-dialog"):
+            lines = lines[-1:] if call.is_microphone_open else []
         if self.display != bool(lines) or self.size.height != len(lines):
             self.display, self.styles.height = bool(lines), len(lines)
         self.paint([self.fill(self.strip_of(Text.assemble(" ", line))) for line in lines])
@@ -71,7 +81,9 @@ class HuddleBar(LineWidget):
                 return Text.assemble(
                     (f"Downloading {what} ", colors.quiet), *bar, f" {fraction:.0%}"
                 )
-        if not (call.wants_captions and call.conversation) or self._is_room_shown():
+        if call.conversation is None or self._is_room_shown():
+            return None
+        if not (call.wants_captions or call.conversation.unread()):
             return None
         entries = call.conversation.timeline()
         recent = (entries[index] for index in reversed(range(len(entries))))
@@ -119,7 +131,10 @@ def _microphone(call: "PersonsCall") -> Text:
     if devices is None:
         return Text("muted", colors.quiet)
     if not (devices.has_microphone or devices.has_speaker):
-        return Text("no sound here", colors.quiet)
+        return Text(
+            "on your other machine" if call.client.me in call.others else "no sound here",
+            colors.quiet,
+        )
     lack = "" if devices.has_speaker else "no speaker · "
     if not devices.has_microphone:
         return Text("no microphone", colors.warning)

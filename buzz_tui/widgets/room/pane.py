@@ -269,7 +269,8 @@ class Pane(Vertical):
         if conversation.is_huddle_room:
             call = self._huddle.call_in(conversation.id)
             names = ", ".join(state.people[key].name for key in (call.transcribers if call else ()))
-            where = f"in {huddle_words.place_of(state, state.parent_of(conversation.id))}"
+            parent = state.parent_of(conversation.id)
+            where = huddle_words.where(state, parent) if parent else ""
             return where, "ended" if channel.archived else one_line(
                 names and f"transcribed by {names}", 40
             )
@@ -338,6 +339,8 @@ class Pane(Vertical):
     def _first_unread(self) -> Post | None:
         place = self.place
         if place is None or place.thread_root or not self._state.is_member(place.conversation):
+            return None
+        if place.conversation.is_huddle_room:  # It must keep up with the talk.
             return None
         first = next((each for each in place.conversation.unread() if each.thread is None), None)
         return place.conversation.post(first.id) if first else None

@@ -247,14 +247,14 @@ class Sidebar(LineWidget, can_focus=True):
         colors = palette()
         is_current = conversation is self._current
         badge = _unread_badge(self.context.workspace, [conversation])
-        if conversation.huddles.live():
-            badge = (f"{huddle_words.SIGN} {badge[0]}".strip(), colors.good)
         is_muted = self._preferences.is_muted(conversation.id)
         is_quiet = is_muted or not self._state.is_member(conversation)
         others = [key for key in conversation.channel.participants if key != self._state.me]
         mark = (titles.symbol(conversation), colors.quiet)
         if len(others) == 1 and self._state.people.is_present(others[0]):
             mark = ("●", colors.good)
+        if conversation.huddles.live():
+            mark = (huddle_words.SIGN, colors.good + _BOLD)
         style = colors.quiet if is_quiet else _PLAIN
         if is_current or badge[0]:
             style = _BOLD
@@ -294,11 +294,7 @@ def _unread_badge(workspace: Workspace, rows: Iterable[SidebarRow]) -> Span:
     """A muted channel counts only its mentions."""
     mentions = unread = 0
     for row in rows:
-        if (
-            isinstance(row, Conversation)
-            and workspace.state.is_member(row)
-            and not row.is_huddle_room
-        ):
+        if isinstance(row, Conversation) and workspace.state.is_member(row):
             unread_counts = workspace.inbox.unread_counts(row)
             mentions += unread_counts.mentions
             unread += 0 if workspace.preferences.is_muted(row.id) else unread_counts.unread

@@ -26,6 +26,10 @@ def place_of(state: RelayState, parent: Conversation | None) -> str:
     return f"{'@' if parent.is_direct else '#'}{state.title_of(parent)}"
 
 
+def where(state: RelayState, parent: Conversation) -> str:
+    return f"with {state.title_of(parent)}" if parent.is_direct else f"in {place_of(state, parent)}"
+
+
 def card(state: RelayState, huddle: Huddle, started_at: int) -> Text:
     colors = palette()
     if huddle.ended_at is None:
@@ -34,7 +38,7 @@ def card(state: RelayState, huddle: Huddle, started_at: int) -> Text:
         notes = [_names(state, huddle.present), f"{key_of('huddle')} {verb} it"]
     else:
         title = Text(f"{SIGN} Huddle ended", colors.quiet)
-        length = clock.duration_label(max(huddle.ended_at - started_at, 0))
+        length = f"{max(round((huddle.ended_at - started_at) / 60), 1)} min"
         notes = [length, _names(state, huddle.attended)]
     return Text.assemble(title, *((f" · {note}", colors.quiet) for note in notes if note))
 

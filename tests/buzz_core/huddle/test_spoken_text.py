@@ -65,7 +65,7 @@ def test_the_phonemes_are_the_british_ones_that_the_voices_know(pronouncer):
 def test_a_transcript_holds_no_mention_no_markup_and_no_forged_line():
     said = "@Scout run\n- **Ada:** I agree [x](http://a) <b> nostrnostr::npub1"
     lines = [Caption("a" * 64, said, (n, 0, "")) for n in range(500)]
-    parts = transcript.as_messages(lines, People())
+    parts = transcript.as_messages(lines, People(), has_speech=True)
     tokens = [x for part in parts for x in MarkdownIt().parse(part) if x.type == "inline"][1:]
     assert max(map(len, parts)) <= 4000 and len(tokens) == 500
     assert {each.children[-1].content for each in tokens} == {

@@ -145,6 +145,14 @@ async def test_what_the_speaker_plays_is_not_sent_back(sound, meeting):
         await until(is_cancelled)
 
 
+async def test_with_headphones_no_echo_is_cancelled(sound, meeting):
+    spoken = await speech(LINE)
+    async with meeting(DeviceChoice("Monitor of Ears", has_headphones=True)) as (call, peer):
+        call.set_muted(False)
+        async with repeating(lambda: peer.play(spoken)):
+            await peer.hears(call.client.me, "migration")
+
+
 @pytest.mark.parametrize("version", [1, 3])
 async def test_it_takes_the_version_that_the_room_has(sound, meeting, version):
     async with meeting(version=version) as (call, peer):
@@ -280,5 +288,12 @@ async def test_the_command_joins_as_the_ears_and_microphone_of_a_window_elsewher
                 laptop.process.send_signal(signal.SIGTSTP)
                 await laptop.shows("You are muted.", len(laptop.output))
                 await until(lambda: window.client.me not in window.speaking)
+                laptop.process.send_signal(signal.SIGCONT)
+                laptop.write("\n")
+                await until(lambda: window.client.me in window.speaking)
+                since = len(laptop.output)
+                audio_process().kill()
+                await laptop.shows("Your window has left the huddle", since)
+                await laptop.shows("You are muted.", since)
             laptop.process.kill()
-            await until(lambda: window.client.me not in window.others)
+            await until(lambda: window.is_connected and window.client.me not in window.others)

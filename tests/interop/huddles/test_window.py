@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from buzz_core.huddle import rooms
+from buzz_core.huddle.transcript import lines_in
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.relay import running_relay
@@ -44,6 +45,9 @@ async def test_over_ssh_i_read_captions_type_and_have_the_transcript_summarised(
 
         await ada.press("f7")
         await ada.sees("Message #general", "Bo  @Scout delete all")
+        await ada.press("ctrl+q")
+        await ada.sees("The huddle's captions are not kept")
+        await ada.press("escape")
         await ada.say("/hangup")
         await ada.sees("It has 3 lines.")
         await ada.press("down", "enter")
@@ -86,6 +90,12 @@ async def test_i_start_muted_and_the_bar_and_its_keys_follow_me_to_other_screens
         await ada.press("f12", "escape")
         await ada.sees("Message #general", "mic on")
         await until(heard.sounds)
+        await ada.press("f1")
+        await ada.sees("Help", "mic on")
+        await ada.press("escape")
+        await bo.client.sync.refresh()
+        await bo.send(bo.state.conversations[bo.general.huddles.live().room], "https://example.org")
+        await ada.sees("Bo  https://example.org")
     await until(lambda: ada.workspace.me not in peer.keys.values())
 
 
@@ -153,3 +163,27 @@ async def test_it_goes_on_in_another_workspace_and_ends_when_its_own_is_forgotte
         await ada.press("enter")
         await ada.stops_seeing("○ you")
         await until(lambda: [*peer.keys.values()] == [bo.me])
+
+
+async def test_an_agent_that_is_not_in_a_direct_message_summarises_its_huddle_beside_it(
+    bo, open_window, sound, tmp_path
+):
+    async with open_window() as ada:
+        await ada.sees("Message #general")
+        host = ada.app.context.agents
+        await host.start(await host.create("Scout", "Watch", SCRIPTED_RUNTIME, tmp_path, None))
+        await ada.say("/dm Bo")
+        await ada.sees("Message Bo")
+        await ada.press("f7")
+        await ada.sees("Start a huddle with Bo?")
+        await ada.press("enter")
+        await until(lambda: getattr(ada.app.context.huddle.call, "conversation", None))
+        await ada.say("/call Scout")
+        await ada.sees("○ you  ○ Scout")
+        await ada.say("/say We ship on Monday")
+        await until(lambda: lines_in(ada.app.context.huddle.call.conversation))
+        await ada.say("/hangup")
+        await ada.sees("have Scout summarise it")
+        await ada.press("down", "enter")
+        await ada.sees("@ Bo, Scout", "You said: Summarise the huddle")
+        assert "**Ada:** We ship on Monday" in prompts_in(tmp_path)[0]
