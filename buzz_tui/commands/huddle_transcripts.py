@@ -22,18 +22,24 @@ _SUMMARISE = (
 
 
 def offer(room: Room) -> None:
-    """For the huddle that is selected, or else the one on show, or else the channel's latest."""
-    here, root = room.panes.current, room.panes.active_thread
-    chosen = here.huddles.started_by(root or "") or here.huddles.latest()
-    conversation = (
-        here if here.is_huddle_room else room.state.conversations.get(chosen.room if chosen else "")
+    """For the huddle that is selected or on show, or else the nearest that has any lines."""
+    here, known = room.panes.current, room.state.conversations
+    chosen = here.huddles.started_by(room.panes.active_thread or "")
+    call, latest = room.context.huddle.call, here.huddles.latest()
+    ids = [
+        here.id,
+        call and call.room,
+        latest and latest.room,
+        *(x for x in known if known[x].captions),
+    ]
+    for conversation in (known.get(x or "") for x in ([chosen.room] if chosen else ids)):
+        if conversation and conversation.is_huddle_room:
+            room.workspace.load_cached(conversation)
+            if offer_if_any(room, conversation):
+                return
+    raise InvalidInput(
+        "There is nothing to keep. Only a window with captions on has what was said."
     )
-    if conversation:
-        room.workspace.load_cached(conversation)
-    if not (conversation and offer_if_any(room, conversation)):
-        raise InvalidInput(
-            "There is nothing to keep. Only a window with captions on has what was said."
-        )
 
 
 def offer_if_any(room: Room, conversation: Conversation) -> bool:

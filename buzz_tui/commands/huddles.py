@@ -188,6 +188,8 @@ async def _enter(room: Room, parent: Conversation) -> None:
     call = PersonsCall(client, id_, parent.id, _chosen_devices(), voice)
     listen(call, _CallFollower(room, call).on_news)
     current.opened_from = None
+    if room.panes.conversation is not parent:  # Or what is meant for the huddle is typed elsewhere.
+        room.panes.open(parent)
     running = current.begin(room.context.joined, call)
     room.app.run_worker(_report_end(room, call, parent, running))
 

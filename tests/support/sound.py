@@ -101,7 +101,8 @@ class SoundServer:
         Path(self._folder, "socket").unlink(missing_ok=True)
 
     async def control(self, *arguments):
-        return await (await self._spawn("pactl", *arguments)).wait() == 0
+        process = await self._spawn("pactl", *arguments, stdout=asyncio.subprocess.DEVNULL)
+        return await process.wait() == 0
 
     async def play(self, samples):
         process = await self._spawn("pacat", "--device=mouth", *_RAW, stdin=_PIPE)

@@ -187,3 +187,25 @@ async def test_an_agent_that_is_not_in_a_direct_message_summarises_its_huddle_be
         await ada.press("down", "enter")
         await ada.sees("@ Bo, Scout", "You said: Summarise the huddle")
         assert "**Ada:** We ship on Monday" in prompts_in(tmp_path)[0]
+
+
+async def test_a_huddle_that_is_joined_from_another_channel_is_where_i_type(
+    relay, bo, open_window, monkeypatch
+):
+    monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.2 22")
+    async with open_window() as ada:
+        await ada.sees("Message #general")
+        ours = await bo.client.open_dm([ada.workspace.me])
+        await talker(relay, await rooms.start(bo.client, ours), bo.identity)
+        await ada.sees("♪ Bo")
+        await ada.press("f7")
+        await ada.sees("Join the huddle with Bo")
+        await ada.press("enter")
+        await ada.sees("Type, and it is spoken")
+        await ada.say("Hello")
+        await until(lambda: lines_in(ada.panes.current))
+        await ada.press("ctrl+k")
+        await ada.pick("Jump to", "general")
+        await ada.sees("Message #general")
+        await ada.say("/transcript")
+        await ada.sees("It has 1 line.")
