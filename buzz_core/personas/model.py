@@ -16,8 +16,19 @@ ROLES = (ROUTER, ORCHESTRATOR, WORKER, AGGREGATOR)
 COPILOT = "github_copilot"
 CLAUDE = "claude_code"
 CODEX = "codex"
-SYNC_TARGETS = (COPILOT, CLAUDE, CODEX)
-TARGETS = (*SYNC_TARGETS, "gemini", "openai", "opencode")
+GEMINI = "gemini"
+OPENCODE = "opencode"
+CURSOR = "cursor"
+TARGET_NAMES = {
+    COPILOT: "GitHub Copilot",
+    CLAUDE: "Claude Code",
+    CODEX: "Codex",
+    GEMINI: "Gemini CLI",
+    OPENCODE: "OpenCode",
+    CURSOR: "Cursor",
+}
+SYNC_TARGETS = tuple(TARGET_NAMES)
+TARGETS = (*SYNC_TARGETS, "openai")
 PRIORITIES = ("high", "medium", "low")
 HOOKS = ("on_start", "on_stop", "on_message")
 ENGRAM = "engram"

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from buzz_core.personas import tools
+from buzz_core.personas import delegation, tools
+from buzz_core.personas.delegation import CHANNEL
 from buzz_core.personas.model import (
     AGGREGATOR,
-    CLAUDE,
-    CODEX,
-    COPILOT,
     ORCHESTRATOR,
     ROUTER,
     WORKER,
@@ -20,8 +18,6 @@ from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem
 
-CHANNEL = "channel"
-"""The target of an agent that runs in a Buzz channel."""
 FIELDS = (
     *("role", "expertise", "workflow", "permissions", "always", "never", "escalate", "excludes"),
     *("escalates_to", "delegates_to", "template", "format_instructions", "mode", "max_items"),
@@ -78,23 +74,10 @@ _BULLETS = {
     "structured-qa": "Question, Answer, Evidence",
     "custom": "Status, Result",
 }
-# How each target hands work to one agent, and to several.
-_DISPATCH = {
-    COPILOT: (f"call `{tools.EXTENSION}handoff`", f"call `{tools.EXTENSION}dispatch-parallel`"),
-    CLAUDE: ("call `dispatch_task`", "call `dispatch_task` once for each, with the same `taskId`"),
-    CODEX: ("spawn it by its name", "spawn them together"),
-    CHANNEL: ("call `dispatch_task`", "call `dispatch_task` once for each"),
-}
-_COMPLETION = {COPILOT: f"`{tools.EXTENSION}{tools.COMPLETE}`", CLAUDE: "`complete_subtask`"}
 _RECALL = (
     "If the request holds `[Handoff:{taskId}]`, recall your whole task from `handoff:{taskId}`. If "
     "it holds `[Parallel:{taskId}]`, recall your part from `task:{taskId}:subtask:ID`. Otherwise "
     "recall only the patterns of your domain."
-)
-_SHARE = (
-    "Agents share no history, so first save the task to Engram: as `handoff:{taskId}` for one "
-    "agent, and as `task:{taskId}:subtask:{agentId}` for each of several. A task's id is `task-` "
-    "and Unix seconds."
 )
 
 
@@ -113,7 +96,9 @@ def prompt_for(persona: Persona, bundle: Bundle, target: str = CHANNEL) -> str:
         "Constraints": _bullets(_constraints(persona)),
         "Approach": "\n".join(f"{n}. {_indented(step, 3)}" for n, step in enumerate(steps, 1)),
         "Tools": _bullets(f"`{tool.name}`: {tool.when}" for tool in persona.tools if tool.when),
-        "Delegates to": _delegation(persona, target, uses_engram) if persona.delegates else "",
+        "Delegates to": delegation.section(persona.delegates_to, target, uses_engram)
+        if persona.delegates
+        else "",
         "Output Format": _output(persona),
         "Skills": "\n\n".join(_skill(skill.name, skill.when, bundle) for skill in persona.skills),
         **{f"Context: {id_}": bundle.context.get(id_, "") for id_ in persona.context_packs},
@@ -137,13 +122,11 @@ def _constraints(persona: Persona) -> Iterable[str]:
 
 def _approach(persona: Persona, target: str, uses_engram: bool) -> list[str]:
     steps = list(persona.workflow or WORKFLOWS[persona.role])
-    one, several = _DISPATCH[target]
     if persona.role == ORCHESTRATOR:
         assigning = (
             n for n, step in enumerate(steps, 1) if re.search(r"\b(assign|delegate)\b", step, re.I)
         )
-        how = f"For one agent, {one}. For several, {several}. Answer only once all have finished."
-        steps.insert(next(assigning, len(steps)), how)
+        steps.insert(next(assigning, len(steps)), delegation.step(target, uses_engram))
     if persona.role == WORKER and persona.path_globs:
         steps.insert(0, f"Work within `{persona.path_globs[0].pattern}`.")
     if not uses_engram:
@@ -156,23 +139,12 @@ def _approach(persona: Persona, target: str, uses_engram: bool) -> list[str]:
         last.append("Save the joined answer to Engram as `task:{taskId}:result`.")
     if tools.completes_subtasks(persona, uses_engram):
         key = f"`task:{{taskId}}:subtask:{persona.id}:result`"
-        notify = f", and then call {_COMPLETION[target]}" if target in _COMPLETION else ""
+        notify = delegation.completion(target)
         last.append(f"If you were dispatched, save your result to Engram as {key}{notify}.")
     last.append(
         "Call `mem_save`, with a key from `mem_suggest_topic_key`, and then `mem_session_end`."
     )
     return [*first, *steps, *last]
-
-
-def _delegation(persona: Persona, target: str, uses_engram: bool) -> str:
-    one, several = _DISPATCH[target]
-    signal = f"by calling {_COMPLETION[target]}" if target in _COMPLETION else "by answering you"
-    how = (
-        f"For one agent, {one}. For several at once, {several}. A worker signals that it is done "
-        f"{signal}; you never do that for it."
-    )
-    agents = _bullets(f"`{id_}`" for id_ in persona.delegates_to)
-    return "\n\n".join(filter(None, (agents, how, _SHARE if uses_engram else "")))
 
 
 def _output(persona: Persona) -> str:

@@ -145,3 +145,9 @@ def _in_claude(name: str, servers: list[str]) -> tuple[str, ...]:
 
 def _unique(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
+
+
+def is_read_only(persona: Persona) -> bool:
+    """Say whether it may neither change files nor run commands."""
+    names = {canonical_name(tool.name) for tool in persona.tools}
+    return bool(names) and names.isdisjoint({"edit", "Edit", "execute", "Bash"})
