@@ -304,9 +304,9 @@ class Workspace:
     async def toggle_reaction(
         self, conversation: Conversation, message: Message, emoji: str
     ) -> None:
-        mine = conversation.own_reaction(message.id, emoji)
-        template = messages.retract(mine.id) if mine else reactions.react(message.id, emoji)
-        await self._publish(conversation, template)
+        mine = [messages.retract(x.id) for x in conversation.own_reactions(message.id, emoji)]
+        for template in mine or [reactions.react(message.id, emoji)]:
+            await self._publish(conversation, template)
 
     async def toggle_vote(self, conversation: Conversation, post: Post, *, up: bool) -> None:
         """Vote or, if that is how I voted already, take it back."""

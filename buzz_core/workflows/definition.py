@@ -10,6 +10,7 @@ from typing import NamedTuple
 from buzz_core.conditions import Condition
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import parse_public_key
+from buzz_core.protocol.chat import emoji_spelling
 from buzz_core.protocol.workflows import MAX_WAIT_SECONDS, Value
 from buzz_core.workflows import templates
 from buzz_core.workflows.calls import WebhookCall
@@ -46,6 +47,10 @@ _ACTIONS = {
 }
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _BOOLEANS = ("true", "false")
+_EMOJI_TEST = re.compile(
+    r'\btrigger_emoji\s*([!=]=)\s*"([^"\\]+)"(?!\s*\+)|"([^"\\]+)"\s*([!=]=)\s*trigger_emoji\b'
+)
+_EMOJI_KEY = "trigger_emoji_key"
 
 
 class StepCondition:
@@ -55,10 +60,21 @@ class StepCondition:
         self._blanks: dict[str, Value] = dict.fromkeys(re.findall(r"\btrigger_\w+", text), "")
         self._blanks |= {"trigger_text": "", **outputs}
         self.condition = Condition(text, self._blanks)
+        self.compares_emoji = _EMOJI_TEST.search(text) is not None
+        if self.compares_emoji:
+            self._blanks[_EMOJI_KEY] = ""
+            self.condition = Condition(_EMOJI_TEST.sub(_by_emoji_key, text), self._blanks)
 
     def holds(self, values: Mapping[str, Value]) -> bool:
         named = {name.replace(".", "_"): value for name, value in values.items()}
+        if self.compares_emoji:
+            named[_EMOJI_KEY] = emoji_spelling.key_of(str(named.get("trigger_emoji", "")))
         return self.condition.holds(self._blanks | named)
+
+
+def _by_emoji_key(test: re.Match[str]) -> str:
+    operator, written = test[1] or test[4], test[2] or test[3]
+    return f'{_EMOJI_KEY} {operator} "{emoji_spelling.key_of(written)}"'
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,9 @@ class Trigger:
     emoji: str
     cron: str
     interval: int
+
+    def takes_emoji(self, written: str) -> bool:
+        return not self.emoji or emoji_spelling.key_of(self.emoji) == emoji_spelling.key_of(written)
 
     def next_after(self, moment: float) -> float | None:
         if self.cron:
@@ -174,9 +193,11 @@ def _step(fields: DefinitionFields, outputs: Mapping[str, Value], channel: str) 
         seconds = fields.value("duration", _seconds)
     elif action == "request_approval":
         seconds = fields.value("timeout", _seconds, "24h")
-        texts["from"] = fields.value("from", lambda x: x if x in ("", ANYONE) else _person(x), "")
+        texts["from"] = fields.value(
+            "from", lambda x: x if x in ("", ANYONE) else checked_member(x), ""
+        )
     elif action == "send_dm":
-        texts["to"] = fields.value("to", _person)
+        texts["to"] = fields.value("to", checked_member)
     in_thread = fields.choice("reply_in_thread", _BOOLEANS, "false") == "true"
     call = WebhookCall.read(fields) if action == "call_webhook" else None
     test = _test(fields, "if", outputs)
@@ -189,14 +210,16 @@ def _test(
     return fields.value(name, partial(StepCondition, outputs)) if name in fields.names else None
 
 
-def _person(text: str) -> str:
-    """A display name is refused, since anyone can take one."""
+def checked_member(text: str) -> str:
+    """A name is refused, since anyone can take one. `member_names` replaces it beforehand."""
     if text == AUTHOR or "{{" in text:
         return templates.checked(text)
     try:
         return parse_public_key(text)
     except InvalidKey:
-        raise InvalidInput("Give a public key, “author” or {{trigger.author}}.") from None
+        raise InvalidInput(
+            "Give a public key, “author” or {{trigger.author}}. buzz-tui also takes a name."
+        ) from None
 
 
 def _seconds(text: str) -> int:

@@ -46,6 +46,10 @@ class DefinitionFields:
     def names(self) -> list[str]:
         return list(self._nodes)
 
+    def span(self, name: str) -> tuple[int, int]:
+        """Where a value stands in the text, with its quotes."""
+        return self._nodes[name].start_mark.index, self._nodes[name].end_mark.index
+
     def error_at(self, name: str, reason: str) -> DefinitionError:
         return DefinitionError(self._lines.get(name, self.line), reason)
 

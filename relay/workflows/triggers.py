@@ -28,8 +28,10 @@ class _Watchers:
 
     def __init__(self, triggers: list[tuple[StoredWorkflow, Trigger]]) -> None:
         self._triggers = triggers
+        filters = (trigger.filter for _, trigger in triggers)
+        # One that compares an emoji reads a value that is not among the fields.
         self._prefilter = Prefilter(
-            [x.filter.condition if x.filter else None for _, x in self._triggers]
+            [x.condition if x and not x.compares_emoji else None for x in filters]
         )
 
     def candidates(self, fields: Mapping[str, str]) -> list[tuple[StoredWorkflow, Trigger]]:
@@ -119,7 +121,7 @@ def _try(
     values: dict[str, str],
     write: WriteContext,
 ) -> None:
-    if trigger.emoji not in ("", fields["emoji"]):
+    if not trigger.takes_emoji(fields["emoji"]):
         return
     try:
         if trigger.filter and not trigger.filter.holds(values):

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import click
@@ -67,7 +67,8 @@ async def list_(
         mine = set(map(channels.id_of_record, rosters))
         records = [record for record in records if channels.id_of_record(record) in mine]
     shown = (each for each in records if visibility in (None, Channel.parse(each).visibility))
-    return paging.of([_row(record) for record in shown])
+    created = await queries.creation_times(records)
+    return paging.of([_row(record, created) for record in shown])
 
 
 @group.command()
@@ -76,7 +77,8 @@ async def list_(
 async def get(queries: Queries, channel: str) -> object:
     """Show one channel, or null."""
     records = await queries.http.query(channels.records(await queries.channel_id(channel)))
-    return _row(records[0]) | {"pubkey": records[0].pubkey} if records else None
+    created = await queries.creation_times(records)
+    return _row(records[0], created) | {"pubkey": records[0].pubkey} if records else None
 
 
 @group.command()
@@ -240,8 +242,7 @@ async def set_add_policy(queries: Queries, policy: str) -> object:
     if allowed and policy not in allowed:
         raise InvalidInput(f"{_ALLOWED_POLICIES} allows only {one_line(' or '.join(allowed))}.")
     previous = await queries.current(members.add_policy_record(queries.me))
-    record = members.set_add_policy(AddPolicy(policy))
-    return await queries.http.publish(record.replacing(previous.created_at if previous else None))
+    return await queries.http.publish(members.set_add_policy(AddPolicy(policy), previous))
 
 
 def _add_plain_command(name: str, help_: str, build: Callable[[str], Template]) -> None:
@@ -265,11 +266,11 @@ async def _publish(queries: Queries, channel: str, build: Callable[[str], Templa
     return await queries.http.publish(build(await queries.channel_id(channel)))
 
 
-def _row(record: Event) -> dict[str, object]:
+def _row(record: Event, created: Mapping[str, int]) -> dict[str, object]:
     channel = Channel.parse(record)
     row: dict[str, object] = {"channel_id": channel.id, "name": channel.name}
     if not output.is_compact():
-        row |= {"description": channel.about, "created_at": record.created_at}
+        row |= {"description": channel.about, "created_at": created[channel.id]}
     if channel.participants and output.is_table():
         row["participants"] = channel.participants
     return row

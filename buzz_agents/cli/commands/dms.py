@@ -34,13 +34,14 @@ group = CommandGroup(
 async def list_(queries: Queries, include_hidden: bool, paging: PageRequest) -> object:
     """List your direct messages, newest first."""
     hidden = set() if include_hidden else await _hidden_channels(queries)
-    rows = []
-    for record in await queries.http.query_all(channels.records()):
-        dm = Channel.parse(record)
-        if queries.me in dm.participants and dm.id not in hidden:
-            rows.append(
-                {"dm_id": dm.id, "participants": dm.participants, "created_at": record.created_at}
-            )
+    records = await queries.http.query_all(channels.records())
+    records = [x for x in records if queries.me in Channel.parse(x).participants]
+    created = await queries.creation_times(records)
+    rows = [
+        {"dm_id": dm.id, "participants": dm.participants, "created_at": created[dm.id]}
+        for dm in sorted(map(Channel.parse, records), key=lambda dm: -created[dm.id])
+        if dm.id not in hidden
+    ]
     return paging.of(rows)
 
 

@@ -53,10 +53,10 @@ async def add(queries: Queries, event: str, emoji: str, emoji_url: str | None) -
 async def remove(queries: Queries, event: str, emoji: str) -> object:
     """Take back a reaction of yours."""
     mine = replace(reactions.to((await queries.event(event)).id), authors=[queries.me])
-    for reaction in await queries.http.query_all(mine):
-        if reactions.emoji_of(reaction) in (emoji, f":{emoji.strip(':').lower()}:"):
-            return await queries.http.publish(messages.retract(reaction.id))
-    raise NotFound("You have no such reaction there. `buzz reactions get` lists them.")
+    if not (found := [x for x in await queries.http.query_all(mine) if reactions.is_of(x, emoji)]):
+        raise NotFound("You have no such reaction there. `buzz reactions get` lists them.")
+    receipts = [await queries.http.publish(messages.retract(each.id)) for each in found]
+    return receipts[0]
 
 
 @group.command()
@@ -64,8 +64,7 @@ async def remove(queries: Queries, event: str, emoji: str) -> object:
 @connected
 async def get(queries: Queries, event: str) -> object:
     """List a message's reactions, and who made each."""
-    keys: dict[str, list[str]] = {}
-    for reaction in await queries.http.query_all(reactions.to((await queries.event(event)).id)):
-        keys.setdefault(reactions.emoji_of(reaction), []).append(reaction.pubkey)
+    found = await queries.http.query_all(reactions.to((await queries.event(event)).id))
+    keys = reactions.reactors(found)
     rows = [{"emoji": x, "count": len(keys[x]), "pubkeys": keys[x]} for x in sorted(keys)]
     return {"reactions": rows}

@@ -90,7 +90,7 @@ async def event(queries: Queries, event: str) -> object:
 async def set_contacts(queries: Queries, contacts: str) -> object:
     """Replace your whole list of contacts."""
     listed = _decoded("--contacts", contacts, list[social.Contact], _CONTACTS_FORM)
-    return await _replace(queries, social.contacts(listed))
+    return await _replace(queries, social.contacts(listed), keeps_content=True)
 
 
 @group.command()
@@ -105,12 +105,14 @@ async def contacts(queries: Queries, pubkey: str) -> object:
 @group.command()
 @_kind_option
 @click.option("--tags", required=True, help=f"Such as {_TAGS_FORM}, or - to read stdin.")
-@click.option("--content", default="")
+@click.option("--content", help="Default: what the list has now, such as its private items.")
 @connected
-async def set_list(queries: Queries, kind: int, tags: str, content: str) -> object:
+async def set_list(queries: Queries, kind: int, tags: str, content: str | None) -> object:
     """Replace your mutes, pins, relays or bookmarks, or a named set of people or bookmarks."""
     items = _decoded("--tags", tags, list[tuple[str, ...]], _TAGS_FORM)
-    return await _replace(queries, social.list_of(kind, items, content))
+    return await _replace(
+        queries, social.list_of(kind, items, content or ""), keeps_content=content is None
+    )
 
 
 @group.command("list")
@@ -124,8 +126,10 @@ async def list_(queries: Queries, pubkey: str, kind: int, d_tag: str | None) -> 
     return _list_rows(await queries.http.query_all(wanted))
 
 
-async def _replace(queries: Queries, record: Template) -> object:
+async def _replace(queries: Queries, record: Template, *, keeps_content: bool) -> object:
     previous = await queries.current(social.replaced_by(record, queries.me))
+    if previous and keeps_content:
+        record = Template(record.kind, previous.content, record.tags)
     return await queries.http.publish(record.replacing(previous.created_at if previous else None))
 
 

@@ -142,7 +142,7 @@ class WorkflowCheck:
         is_agent = self.client.state.people[event.pubkey].owner or event.pubkey == self.client.me
         if (
             event.kind != trigger_fields.KINDS.get(trigger.on)
-            or trigger.emoji not in ("", fields["emoji"])
+            or not trigger.takes_emoji(fields["emoji"])
             or (trigger.filter and not trigger.filter.holds(replay.values))
             or Message.parse(event).is_notice
             or (is_reaction and is_agent and event.content in (QUEUED, WORKING))

@@ -108,6 +108,19 @@ class Queries:
     async def profiles(self, keys: Collection[str] | None = None) -> list[Profile]:
         return [Profile.parse(event) for event in await self.http.query_all(profiles.of(keys))]
 
+    async def creation_times(self, records: Sequence[Event]) -> dict[str, int]:
+        """By channel. Its record is signed anew at each change, so its first event says when."""
+        times = {channels.id_of_record(each): each.created_at for each in records}
+        dms = [x.id for x in map(Channel.parse, records) if x.participants]
+        wanted = [channels.creations(*times if len(times) == 1 else ())] * (len(dms) < len(times))
+        for start in range(0, len(dms), _CHANNELS_PER_QUERY):  # No stored command creates these.
+            ids = dms[start : start + _CHANNELS_PER_QUERY]
+            wanted.append(Filter(kinds=[Kind.SYSTEM], tags={tags.CHANNEL: ids}))
+        for event in [x for each in wanted for x in await self.http.query_all(each)]:
+            if (id_ := tags.channel_of(event)) in times:
+                times[id_] = min(times[id_], event.created_at)
+        return times
+
     async def canvas(self, channel: str) -> Canvas | None:
         revisions = await self.http.query(canvas.newest(channel))
         return Canvas.parse(revisions[0]) if revisions else None

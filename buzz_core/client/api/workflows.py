@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from buzz_core.client.api.queries import Queries
 from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused, Unreachable, Unsupported
 from buzz_core.nostr import Template
@@ -14,7 +15,7 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.relay_info import WORKFLOW_RUNS, WORKFLOW_SECRETS, RelayInfo
 from buzz_core.protocol.workflow_secrets import EncryptedSecret, SecretInfo
 from buzz_core.protocol.workflows import Workflow, WorkflowRun
-from buzz_core.workflows import privacy
+from buzz_core.workflows import member_names, privacy
 from buzz_core.workflows.definition import WorkflowDefinition, if_enabled, parse, secrets_used_by
 
 _NOT_FOUND = (
@@ -55,6 +56,10 @@ class WorkflowApi:
         self.http.identity.refuse_own_secret(text)
         if previous:
             self.check_mine(previous)
+        if member_names.has_names(text):
+            queries = Queries(self.http)
+            people = await queries.people(await queries.members(channel))
+            text = member_names.with_keys(text, people.find)
         is_hook = parse(text, channel).trigger.on == "webhook"
         if secrets_used_by(text, channel):
             await self._key_for_secrets()

@@ -250,9 +250,9 @@ class Conversation:
         is_post = event.kind in MESSAGE_KINDS and not Thread.of(event)
         return is_post or event.kind in (Kind.SYSTEM, Kind.HUDDLE_STARTED)
 
-    def own_reaction(self, message_id: str, emoji: str) -> Event | None:
+    def own_reactions(self, message_id: str, emoji: str) -> list[Event]:
         mine = self._changes_to(Kind.REACTION, message_id, self._me)
-        return next((each for each in mine if reactions.emoji_of(each) == emoji), None)
+        return [each for each in mine if reactions.is_of(each, emoji)]
 
     def own_votes(self, message_id: str) -> list[Event]:
         return self._changes_to(Kind.VOTE, message_id, self._me)
@@ -446,9 +446,7 @@ class Conversation:
         return message.after(edits[-1]) if edits else message
 
     def _post(self, message: Message) -> Post:
-        reactors: dict[str, set[str]] = {}
-        for reaction in self._changes_to(Kind.REACTION, message.id):
-            reactors.setdefault(reactions.emoji_of(reaction), set()).add(reaction.pubkey)
+        reactors = reactions.reactors(self._changes_to(Kind.REACTION, message.id))
         # A relay keeps every vote, so only each voter's last one counts.
         votes = {
             e.pubkey: _VOTES.get(e.content, 0) for e in self._changes_to(Kind.VOTE, message.id)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import revisions
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import mentions
@@ -94,11 +95,9 @@ def record(
     persona: str = "",
 ) -> Template:
     """The owner's entry for an agent, by which others look it up and learn whom it answers."""
-    content = msgspec.json.encode(
-        _Record(name, gate.mode, gate.allowlist, deleted, parallelism, persona or None)
-    ).decode()
-    template = Template(Kind.MANAGED_AGENT, content, (("d", agent),))
-    return template.replacing(previous.created_at if previous else None)
+    fields = _Record(name, gate.mode, gate.allowlist, deleted, parallelism, persona or None)
+    content = revisions.merged_json(None if deleted else previous, fields)
+    return revisions.revised(previous, Template(Kind.MANAGED_AGENT, content, (("d", agent),)))
 
 
 def subject_of(record: Event) -> str:

@@ -9,6 +9,8 @@ import msgspec
 from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import revisions
+from buzz_core.protocol.agents import owner_events
 from buzz_core.protocol.kinds import Kind
 
 _MAX_CONTENT_BYTES = 65_535
@@ -41,6 +43,9 @@ class PersonaRecord(msgspec.Struct, omit_defaults=True):
             raise InvalidInput(f"Its name is over {_MAX_NAME_CHARACTERS} characters. Shorten it.")
         _check_visible("name", self.display_name, "")
         _check_visible("prompt", self.system_prompt or "", "\n\t")
+        if previous and shared and not owner_events.is_shared(previous):
+            # What its owner has not seen here must not be shown to everyone.
+            previous = msgspec.structs.replace(previous, content="", tags=())
         record = _record(Kind.PERSONA, slug, self, previous)
         return record.with_tags(("shared", "true")) if shared else record
 
@@ -74,14 +79,14 @@ def team_by(author: str, id_: str) -> Filter:
     return Filter(kinds=[Kind.TEAM], authors=[author], tags={"d": [id_]})
 
 
-def _record(kind: Kind, slug: str, fields: object, previous: Event | None) -> Template:
-    content = msgspec.json.encode(fields)
+def _record(kind: Kind, slug: str, fields: msgspec.Struct, previous: Event | None) -> Template:
+    content = revisions.merged_json(previous, fields).encode()
     if len(content) > _MAX_CONTENT_BYTES:
         raise InvalidInput(
             f"It is {len(content):,} bytes, and the limit is {_MAX_CONTENT_BYTES:,}. Shorten it."
         )
     template = Template(kind, content.decode(), (("d", slug),))
-    return template.replacing(previous.created_at if previous else None)
+    return revisions.revised(previous, template, managed=["shared"])
 
 
 def _check_visible(label: str, text: str, allowed: str) -> None:

@@ -212,6 +212,11 @@ def delete(channel: str) -> Template:
     return tags.in_channel(Kind.DELETE_CHANNEL, channel)
 
 
+def creations(*channels: str) -> Filter:
+    """Ask for the commands that created these channels, or all that we may see."""
+    return Filter(kinds=[Kind.CREATE_CHANNEL], tags={tags.CHANNEL: channels} if channels else {})
+
+
 def id_of_record(record: Event) -> str:
     return record.value("d") or ""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
+from buzz_core.protocol import revisions
 from buzz_core.protocol.kinds import Kind
 from buzz_core.text import one_line
 
@@ -33,7 +34,7 @@ def tag_for(shortcode: str, url: str) -> Tag:
 
 def save(urls: Mapping[str, str], previous: Event | None) -> Template:
     template = Template(Kind.EMOJI_SET, tags=(("d", _SLOT), *map(tag_for, urls, urls.values())))
-    return template.replacing(previous.created_at if previous else None)
+    return revisions.revised(previous, template, managed=[_TAG])
 
 
 def union(records: Iterable[Event]) -> dict[str, str]:

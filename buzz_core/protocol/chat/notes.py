@@ -8,7 +8,7 @@ from typing import Self
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.coordinate import Coordinate
-from buzz_core.protocol import tags
+from buzz_core.protocol import revisions, tags
 from buzz_core.protocol.kinds import Kind
 
 MAX_BYTES = 256 * 1024
@@ -79,7 +79,7 @@ def save(
         published_at=str(first or tags.next_timestamp()[0]),
     )
     template = Template(Kind.ARTICLE, text, (*fields, *(("t", each) for each in topics or ())))
-    return template.replacing(previous.event.created_at if previous else None)
+    return revisions.revised(previous.event if previous else None, template, managed=["t"])
 
 
 def matching(

@@ -9,7 +9,7 @@ from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import tags
+from buzz_core.protocol import revisions, tags
 from buzz_core.protocol.kinds import MEMBERSHIP_NOTICE_KINDS, Kind
 
 
@@ -107,8 +107,9 @@ def memberships_of(member: str) -> Filter:
     return Filter(kinds=[Kind.MEMBERS], tags={tags.PERSON: [member]})
 
 
-def set_add_policy(policy: AddPolicy) -> Template:
-    return Template(Kind.ADD_POLICY, json_text.encode(_AddPolicyRecord(policy)))
+def set_add_policy(policy: AddPolicy, previous: Event | None = None) -> Template:
+    content = revisions.merged_json(previous, _AddPolicyRecord(policy))
+    return revisions.revised(previous, Template(Kind.ADD_POLICY, content))
 
 
 def add_policy_record(member: str) -> Filter:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template, nipoa, to_npub
-from buzz_core.protocol import tags
+from buzz_core.protocol import revisions, tags
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import names
 from buzz_core.text import one_line
@@ -66,8 +66,7 @@ def describe(
         fields.setdefault("name", fields["display_name"])
     given = {"about": about, "picture": picture, "nip05": handle}
     fields |= {field: text for field, text in given.items() if text is not None}
-    template = Template(Kind.PROFILE, json_text.encode(fields))
-    return template.replacing(previous.created_at if previous else None)
+    return revisions.revised(previous, Template(Kind.PROFILE, json_text.encode(fields)))
 
 
 def set_status(text: str, previous: Event | None, emoji: str | None = None) -> Template:

@@ -14,7 +14,7 @@ from buzz_core.protocol import workflows
 from buzz_core.protocol.relay_info import RelayInfo
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, printable
-from buzz_core.workflows import privacy, templates
+from buzz_core.workflows import member_names, privacy, templates
 from buzz_core.workflows.definition import WorkflowDefinition, parse
 from buzz_core.workflows.fields import DefinitionError
 from buzz_tui.screens.common.overlay import Overlay
@@ -102,7 +102,8 @@ class WorkflowEditor(Overlay[dict[str, str]]):
 
     def _check(self) -> None:
         try:
-            found = parse(self._editor.text, self._channel)
+            me = self._workflow_api.http.identity.key  # Names are looked up as it is saved.
+            found = parse(member_names.with_keys(self._editor.text, lambda _: me), self._channel)
         except DefinitionError as error:
             self._show_result(str(error), "$error")
         else:
