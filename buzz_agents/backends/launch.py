@@ -7,7 +7,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from buzz_agents.config import runtimes
-from buzz_agents.config.deploy_payload import DeployPayload
+from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload
 from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings, SandboxMode, variable_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey
@@ -17,6 +17,8 @@ from buzz_core.personas.secrets import is_secret
 from buzz_core.protocol.agents.gates import RespondTo
 
 KEY_FILE_VARIABLE = variable_of("private_key_file")
+PACK_VARIABLE = variable_of("persona_pack")
+PACK_FILE = "persona.zip"
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,200}")
 _MAX_VALUE_BYTES = 130_000  # Linux starts no program with a longer argument or variable.
@@ -27,6 +29,7 @@ RESERVED = re.compile(
 )
 """A request cannot set these: the identity, the runtime, the working folder and presence."""
 _MACHINE_SPECIFIC = ("PATH", "HOME", "BUZZ_HOME", "CLAUDE_CODE_EXECUTABLE")
+_PERSONA = ("persona_pack", "persona_name", "trust_commands", "without_commands", "no_join")
 _GATE = ("respond_to", "respond_to_allowlist")
 
 
@@ -35,6 +38,8 @@ class Launch:
     """All that a harness needs, checked. The key is in no argument or variable."""
 
     payload: DeployPayload
+    persona: PersonaPayload | None
+    """The provider stores its pack as a file, and sets `PACK_VARIABLE` to the path."""
     identity: Identity
     relay: RelayAddress
     runtime: str
@@ -42,7 +47,7 @@ class Launch:
     _variables: dict[str, str]
 
     @classmethod
-    def of(cls, payload: DeployPayload) -> Self:
+    def of(cls, payload: DeployPayload, persona: PersonaPayload | None = None) -> Self:
         try:
             keys = Keys.parse(payload.private_key_nsec)
         except InvalidKey as error:
@@ -54,12 +59,21 @@ class Launch:
             raise InvalidInput("The agent has no runtime. Choose one.")
         if payload.provider == "relay-mesh":
             raise InvalidInput("Shared compute works only on its own desktop. Choose a provider.")
-        # Flags, since the variable can hold neither a comma nor an empty list.
+        # Flags, since the variable can hold neither a comma nor an empty list. And a harness that
+        # does not know --read-only refuses the flag, but would ignore the variable.
         arguments = AgentSettings(
-            agent_command=runtime, agent_args="", agent_arg=tuple(payload.resolved.args or ())
+            agent_command=runtime,
+            agent_args="",
+            agent_arg=tuple(payload.resolved.args or ()),
+            read_only=bool(persona and persona.read_only),
         ).as_flags()
         settings = _settings(payload, relay, runtime)
         requested = _requested(payload)
+        if persona:
+            # It joins no channel by itself, since its owner has chosen them.
+            settings = replace(settings, trust_commands=persona.trust_commands, no_join=True)
+            for name in _PERSONA:
+                requested.pop(variable_of(name), None)
         # Whoever sent a variable meant it for the runtime.
         passed = sorted(name for name in requested if not name.startswith(VARIABLE_PREFIX))
         settings = replace(settings, allow_variable=tuple(passed))
@@ -68,7 +82,7 @@ class Launch:
             _check("An argument of the runtime", argument, keys)
         for name, value in variables.items():
             _check(f"The variable {name}", value, keys)
-        return cls(payload, identity, relay, runtime, arguments, variables)
+        return cls(payload, persona, identity, relay, runtime, arguments, variables)
 
     @property
     def name(self) -> str:

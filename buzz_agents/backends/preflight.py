@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from pathlib import Path
 
 from buzz_agents import shims
 from buzz_core.client.identity import Identity
@@ -10,6 +11,7 @@ from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, NotAdmitted, NotFound, Unreachable
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.people import members
+from buzz_core.text import one_line
 
 _RELAY_SECONDS = 20
 
@@ -17,6 +19,21 @@ _RELAY_SECONDS = 20
 def check_runtime(runtime: str, path: str | None, remedy: str) -> None:
     if runtime not in shims.PROGRAMS and not shutil.which(runtime, path=path):
         raise NotFound(f"The runtime “{runtime}” is not installed there. {remedy}")
+
+
+def check_servers(pack_file: Path, path: str | None, remedy: str) -> None:
+    """A runtime goes on without an MCP server that it cannot start, and tells nobody."""
+    from buzz_core.personas.formats import pack  # Late: it loads YAML.
+
+    for persona in pack.read(pack.open_(pack_file)).personas:
+        for server in persona.mcp_servers:
+            program = server.argv[0]
+            is_found_later = "${" in program or ("/" in program and not program.startswith("/"))
+            if not (is_found_later or shutil.which(program, path=path)):
+                raise NotFound(
+                    f"The MCP server {one_line(server.id)} runs “{one_line(program)}”, which is "
+                    f"not installed there. {remedy}"
+                )
 
 
 def check_relay(relay: RelayAddress, identity: Identity) -> None:

@@ -1,4 +1,4 @@
-"""The `agent` of a deploy request, as Buzz's provider protocol defines it."""
+"""A deploy request's `agent`, as Buzz's provider protocol defines it, and our `persona`."""
 
 import msgspec
 
@@ -36,3 +36,19 @@ class DeployPayload(msgspec.Struct):
     def resolved(self) -> LaunchSpec:
         """`launch` is optional in the protocol."""
         return self.launch or LaunchSpec(self.agent_command, self.agent_args, self.env_vars)
+
+
+class PersonaPayload(msgspec.Struct, frozen=True):
+    """The `persona` of a deploy request. It is our addition, for providers whose `info` has it."""
+
+    pack: bytes
+    """A zip with one persona, and its skills, MCP servers and hooks."""
+    trust_commands: str = ""
+    """The digest to which the owner agreed. The harness checks the pack against it."""
+    read_only: bool = False
+
+
+class PersonaSupport(msgspec.Struct, frozen=True):
+    """The `persona` of a reply to `info`."""
+
+    max_pack_bytes: int

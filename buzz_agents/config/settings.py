@@ -156,6 +156,7 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     ] = ()
     mcp_command: Annotated[str, "One more MCP server for each session."] = ""
     workdir: Annotated[Path, "Where it works. Not the home folder, unless that is named."] = Path()
+    read_only: Annotated[bool, "It can change no file in its folder, whatever its rules."] = False
     allow_host: Annotated[tuple[str, ...], "HOST or HOST:PORT, separated by commas."] = ()
     allow_read: Annotated[
         tuple[str, ...], "One more path in its sandbox.", Flag(metavar="PATH", repeats=True)
@@ -197,9 +198,8 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     heartbeat_prompt: Annotated[str | None, "The prompt for unasked turns."] = None
     heartbeat_prompt_file: Annotated[Path | None, "A file that holds it."] = None
 
-    route_team: Annotated[
-        Path | None, "Be a router, with no model, for the team in this file or project."
-    ] = None
+    route_team: Annotated[Path | None, "Be a router for the team in this file or project."] = None
+    route_with_model: Annotated[bool, "Let a router ask buzz-agent's model if unsure."] = False
     persona_pack: Annotated[Path | None, "A pack, as a folder or a zip."] = None
     persona_name: Annotated[str | None, "Which of its personas, if it has several."] = None
     trust_commands: Annotated[

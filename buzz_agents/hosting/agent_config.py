@@ -30,7 +30,6 @@ _BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 _SANDBOXED_BYPASS_WARNING = "It does not ask before it changes or deletes anything in its folder."
 _NO_SANDBOX_WARNING = "Its sandbox is off: what it runs can read your keys and all your files."
 _LOCAL_MODEL_WARNING = "Its model's address is loopback, which there means that machine."
-_PERSONA_WARNING = "Of its persona, only the job and the team's instructions are sent."
 
 _CONFIG_FILE = "agent.json"
 _LOG_TAIL_BYTES = 2**20
@@ -60,6 +59,9 @@ class AgentConfig(Document):
     """The digest of that pack's commands, to which the owner agreed."""
     place: RemoteTarget | None = None
     """Where it runs. `None` is this machine."""
+    route_with_model: bool = False
+    read_only: bool = False
+    """Its persona's tools cannot write. A pack has no place for tools, so it is stored here."""
 
     def settings(self) -> AgentSettings:
         """Return the settings of its harness that are the same on any machine."""
@@ -70,6 +72,8 @@ class AgentConfig(Document):
             respond_to_allowlist=tuple(sorted(self.gate.allowlist)),
             mcp_command=runtimes.BUILT_IN.mcp_command if self.provider in PROVIDERS else "",
             relay_observer=True,
+            route_with_model=self.route_with_model,
+            read_only=self.read_only,
         )
 
     def has_tasks(self) -> bool:
@@ -85,8 +89,6 @@ class AgentConfig(Document):
             warnings.append(warning)
         if self.place and is_loopback(urlsplit(self.address).hostname or ""):
             warnings.append(_LOCAL_MODEL_WARNING)
-        if self.place and self.persona:
-            warnings.append(_PERSONA_WARNING)
         return warnings
 
 

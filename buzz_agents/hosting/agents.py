@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import SandboxMode
 from buzz_agents.hosting import local_agents
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
@@ -21,7 +22,7 @@ from buzz_agents.hosting.deployments import NEXT_LAUNCH
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.remote import relay_address
 from buzz_agents.redaction import redacted
-from buzz_agents.sandbox import work_folders
+from buzz_agents.sandbox import read_only, work_folders
 from buzz_agents.sandbox.support import ASKS_MEANWHILE, probe
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import LiveClient
@@ -48,6 +49,7 @@ CANNOT_BAN = (
     "On this relay only an admin can ban a key. Until one does, a copy of the agent's key "
     "can still read and post as your agent."
 )
+_ONLY_THE_JOB = "Of its persona, only the job and the team's instructions were sent."
 
 
 class UnreadableAgent(msgspec.Struct, frozen=True):
@@ -131,8 +133,10 @@ class AgentHost:
         warnings, remote = agent.warnings(), self.remote(agent)
         if remote is None:
             if agent.limits.sandbox is SandboxMode.ON and (support := probe()).problem:
-                warnings.append(f"{support} {ASKS_MEANWHILE}")
+                warnings.append(f"{support} {_meanwhile(agent)}")
             return warnings
+        if agent.persona and (last := remote.deployment) and not last.carries_persona:
+            warnings.append(_ONLY_THE_JOB)
         if self.is_running(agent):
             if remote.has_new_settings:
                 warnings.append(NEXT_LAUNCH)
@@ -218,7 +222,10 @@ class AgentHost:
         """
         agent = self._checked(agent, access)
         folder = self.folder_of(agent.key)
-        remote = self.remote(self.get(agent.key) or agent)
+        before = self.get(agent.key) or agent
+        if agent.place != before.place and (moved := self.remote(agent)):
+            await moved.check_provider()
+        remote = self.remote(before)
         if remote and remote.place.provider != (agent.place and agent.place.provider):
             await remote.release(is_gone=is_gone)
             folder.process.keep_stopped()
@@ -316,6 +323,9 @@ class AgentHost:
         if access:
             agent = replace(agent, provider=access.provider.id, address=access.address)
         check_job(agent.job)
+        is_router = self.folder_of(agent.key).team_file.exists()
+        if agent.read_only and agent.limits.sandbox is SandboxMode.OFF and not is_router:
+            read_only.check_without_sandbox(agent.command[0] == BUILT_IN.command[0], None)
         if remote := self.remote(agent):
             remote.check()
             agent = replace(agent, folder="")
@@ -370,6 +380,13 @@ class AgentHost:
         except Refused:
             if previous:  # With none, this is an older Buzz relay that keeps no such records.
                 raise
+
+
+def _meanwhile(agent: AgentConfig) -> str:
+    if not agent.read_only:
+        return ASKS_MEANWHILE
+    is_built_in = agent.command[0] == BUILT_IN.command[0]
+    return read_only.REFUSED_MEANWHILE if is_built_in else read_only.STOPPED_MEANWHILE
 
 
 def check_job(job: str) -> None:

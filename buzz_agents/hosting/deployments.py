@@ -42,6 +42,7 @@ class Deployment(Document):
     """Why it did not come online, with secrets removed."""
     stopped_at: float = 0
     """When it was seen to obey `!shutdown`. Until then it may be running, present or not."""
+    carries_persona: bool = False
 
 
 def active_deployments(home: Path) -> list[Deployment]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
@@ -17,9 +19,9 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import write_private
-from buzz_core.personas import consent, records, role_prompt
+from buzz_core.personas import consent, records, role_prompt, tools
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import ROUTER, Bundle, Persona, agent_slug, slug
+from buzz_core.personas.model import ROUTER, Bundle, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.personas.skills import skill_copies
@@ -43,6 +45,8 @@ class ImportOptions:
     replaces: AgentConfig | None = None
     team: Sequence[Persona] = ()
     """For a router, the personas that it routes to, if they are not in its bundle."""
+    route_with_model: bool | None = None
+    """Whether a router asks `model` if it is unsure. With `None` it stays as it is, or has none."""
 
 
 def find_agent(
@@ -66,6 +70,8 @@ async def import_persona(
     host: AgentHost, persona: Persona, bundle: Bundle, choices: ImportOptions
 ) -> AgentConfig:
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
+    if persona.role == ROUTER:
+        choices = _for_router(host, choices, choices.replaces or find_agent(host, persona))
     job = job_of(persona, bundle)
     data = _pack_of(persona, bundle, choices)
     stored = pack.read(file_tree.MemoryTree(data))
@@ -76,13 +82,17 @@ async def import_persona(
         )
     fields: dict[str, Any] = {
         "model": choices.model,
+        "route_with_model": persona.role == ROUTER and bool(choices.route_with_model),
         "gate": choices.gate,
         "about": persona.description,
         "persona": agent_slug(persona.id),
         "trusted": consent.digest_of(stored.personas[0], stored),
+        "read_only": tools.is_read_only(persona),
     }
     if known := choices.replaces or find_agent(host, persona):
         await host.stop_here(known)
+        # A file that says nothing of tools, as a pack cannot, does not lift the limit.
+        fields["read_only"] |= known.read_only and not persona.tools
         agent = replace(
             known,
             name=persona.name,
@@ -150,7 +160,25 @@ async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> B
         memory={entry.slug: entry.text or "" for entry in entries},
         **_exported_limits(agent.limits),
     )
+    if agent.read_only:
+        persona = replace(persona, tools=[Capability("read"), Capability("search")])
     return Bundle(personas=[persona], instructions=bundle.instructions, files=bundle.files)
+
+
+def _for_router(
+    host: AgentHost, choices: ImportOptions, known: AgentConfig | None
+) -> ImportOptions:
+    """A router starts no runtime, and holds a provider's key only if it asks a model."""
+    model, access = "", None
+    if choices.route_with_model:
+        model, access = choices.model, choices.access
+        if access is None:
+            raise InvalidInput("A router's model is the built-in runtime's. Give its provider.")
+    elif choices.route_with_model is None and known and known.route_with_model:
+        model, access = known.model, host.access_of(known)
+    return with_fields(
+        choices, command=BUILT_IN.command, model=model, access=access, route_with_model=bool(access)
+    )
 
 
 def _pack_of(persona: Persona, bundle: Bundle, choices: ImportOptions) -> dict[str, bytes]:

@@ -113,22 +113,23 @@ def _close_unwanted(asking: "asyncio.Task[socket.socket]") -> None:
 def arguments(layout: Layout, folder: Path, tmp_bytes: int = 0) -> list[str]:
     size = ("--size", str(tmp_bytes)) if tmp_bytes else ()
     words = [*NAMESPACES, *size, "--tmpfs", "/tmp", *size, "--tmpfs", "/var/tmp"]
-    emptied = [Path("/")]
+    closed = [Path("/")]
     for path, access in _mounts(layout):
         source, overlay = layout.source_of(path)
         if overlay and path in layout.sources:
             words += ["--overlay-src", str(source), "--overlay", *map(str, overlay), str(path)]
+            closed += [path] if access is Access.READ else []
         elif access is not Access.HIDDEN:
             words += ["--bind" if access is Access.WRITE else "--ro-bind", str(source), str(path)]
         elif source.is_dir():
             words += ["--tmpfs", str(path)]
-            emptied.append(path)
+            closed.append(path)
         else:
             words += ["--ro-bind", os.devnull, str(path)]
     for link, target in layout.links.items():
         if layout.access_to(link.parent) is Access.HIDDEN:
             words += ["--symlink", str(target), str(link)]
-    for path in emptied:  # Or a write there would seem to work, and be lost.
+    for path in closed:  # Or a write to an emptied folder would seem to work, and be lost.
         words += ["--remount-ro", str(path)]
     return [*words, "--chdir", str(folder)]
 

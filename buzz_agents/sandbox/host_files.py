@@ -70,6 +70,10 @@ class HostFiles:
         self._mounted = {x: _identity(x) for x in guarded if layout.paths[x] is not Access.WRITE}
 
     @property
+    def is_writable(self) -> bool:
+        return self._layout.access_to(self._folder) is Access.WRITE
+
+    @property
     def has_lost_a_mount(self) -> bool:
         """Replacing a file outside, as `git config` does, takes the mount over it away."""
         return any(_identity(path) != identity for path, identity in self._mounted.items())

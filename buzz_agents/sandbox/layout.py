@@ -62,6 +62,13 @@ class Layout:
         if self.access_to(real) is Access.WRITE:
             self._set(real, Access.READ)
 
+    def protect_all(self, but: Iterable[Path]) -> None:
+        """Make read-only all that is writable, except in these folders."""
+        kept = [_resolve(each)[0] for each in but]
+        for path, access in self.in_order():
+            if access is Access.WRITE and not any(map(path.is_relative_to, kept)):
+                self._set(path, Access.READ)
+
     def hide(self, path: Path) -> None:
         """What was allowed below it stays."""
         real = _resolve(path)[0]

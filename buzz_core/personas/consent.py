@@ -1,6 +1,7 @@
 """The commands that a persona would run, for its owner to see and agree to first."""
 
 import hashlib
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from buzz_core.personas.skills.privileges import privileges_of
 from buzz_core.text import printable, size_label
 from buzz_core.visible import WRAPPED, folded, visible
 
+VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+"""In an MCP server's command or variables: a name, and perhaps a default."""
+
 _MAX_SHOWN_BYTES = 1_000_000
 _ROW_CELLS = 74
 
@@ -21,6 +25,12 @@ def servers_of(persona: Persona) -> list[McpServerSpec]:
     """Return the MCP servers that are commands, since a runtime can be given no others."""
     named = {server.id: server for server in persona.all_servers}
     return [named[id_] for id_ in sorted(named) if named[id_].command]
+
+
+def variables_needed_by(server: McpServerSpec) -> list[str]:
+    """Return those that it names with no default."""
+    found = (x for text in (*server.argv, *server.env.values()) for x in VARIABLE.finditer(text))
+    return sorted({each[1] for each in found if each[2] is None})
 
 
 def commands_of(persona: Persona, bundle: Bundle) -> list[str]:

@@ -1,14 +1,16 @@
 """`buzz-backend-kubernetes` against a real API server."""
 
 import asyncio
+import os
 import uuid
 
 import pytest
 
+from buzz_core.errors import BuzzError
 from tests.support import deploying
 from tests.support.agent import Scout
 from tests.support.cluster import running_cluster
-from tests.support.deploying import API_KEY, agent_for, check_it_works
+from tests.support.deploying import API_KEY, DOCS_TOKEN, agent_for, check_it_works
 from tests.support.programs import unused_port
 from tests.support.relay import agent_of, person
 from tests.support.waiting import until
@@ -76,6 +78,27 @@ async def test_the_pod_answers_and_is_replaced_only_once_it_has_ended(space, rel
     space.report(name, "Succeeded", containerStatuses=[ended])
     assert (await deploy(space, agent, cpu_limit=3))["ok"]
     assert only_pod(space)["spec"]["containers"][0]["resources"]["limits"]["cpu"] == "3"
+
+
+async def test_a_persona_comes_in_the_secret_if_that_can_hold_it(
+    space, relay, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KUBECONFIG", str(space.kubeconfig))
+    files = {"skills/review/table.bin": os.urandom(990_000)}
+    host, agent, scout = await deploying.persona_agent(relay, tmp_path, files=files)
+    agent = await deploying.moved(host, agent, "kubernetes", {"image": IMAGE})
+    monkeypatch.setenv("DOCS_TOKEN", "x" * 100_000)
+    with pytest.raises(BuzzError, match="a Secret holds 1,048,576"):
+        await host.start(agent)
+    assert is_empty(space)
+
+    monkeypatch.setenv("DOCS_TOKEN", DOCS_TOKEN)
+    starting = asyncio.create_task(host.start(agent))
+    async with space.kubelet(tmp_path):
+        await starting
+        workdir = tmp_path / "home/agent/buzz-agents" / f"buzz-agent-{agent.key[:12]}"
+        await deploying.check_its_persona_came(scout, workdir)
+    assert DOCS_TOKEN not in str(only_pod(space))
 
 
 async def test_a_pod_that_cannot_start_is_explained_and_removed(space, agent, tmp_path):

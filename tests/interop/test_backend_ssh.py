@@ -1,18 +1,22 @@
 """`buzz-backend-ssh` against a real sshd."""
 
 import asyncio
+import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys
+from buzz_core.errors import BuzzError
 from buzz_core.local.process_lock import ProcessLock
+from buzz_core.personas.model import Capability
 from tests.support import deploying
 from tests.support.agent import Scout, prompts_in
-from tests.support.deploying import API_KEY, agent_for, check_it_works
+from tests.support.deploying import API_KEY, DOCS_TOKEN, agent_for, check_it_works
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port
 from tests.support.sshd import running_sshd
 from tests.support.waiting import until
@@ -60,6 +64,56 @@ async def test_it_runs_once_until_shut_down_and_then_takes_new_settings(host, sc
     await until(lambda: "You said: again" in [reply.text for reply in scout.said(question)])
     assert "Count sheep" in (host.home / "new" / "acp.jsonl").read_text()
     assert len(prompts_in(host.home / "new")) == 1
+
+
+@pytest.fixture
+def far(host, relay, tmp_path, monkeypatch):
+    """Make an agent from a persona, and move it to the host."""
+    monkeypatch.setenv("DOCS_TOKEN", DOCS_TOKEN)
+
+    async def make(settings=None, **persona):
+        mine, agent, scout = await deploying.persona_agent(relay, tmp_path, **persona)
+        config = host.settings | {"folder": "~/work", "path": str(Path(SCRIPTED_RUNTIME[0]).parent)}
+        return mine, await deploying.moved(mine, agent, "ssh", config | (settings or {})), scout
+
+    return make
+
+
+async def test_a_persona_takes_its_skills_servers_and_hooks(host, far):
+    table = os.urandom(2 * 2**20)  # More than a request without a pack may have.
+    mine, agent, scout = await far(files={"skills/review/table.bin": table})
+    await mine.start(agent)
+    await deploying.check_its_persona_came(scout, host.home / "work")
+    assert (host.home / "work/.agents/skills/review/table.bin").read_bytes() == table
+    instance = host.instance(agent.key)
+    assert DOCS_TOKEN not in str(psutil.Process(instance.running().pid).cmdline())
+    assert DOCS_TOKEN not in (instance.folder / "ssh/log.txt").read_text()
+    assert (instance.folder / "ssh/persona.zip").stat().st_mode & 0o777 == 0o600
+    assert mine.warnings(agent) == []
+
+
+async def test_a_read_only_agent_is_read_only_there(host, far):
+    mine, agent, scout = await far(tools=[Capability("read")])
+    await mine.start(agent)
+    assert await scout.words(await scout.ask("hello"), 1) == ["You said: hello"]
+    assert list((host.home / "work").iterdir()) == []  # Its hook has tried to make a file.
+
+
+async def test_a_server_that_the_host_lacks_is_named(host, far):
+    mine, agent, _ = await far(server="no-such-server")
+    with pytest.raises(BuzzError, match="docs runs “no-such-server”, which is not installed there"):
+        await mine.start(agent)
+    assert not [*host.home.rglob("agent.key"), *host.home.rglob("persona.zip")]
+
+
+async def test_a_host_that_would_ignore_the_persona_is_told_apart(host, far):
+    released = '{"ok":false,"error":"A request is info, or deploy with an agent. Check that…"}'
+    script = f"""grep -q '"op":"deploy"' && echo '{{"ok":true}}' || echo '{released}'"""
+    host.install("buzz-backend-ssh", script)
+    host.install("older-acp", "")
+    mine, agent, _ = await far({"harness": "older-acp"})
+    with pytest.raises(BuzzError, match="buzz-tui on box is too old"):
+        await mine.start(agent)
 
 
 async def test_it_is_a_user_service_if_the_account_can_linger(host, scout, tmp_path):

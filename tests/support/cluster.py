@@ -89,7 +89,7 @@ class Namespace:
         (pod,) = self.all("pods")
         name, spec = pod["metadata"]["name"], pod["spec"]
         (check,), (agent,) = spec["initContainers"], spec["containers"]
-        data = {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
+        data = {key: base64.b64decode(value) for key, value in secret["data"].items()}
 
         def start(container, command, **streams):
             env, cwd = _mounted(spec, container, data, root), f"{root}{container['workingDir']}"
@@ -126,11 +126,11 @@ def _mounted(spec, container, data, root):
     for path, volume in mounts.items():
         (folder := Path(f"{root}{path}")).mkdir(parents=True, exist_ok=True)
         for item in volume.get("secret", {}).get("items", ()):
-            (folder / item["path"]).write_text(data[item["key"]])
+            (folder / item["path"]).write_bytes(data[item["key"]])
     env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}  # The image's part.
     for variable in container["env"]:
         if source := variable.get("valueFrom"):
-            env[variable["name"]] = data[source["secretKeyRef"]["key"]]
+            env[variable["name"]] = data[source["secretKeyRef"]["key"]].decode()
         else:
             value = _expanded(variable["value"], env)
             env[variable["name"]] = f"{root}{value}" if value.startswith(tuple(mounts)) else value

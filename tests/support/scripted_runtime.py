@@ -64,7 +64,8 @@ def mark_of(pid):
 
 def receive():
     message = json.loads(sys.stdin.readline() or sys.exit())
-    with Path("acp.jsonl").open("a") as log:
+    is_read_only = not (os.access(".", os.W_OK) or os.access("acp.jsonl", os.W_OK))
+    with Path(os.devnull if is_read_only else "acp.jsonl").open("a") as log:
         log.write(json.dumps(message | {"process": mark_of(os.getpid()), "at": time.time()}) + "\n")
     return message
 

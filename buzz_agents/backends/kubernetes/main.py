@@ -7,7 +7,7 @@ from pathlib import Path
 from buzz_agents.backends import preflight
 from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.config import PodConfig
-from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_VARIABLE, Launch
 from buzz_agents.backends.protocol import Backend
 from buzz_agents.readiness import is_ready
 from buzz_core.client.identity import Identity
@@ -27,12 +27,13 @@ def main() -> None:
                 sys.exit(0 if is_ready(ProcessLock(files.agent_folder(key, files.home()))) else 1)
             case _:
                 about = "Runs the agent as a Pod in a cluster from your kubeconfig."
-                Backend("Kubernetes", about, PodConfig, _deploy).serve()
+                Backend("Kubernetes", about, PodConfig, _deploy, manifests.MAX_PACK_BYTES).serve()
     except BuzzError as error:
         sys.exit(str(error))
 
 
 def _deploy(launch: Launch, config: PodConfig) -> None:
+    manifests.check_size(launch, config)
     try:  # Late: it is optional, and takes a second.
         from buzz_agents.backends.kubernetes import cluster, rollout
     except ModuleNotFoundError:
@@ -44,7 +45,10 @@ def _deploy(launch: Launch, config: PodConfig) -> None:
 
 
 def _check(runtime: str) -> None:
-    preflight.check_runtime(runtime, None, "Build an image that has it.")
+    remedy = "Build an image that has it."
+    preflight.check_runtime(runtime, None, remedy)
+    if pack_file := os.environ.get(PACK_VARIABLE):
+        preflight.check_servers(Path(pack_file), None, remedy)
     keys = read_keys(Path(os.environ.get(KEY_FILE_VARIABLE, "")))
     identity = Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
     preflight.check_relay(RelayAddress.parse(os.environ.get("BUZZ_RELAY_URL", "")), identity)

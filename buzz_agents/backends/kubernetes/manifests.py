@@ -1,5 +1,6 @@
 """An agent's Pod and Secret, with the names and labels that Buzz's own provider uses."""
 
+import base64
 import hmac
 import secrets
 from typing import Any
@@ -8,12 +9,15 @@ import msgspec
 
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.kubernetes.pods import Pod
-from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_FILE, PACK_VARIABLE, Launch
+from buzz_core.errors import InvalidInput
 
 Manifest = dict[str, Any]
 
 CHECK, IS_READY = "--check", "--is-ready"
+MAX_PACK_BYTES = 1_000_000
 
+_MAX_SECRET_BYTES = 2**20
 _PROVIDER = "buzz-backend-kubernetes"
 _MANAGER = "app.kubernetes.io/managed-by"
 _AGENT = "buzz.block.xyz/agent-pubkey-full"
@@ -46,8 +50,26 @@ def secret(launch: Launch, config: PodConfig, owner: Pod) -> Manifest:
         "kind": "Secret",
         "metadata": _metadata(launch, owner.secret) | {"ownerReferences": [reference]},
         "immutable": True,
-        "stringData": _variables(launch, config) | {_KEY: launch.key_file_text},
+        "data": {x: base64.b64encode(data).decode() for x, data in _data(launch, config).items()},
     }
+
+
+def check_size(launch: Launch, config: PodConfig) -> None:
+    """Before a Pod is made or replaced, since the cluster would refuse only its Secret."""
+    if (size := sum(map(len, _data(launch, config).values()))) > _MAX_SECRET_BYTES:
+        raise InvalidInput(
+            f"Its persona, job and variables come to {size:,} bytes, and a Secret holds "
+            f"{_MAX_SECRET_BYTES:,}. Take files out of its skills or hooks, or shorten its job."
+        )
+
+
+def _data(launch: Launch, config: PodConfig) -> dict[str, bytes]:
+    return {x: text.encode() for x, text in _variables(launch, config).items()} | _files(launch)
+
+
+def _files(launch: Launch) -> dict[str, bytes]:
+    pack = {PACK_FILE: launch.persona.pack} if launch.persona else {}
+    return {_KEY: launch.key_file_text.encode()} | pack
 
 
 def _variables(launch: Launch, config: PodConfig) -> dict[str, str]:
@@ -65,7 +87,7 @@ def _metadata(launch: Launch, name: str) -> Manifest:
 
 def _intent(launch: Launch, config: PodConfig) -> str:
     """Hash the Pod's settings. It is an HMAC, so that a reader cannot test guesses at a secret."""
-    wanted = [_spec(launch, config, ""), _variables(launch, config)]
+    wanted = [_spec(launch, config, ""), _data(launch, config)]
     data = msgspec.json.encode(wanted, order="sorted")
     return hmac.digest(launch.key_file_text.encode(), data, "sha256").hex()
 
@@ -83,8 +105,9 @@ def _spec(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:
             "failureThreshold": 60,
         },
     }
-    # The file belongs to root; fsGroup and this mode let the agent read it.
-    key = {"secretName": secret_name, "defaultMode": 0o440, "items": [{"key": _KEY, "path": _KEY}]}
+    items = [{"key": name, "path": name} for name in _files(launch)]
+    # The files belong to root; fsGroup and this mode let the agent read them.
+    key = {"secretName": secret_name, "defaultMode": 0o440, "items": items}
     return {
         "initContainers": [common | check],
         "containers": [common | harness],
@@ -107,6 +130,8 @@ def _spec(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:
 
 def _container(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:
     plain = {"HOME": _HOME, KEY_FILE_VARIABLE: f"{_KEY_FOLDER}/{_KEY}"}
+    if launch.persona:
+        plain[PACK_VARIABLE] = f"{_KEY_FOLDER}/{PACK_FILE}"
     # Any of these may be secret; and in a value from a Secret, $(NAME) is not expanded.
     given = [
         {"name": name, "valueFrom": {"secretKeyRef": {"name": secret_name, "key": name}}}

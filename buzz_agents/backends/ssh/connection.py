@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from buzz_agents.backends.launch import Launch
+from buzz_agents.backends.protocol import DEPLOY_PERSONA, UNKNOWN_OP
 from buzz_agents.backends.ssh.config import SshConfig
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError, InvalidInput, NotFound
@@ -61,7 +62,13 @@ class _Reply(msgspec.Struct):
 
 
 def deploy(launch: Launch, config: SshConfig) -> None:
-    request = {"op": "deploy", "agent": launch.payload, "provider_config": config}
+    request: dict[str, object] = {
+        "op": "deploy",
+        "agent": launch.payload,
+        "provider_config": config,
+    }
+    if launch.persona:
+        request |= {"op": DEPLOY_PERSONA, "persona": launch.persona}
     harness = re.sub(r"^~/", "./", config.harness)
     try:
         result = subprocess.run(
@@ -82,6 +89,11 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     if reply is None:
         raise BuzzError(
             _explain_failure(result.returncode, result.stderr.decode(errors="replace"), config)
+        )
+    if reply.error.startswith(UNKNOWN_OP):
+        raise BuzzError(
+            f"The buzz-tui on {config.host} is too old to take a persona's skills, MCP servers, "
+            "hooks and limits. Install this version there."
         )
     if not reply.ok:
         raise BuzzError(f"On {config.host}: {reply.error}")

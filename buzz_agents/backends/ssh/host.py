@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from buzz_agents.backends import preflight
-from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_FILE, PACK_VARIABLE, Launch
 from buzz_agents.backends.ssh import stored, systemd
 from buzz_agents.backends.ssh.config import SshConfig
 from buzz_agents.readiness import is_ready, wait_until
@@ -32,6 +32,12 @@ def deploy(launch: Launch, config: SshConfig) -> None:
         preflight.check_runtime(launch.runtime, path, remedy)
         preflight.check_relay(launch.relay, launch.identity)
         _store(launch, config, folder, path)
+        if launch.persona:
+            try:
+                preflight.check_servers(folder / PACK_FILE, path, remedy)
+            except BuzzError:
+                stored.delete(folder)
+                raise
         command = stored.command_for(folder)
         harness = (
             systemd.Service(launch.name, command) if systemd.is_usable() else _Detached(command)
@@ -53,6 +59,10 @@ def _store(launch: Launch, config: SshConfig, folder: Path, path: str) -> None:
     key_file = folder / stored.KEY_FILE
     files.write_private(key_file, launch.key_file_text.encode())
     ours = {KEY_FILE_VARIABLE: str(key_file), "BUZZ_HOME": str(files.home()), "PATH": path}
+    (folder / PACK_FILE).unlink(missing_ok=True)
+    if launch.persona:
+        files.write_private(folder / PACK_FILE, launch.persona.pack)
+        ours[PACK_VARIABLE] = str(folder / PACK_FILE)
     variables = launch.variables(config.inactivity_seconds) | ours
     stored.StoredLaunch([*launch.arguments, f"--workdir={workdir}"], variables).store_in(folder)
 

@@ -6,7 +6,10 @@ from buzz_agents.backends.protocol import Backend
 from buzz_agents.backends.ssh import connection, host
 from buzz_agents.backends.ssh.config import SshConfig
 
+_MAX_PACK_BYTES = 20_000_000
+
 
 def main() -> None:
     deploy = host.deploy if sys.argv[1:] == [connection.ON_THE_HOST] else connection.deploy
-    Backend("SSH", "Runs the agent on a host that you reach with ssh.", SshConfig, deploy).serve()
+    about = "Runs the agent on a host that you reach with ssh."
+    Backend("SSH", about, SshConfig, deploy, _MAX_PACK_BYTES).serve()

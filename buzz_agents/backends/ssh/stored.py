@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from buzz_agents import shims
-from buzz_agents.backends.launch import RESERVED
+from buzz_agents.backends.launch import PACK_FILE, RESERVED
 from buzz_core.local.stores import Document
 
 KEY_FILE = "agent.key"
@@ -39,7 +39,7 @@ def log_of(folder: Path) -> str:
 
 
 def delete(folder: Path) -> None:
-    for name in (KEY_FILE, _LAUNCH):
+    for name in (KEY_FILE, PACK_FILE, _LAUNCH):
         (folder / name).unlink(missing_ok=True)
 
 

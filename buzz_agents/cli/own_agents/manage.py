@@ -296,6 +296,7 @@ def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object]:
         "remote": remote_flags.row_of(host, agent),
         "respond_to": agent.gate.mode,
         "limits": agent.limits,
+        "read_only": agent.read_only,
         "warnings": host.warnings(agent),
     }
 

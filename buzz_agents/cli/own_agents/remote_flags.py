@@ -93,4 +93,5 @@ async def _provider_row(name: str, paths: list[Path]) -> dict[str, object]:
         info = await provider.info_of(name)
     except BuzzError as error:
         return {**row, "error": str(error)}
-    return {**row, "version": info.version, "description": info.description}
+    about = {"version": info.version, "description": info.description}
+    return {**row, **about, "carries_personas": info.persona is not None}

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -203,7 +204,9 @@ class ApprovalBroker:
         if unasked.is_left_to_sandbox(call, self.config):
             return passes
         is_held_back = is_planning or mode in _REFUSING
-        if self._can_be_undone(request) and unasked.stays_in_sandbox(call) and not is_held_back:
+        if self.config.is_held_to_reading and unasked.may_write(call):
+            return await self._refuse_write(request, call.describe(folder)[0])
+        if self._does_no_harm(request, call, folder) and not is_held_back:
             return passes
         permits = None if is_held_back else calls.permits_for(call, folder)
         held = self._rules.permits_in(request.root if request else None)
@@ -222,6 +225,17 @@ class ApprovalBroker:
         forms = calls.forms_of(replace(self._blank(request), permits=offered), call, folder)
         approval = next((x for x in forms[:-1] if not self._poster.why_not_shown(x)), forms[-1])
         return await self._put(request, Card(approval, calls.key_of_call(approval, call)))
+
+    async def _refuse_write(self, request: AgentRequest | None, title: str) -> Verdict:
+        if telling := self._refuse(request, title, "I am read-only"):
+            await telling
+        return Verdict(ApprovalStatus.DENIED)
+
+    def _does_no_harm(self, request: AgentRequest | None, call: ToolCall, folder: Path) -> bool:
+        """A read-only mount fails an edit. Refusing it would end some runtimes' turns."""
+        if self.config.settings.read_only and unasked.edits_within(call, folder):
+            return True
+        return self._can_be_undone(request) and unasked.stays_in_sandbox(call)
 
     def _can_be_undone(self, request: AgentRequest | None) -> bool:
         return bool(request and request.task) and self.config.is_sandboxed
@@ -364,9 +378,12 @@ class ApprovalBroker:
     def _denial(self, request: AgentRequest, key: str) -> str:
         return next((x.denials[key] for x in self._askings(request) if key in x.denials), "")
 
-    def _refuse(self, request: AgentRequest | None, title: str) -> Awaitable[None] | None:
+    def _refuse(
+        self, request: AgentRequest | None, title: str, why: str = ""
+    ) -> Awaitable[None] | None:
         """The action is for the owner alone, and may hold a secret, so neither line has it."""
-        why = f"my permission mode is {self.config.permissions}" if request else "nobody had asked"
+        by_mode = f"my permission mode is {self.config.permissions}"
+        why = why or (by_mode if request else "nobody had asked")
         log.info("Refused to %s without asking its owner: %s", title, why)
         if request is None or (request.id, title) in self._told_refusals:
             return None

@@ -71,6 +71,11 @@ def stays_in_sandbox(call: ToolCall) -> bool:
     return call.command is not None or call.kind in ("read", "search", "fetch", "think")
 
 
+def may_write(call: ToolCall) -> bool:
+    """Of the built-in runtime's calls. An MCP server's tool is judged as for any other agent."""
+    return call.command is not None or call.kind not in ("read", "search", "think", "other")
+
+
 def edits_within(call: ToolCall, folder: Path) -> bool:
     """Whether it changes files in this folder only, and no hidden ones, which run as code."""
     named = [call.arguments.get(x) for x in PATH_KEYS] if isinstance(call.arguments, dict) else []

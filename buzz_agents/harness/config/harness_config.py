@@ -97,7 +97,13 @@ class HarnessConfig(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def permissions(self) -> Permissions:
         mode = self.limits.permission_mode
-        return Permissions.ASK if mode is Permissions.BYPASS and self.lacks_sandbox else mode
+        must_ask = self.lacks_sandbox or self.is_held_to_reading
+        return Permissions.ASK if mode is Permissions.BYPASS and must_ask else mode
+
+    @property
+    def is_held_to_reading(self) -> bool:
+        """Whether it is read-only with no sandbox to see to that, so its calls must be refused."""
+        return self.settings.read_only and self.sandbox is None
 
     @property
     def never_asks(self) -> bool:

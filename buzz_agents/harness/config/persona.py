@@ -26,8 +26,6 @@ from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
-
 
 class PersonaConfig:
     """Reads a pack, checks that its commands were agreed to, and applies one of its personas."""
@@ -62,7 +60,8 @@ class PersonaConfig:
             settings.subscribe != "mentions" or settings.keywords or settings.no_mention_filter
         )
         model, variables = self._model()
-        at_home = skill_copies.skills_in(self._bundle) if config.project and config.sandbox else ()
+        spares_folder = config.sandbox and (config.project or settings.read_only)
+        at_home = skill_copies.skills_in(self._bundle) if spares_folder else ()
         return replace(
             config,
             prompts=dataclasses.replace(
@@ -160,6 +159,6 @@ def _expand_variables(server: McpServerSpec) -> McpServer:
             )
         return known or default or ""
 
-    program, *arguments = (_VARIABLE.sub(value, word) for word in server.argv)
-    variables = {name: _VARIABLE.sub(value, text) for name, text in server.env.items()}
+    program, *arguments = (consent.VARIABLE.sub(value, word) for word in server.argv)
+    variables = {name: consent.VARIABLE.sub(value, text) for name, text in server.env.items()}
     return McpServer(server.id, (shutil.which(program) or program, *arguments), variables)

@@ -14,7 +14,7 @@ from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentSettings, Handling, SandboxMode, WorkIn
 from buzz_agents.harness.config import rules
 from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer, Prompts
-from buzz_agents.sandbox import work_folders
+from buzz_agents.sandbox import read_only, work_folders
 from buzz_agents.sandbox.hosts import Address
 from buzz_agents.sandbox.support import probe
 from buzz_agents.small_files import text_of
@@ -32,6 +32,10 @@ _HEARTBEAT_PROMPT = (
     "Nobody has called you; this is a regular check. Run `buzz feed get` to see what waits for "
     "you, and think of what you have promised. Do that, or else post nothing."
 )
+_READ_ONLY_TASK = (
+    "# Your task\n\nYour folder is a checkout of your owner's project, as it was when this "
+    "conversation began. Files that git ignores, such as .env, are absent."
+)
 
 
 def harness_config(settings: AgentSettings) -> HarnessConfig:
@@ -43,13 +47,16 @@ def harness_config(settings: AgentSettings) -> HarnessConfig:
     has_sandbox = support is not None and not support.problem
     has_rules_file = settings.subscribe == "config"
     workdir = _workdir(settings, keys.public, has_sandbox)
+    command = runtime_command(settings)
+    if settings.read_only and not (has_sandbox or settings.route_team):
+        read_only.check_without_sandbox(runtimes.BUILT_IN_MODULE in command, support)
     return HarnessConfig(
         settings=replace(settings.checked(), private_key=None),  # Only `identity` holds the key.
         relay=pins.resolve(settings.relay_url, files.home()),
         identity=identity,
         owner=_owner(identity, settings),
         state=files.agent_folder(keys.public, files.home()),
-        command=runtime_command(settings),
+        command=command,
         model=settings.model,
         mcp_servers=_mcp_servers(settings),
         workdir=workdir,
@@ -177,13 +184,17 @@ def _prompts(settings: AgentSettings, has_sandbox: bool) -> Prompts:
     base = _base_prompt(settings)
     if base and has_sandbox:
         base += f"\n\n{_packaged('sandbox_prompt.md')}"
+    task = _packaged("task_prompt.md") if base else ""
+    if settings.read_only:  # Also with no base prompt, or the model would not know why it fails.
+        how = "read_only_prompt.md" if has_sandbox else "read_only_unsandboxed_prompt.md"
+        base, task = f"{base}\n\n{_packaged(how)}".strip(), task and _READ_ONLY_TASK
     system = _text_or_file(settings.system_prompt, settings.system_prompt_file, "--system-prompt")
     heartbeat = _text_or_file(
         settings.heartbeat_prompt, settings.heartbeat_prompt_file, "--heartbeat-prompt"
     )
     return Prompts(
         base=base,
-        task=_packaged("task_prompt.md") if base else "",
+        task=task,
         system=system,
         team=settings.team_instructions.strip(),
         initial=settings.initial_message.strip(),

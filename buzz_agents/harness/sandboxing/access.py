@@ -24,6 +24,7 @@ from buzz_core.text import one_line
 log = logging.getLogger(__name__)
 
 _RUNS_OUTSIDE = "Your machine may run what is in it, outside the sandbox."
+_READ_ONLY = "You are a read-only agent. Say in your answer what should change."
 _MAX_DETAIL_CHARACTERS = 2000
 _VARIABLE = re.compile(r"[A-Za-z_]\w{0,200}", re.ASCII)
 _SERVICES = ("/dev", "/run", "/sys", "/private/var/run")
@@ -74,6 +75,8 @@ class SandboxAccess:
         return refusal
 
     async def push_refusal(self, push: Push) -> str:
+        if self._config.settings.read_only:
+            return _READ_ONLY
         if not self._config.is_sandboxed or Permit(PermitKind.PUSH) in self._config.permits:
             return ""
         lines = [
@@ -159,6 +162,8 @@ class SandboxAccess:
             return "" if is_set else f"Your owner has not given your harness {permit.target}."
         if permit.kind is PermitKind.HOST:
             return ""
+        if permit.kind is PermitKind.WRITE and self._config.settings.read_only:
+            return _READ_ONLY
         path = Path(permit.target)
         if plan.holds_keys(self._config, path):
             return "No agent can be given that path, since keys are kept there."

@@ -62,6 +62,10 @@ class Occupant:
         """Nothing else has a signer, or anything that the agent's turns have stored."""
         return not (self.shell or self.is_check)
 
+    def only_reads(self, config: HarnessConfig) -> bool:
+        """Its runtime and hooks are held to that, but not the project's set-up or the owner."""
+        return config.settings.read_only and (self.runtime is not None or self.checkout is None)
+
     def folder(self, config: HarnessConfig) -> Path:
         return self.checkout.folder_inside if self.checkout else config.workdir
 
@@ -71,6 +75,8 @@ class SandboxPlan:
         """It reads and writes files, so make it in a thread."""
         self._config, self._checkout = config, occupant.checkout
         self._permits = occupant.permits | config.permits
+        if occupant.only_reads(config):
+            self._permits = frozenset(_without_write_to_project(config, x) for x in self._permits)
         needs = occupant.runtime.needs if occupant.runtime else RuntimeNeeds()
         outside = environment.inherited_variables()
         name = "home" if occupant.runtime or occupant.checkout else "hooks-home"
@@ -112,10 +118,7 @@ class SandboxPlan:
         for path in readable:
             layout.allow(files.private_folder(path))
         self._guard_our_files()
-        if occupant.checkout:
-            occupant.checkout.mount(layout)
-        for each in self.host_files:
-            each.note_mounts()
+        self._finish_mounts(occupant)
         if sys.platform == "darwin":  # It cannot have a /tmp of its own.
             self.variables["TMPDIR"] = str(files.private_folder(self.home.path / "tmp"))
 
@@ -130,14 +133,12 @@ class SandboxPlan:
         is_in_place = not (occupant.checkout or (config.project and occupant.runtime))
         writable = [*filter(Path.is_dir, self._paths(PermitKind.WRITE))]
         writable[:0] = [config.workdir] if is_in_place else []
-        own = [self.home.path]
-        own += [config.sessions_folder(occupant.guests)] if occupant.is_the_agent else []
         for path in writable:
             layout.allow(path, Access.WRITE)
         if not (is_in_place or self._is_covered(config.workdir)):
             layout.allow(config.workdir)
         self._hide_keys()  # Now, or its own folders among them would be hidden with them.
-        for path in map(files.private_folder, own):
+        for path in map(files.private_folder, self._own_folders(occupant)):
             layout.allow(path, Access.WRITE)
         granted = [Path(os.path.realpath(path)) for path in self._paths(PermitKind.WRITE)]
         toolchains.add_system(layout)
@@ -148,6 +149,20 @@ class SandboxPlan:
                 for found in _sockets_in(layout.allow(path, access)):
                     layout.hide(found)
         return host_files
+
+    def _finish_mounts(self, occupant: Occupant) -> None:
+        if occupant.checkout:
+            occupant.checkout.mount(self.layout)
+        if occupant.only_reads(self._config):
+            # Last, so that a link in the project is distrusted as it is for any other agent.
+            self.layout.protect_all([*self._own_folders(occupant), *self._paths(PermitKind.WRITE)])
+            self.host_files = [each for each in self.host_files if each.is_writable]
+        for each in self.host_files:
+            each.note_mounts()
+
+    def _own_folders(self, occupant: Occupant) -> list[Path]:
+        sessions = [self._config.sessions_folder(occupant.guests)] if occupant.is_the_agent else []
+        return [self.home.path, *sessions]
 
     def _guard_our_files(self) -> None:
         """The agent's folder may hold them, as when `buzz-acp` is started beside its key."""
@@ -202,6 +217,16 @@ def is_socket(path: Path) -> bool:
     with suppress(OSError):
         return stat.S_ISSOCK(path.lstat().st_mode)
     return False
+
+
+def _without_write_to_project(config: HarnessConfig, permit: Permit) -> Permit:
+    """A rule to change a path in its project, or around it, lets a read-only agent only read."""
+    if permit.kind is not PermitKind.WRITE:
+        return permit
+    path = Path(os.path.realpath(os.path.expanduser(permit.target)))  # noqa: PTH111
+    root = Path(os.path.realpath(config.project.root if config.project else config.workdir))
+    overlaps = path.is_relative_to(root) or root.is_relative_to(path)
+    return Permit(PermitKind.READ, permit.target) if overlaps else permit
 
 
 def _sockets_in(folder: Path | None) -> list[Path]:

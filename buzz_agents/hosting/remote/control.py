@@ -16,6 +16,7 @@ from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.deployments import NEXT_LAUNCH, Deployment, MayBeRunning, RemoteTarget
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.remote import discovery, payload, provider, relay_address
+from buzz_agents.hosting.remote.persona import RemotePersona
 from buzz_agents.redaction import redacted
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Busy, BuzzError, InvalidInput, Unreachable
@@ -65,7 +66,12 @@ class RemoteAgent:
         discovery.program_of(self.place.provider)
         payload.check(self.agent, self.place)
         self._relay()
-        payload.team_instructions(self.agent, self._folder)
+        self._persona()
+
+    async def check_provider(self) -> None:
+        """Raise if its provider cannot carry what it needs."""
+        if persona := self._persona():
+            persona.payload_for((await provider.info_of(self.place.provider)).persona)
 
     async def start(self, publish_gate: Callable[[], Awaitable[None]]) -> None:
         agent, folder, last = self.agent, self._folder, self.deployment
@@ -78,19 +84,23 @@ class RemoteAgent:
         if agent.provider and not access:
             raise InvalidInput("Its API key is gone. Edit the agent, and give the key again.")
         secrets = payload.secrets_of(self.place, access)
-        instructions = payload.team_instructions(agent, folder)
+        persona = self._persona()
+        instructions = persona.instructions if persona else ""
         request = payload.build(agent, keys, relay, access, secrets, instructions)
-        redact = partial(redacted, secrets=[*secrets.values(), keys.nsec], keys=keys)
+        hidden = [*secrets.values(), keys.nsec, *(persona.secrets if persona else ())]
+        redact = partial(redacted, secrets=hidden, keys=keys)
         launch = Deployment(
             agent.name, self.place.provider, self.own_relay is not None, agent.gate, self._digest
         )
-        async with provider.checked_copy(self.place.provider, folder.path) as program:
+        async with provider.checked_copy(self.place.provider, folder.path) as (program, info):
+            carried = persona.payload_for(info.persona) if persona else None
+            launch = replace(launch, carries_persona=carried is not None)
             await publish_gate()
             # First, since a deploy that fails or is cut off may still have started it.
             self._save(replace(launch, agent_id=last.agent_id if last else ""))
             if self.own_relay:  # From now on it must not exit when idle.
                 await asyncio.to_thread(self.own_relay.start)
-            deploy = partial(program.deploy, request, self.place.config, redact)
+            deploy = partial(program.deploy, request, self.place.config, redact, carried)
             try:
                 self._save(replace(launch, agent_id=await deploy()))
                 just_stopped = last and time.time() - last.stopped_at < _RECENT_STOP_SECONDS
@@ -151,6 +161,9 @@ class RemoteAgent:
         access = self._folder.provider_access(self.agent)
         settings = msgspec.json.encode([self.agent, access and access.key], order="deterministic")
         return hashlib.sha256(settings).hexdigest()
+
+    def _persona(self) -> RemotePersona | None:
+        return RemotePersona(self.agent, self.place, self._folder) if self.agent.persona else None
 
     def _relay(self) -> RelayAddress:
         own = self.own_relay

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from buzz_agents.config.deploy_payload import DeployPayload, LaunchSpec
 from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import built_in
-from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_agents.hosting.remote import schema
@@ -48,27 +48,6 @@ def check(agent: AgentConfig, place: RemoteTarget) -> None:
     schema.check_config(place.config)
     if "\0" in agent.job:
         raise InvalidInput("Its job holds a NUL character, which cannot be sent. Remove that.")
-
-
-def team_instructions(agent: AgentConfig, folder: AgentFolder) -> str:
-    """Return what a persona adds to the agent's job, or refuse one that needs files here."""
-    if not agent.persona:
-        return ""
-    from buzz_core.personas.formats import pack  # Late: it loads YAML.
-
-    bundle = pack.read(pack.open_(folder.pack_file))
-    parts = {
-        "hooks": bundle.personas[0].hooks,
-        "MCP servers": bundle.personas[0].mcp_servers,
-        "skills": any(path.startswith("skills/") for path in bundle.files),
-        "a team to route to": folder.team_file.exists(),
-    }
-    if local_parts := [name for name, present in parts.items() if present]:
-        raise InvalidInput(
-            f"{agent.name}'s persona has {' and '.join(local_parts)}, and no provider carries "
-            "files. Run it here, or copy its pack over and run `buzz-acp --persona-pack` there."
-        )
-    return bundle.instructions
 
 
 def secrets_of(place: RemoteTarget, access: ProviderAccess | None) -> dict[str, str]:

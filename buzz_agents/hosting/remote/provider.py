@@ -5,13 +5,13 @@ import sys
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from buzz_agents.config.deploy_payload import DeployPayload
+from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport
 from buzz_agents.hosting import process
 from buzz_agents.hosting.deployments import Scalar
 from buzz_agents.hosting.remote import discovery, schema
@@ -33,6 +33,8 @@ class ProviderInfo:
     version: str
     description: str
     fields: list[schema.ConfigField]
+    persona: PersonaSupport | None
+    """If it carries a persona's files and limits."""
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,21 @@ class ProviderProgram:
             version=one_line(str(reply.get("version") or ""), 300),
             description=one_line(str(reply.get("description") or ""), 300),
             fields=fields,
+            persona=_persona_support(reply.get("persona")),
         )
 
     async def deploy(
-        self, agent: DeployPayload, config: Mapping[str, Scalar], redact: Redact
+        self,
+        agent: DeployPayload,
+        config: Mapping[str, Scalar],
+        redact: Redact,
+        persona: PersonaPayload | None = None,
     ) -> str:
         """Return the provider's name for what it started."""
         schema.check_config(config)
+        ours = {"persona": persona} if persona else {}
         reply = await self._request(
-            "deploy", DEPLOY_SECONDS, redact, agent=agent, provider_config=config
+            "deploy", DEPLOY_SECONDS, redact, agent=agent, provider_config=config, **ours
         )
         if not (isinstance(agent_id := reply.get("agent_id"), str) and agent_id.strip()):
             raise BuzzError(f"{self.path} answered with no “agent_id”. {_REINSTALL}")
@@ -110,7 +118,9 @@ async def info_of(provider: str) -> ProviderInfo:
 
 
 @asynccontextmanager
-async def checked_copy(provider: str, folder: Path) -> AsyncIterator[ProviderProgram]:
+async def checked_copy(
+    provider: str, folder: Path
+) -> AsyncIterator[tuple[ProviderProgram, ProviderInfo]]:
     """Run a private copy, so that the program that gets the key is the one that was checked."""
     path = discovery.program_of(provider)
     # In our own folder, since /tmp may forbid running programs.
@@ -126,8 +136,7 @@ async def checked_copy(provider: str, folder: Path) -> AsyncIterator[ProviderPro
                 f"{path} cannot be copied: {error.strerror}. Check that you may read it."
             ) from None
         program = ProviderProgram(path, _command_for(path, copy), folder)
-        await program.info()  # Raises if it speaks another version of the protocol.
-        yield program
+        yield program, await program.info()  # Raises if it speaks another version of the protocol.
 
 
 def _command_for(path: Path, copy: Path) -> tuple[str, ...]:
@@ -136,6 +145,13 @@ def _command_for(path: Path, copy: Path) -> tuple[str, ...]:
         is_console_script = file.read(32).startswith(b"#!/bin/sh\n'''exec'")
     is_ours = path.parent == discovery.own_folder().resolve()
     return (sys.executable, str(copy)) if is_ours and is_console_script else (str(copy),)
+
+
+def _persona_support(given: object) -> PersonaSupport | None:
+    """Another provider may mean something else by the word."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(given, PersonaSupport)
+    return None
 
 
 def _object_in(data: bytes) -> dict[str, object]:

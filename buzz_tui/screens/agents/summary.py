@@ -85,8 +85,9 @@ def agent_details(workspace: Workspace, agent: Profile, host: AgentHost) -> Cont
         "Channels": _channels(workspace, agent),
         "Hears": _audience(workspace, gate) if gate else "",
         "Budget": _budget(hosted) if hosted else "",
-        "Runs": _runs(hosted) if hosted else elsewhere,
+        "Runs": _runs(host, hosted) if hosted else elsewhere,
         "Works": _works(hosted) if hosted and not hosted.place else "",
+        "Files": "read-only, as its persona's tools are" if hosted and hosted.read_only else "",
         "Sandbox": _sandbox(workspace, agent, hosted),
         "Where": _where(host, hosted) if hosted else "",
     }
@@ -160,10 +161,12 @@ def _audience(workspace: Workspace, gate: Gate) -> str:
     return f"{mode}: {guests}" if guests else mode
 
 
-def _runs(agent: AgentConfig) -> str:
+def _runs(host: AgentHost, agent: AgentConfig) -> str:
     runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
     if tuple(agent.command) == runtimes.DEMO.command:
         runtime = "a script, with no model,"
+    if host.folder_of(agent.key).team_file.exists():
+        runtime = f"a router, with {runtime if agent.route_with_model else 'no model'},"
     return runtime if agent.place else f"{runtime} in {paths.display(Path(agent.folder))}"
 
 

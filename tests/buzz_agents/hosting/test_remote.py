@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 from pathlib import Path
 
 import psutil
@@ -17,7 +18,10 @@ from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.personas.model import Bundle, Persona
+from buzz_core.personas.formats import pack
+from buzz_core.personas.model import Bundle, Capability, Persona
+from buzz_core.personas.parsing import file_tree
+from tests.support.deploying import moved, persona_agent
 from tests.support.mock_provider import KEY, mock_provider
 from tests.support.programs import run
 from tests.support.provider import SCHEMA, installed_in
@@ -186,17 +190,53 @@ async def test_what_cannot_travel_is_refused_before_anything_is_made(host, provi
     assert host.all() == []
 
 
-async def test_a_persona_travels_unless_it_needs_files(host, providers, tmp_path):
-    providers.add("box")
-    place = RemoteTarget("box", {"host": "h"}, str(host.client.relay))
+async def test_buzzs_own_request_takes_a_persona_that_needs_no_files(
+    host, providers, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("buzz_agents.hosting.remote.control.ONLINE_SECONDS", 0)
+    providers.add("box", 'print(json.dumps({"ok": True, "agent_id": "box-1"}))', persona="other")
     choices = ImportOptions(command=("goose", "acp"), model="", folder=tmp_path)
     plain = Persona(id="plain", name="Plain", description="Plain", prompt="Watch")
     agent = await import_persona(host, plain, Bundle(personas=[plain]), choices)
-    await host.update(agent := replace(agent, place=place))
+    agent = await moved(host, agent, "box", {"host": "h"}, ())
+    with pytest.raises(BuzzError, match="is not online"):
+        await host.start(agent)
+    (deploy,) = providers.requests("deploy")
+    assert set(deploy) == {"op", "request_id", "agent", "provider_config", "argv"}
     assert "only the job" in host.warnings(agent)[0]
     host.folder_of(agent.key).team_file.touch()
-    with pytest.raises(BuzzError, match="a team to route to, and no provider carries files"):
+    with pytest.raises(BuzzError, match="is a router, and no provider carries its team"):
         await host.start(agent)
+
+
+async def test_a_persona_is_not_sent_unless_all_of_it_can_go(
+    relay, providers, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DOCS_TOKEN", "private")
+    providers.add("plain")
+    providers.add("small", persona={"max_pack_bytes": 5000})
+    providers.add("box", persona={"max_pack_bytes": 50_000})
+    files = {"skills/review/table.bin": os.urandom(9000)}
+    host, agent, _ = await persona_agent(relay, tmp_path, files=files, tools=[Capability("read")])
+    for on, variables, wanted in [
+        ("plain", ("DOCS_TOKEN",), "carry Far's skills, MCP servers, hooks and limit to reading"),
+        ("small", ("DOCS_TOKEN",), "small carries up to 5 kB"),
+        ("box", (), "MCP server docs needs DOCS_TOKEN. Name that in Pass variables"),
+    ]:
+        with pytest.raises(InvalidInput, match=wanted):
+            await moved(host, agent, on, {"host": "h"}, variables)
+    assert host.get(agent.key) == agent
+
+    agent = await moved(host, agent, "box", {"host": "h"})
+    providers.add("box")  # Replaced by one that carries none.
+    with pytest.raises(BuzzError, match="The provider box cannot carry"):
+        await host.start(agent)
+    bundle = pack.read(pack.open_(stored := host.folder_of(agent.key).pack_file))
+    bundle.files["hooks/start.sh"] += b"echo more\n"
+    stored.write_bytes(file_tree.zipped(pack.write(bundle)))
+    with pytest.raises(BuzzError, match="commands have changed since you agreed"):
+        await host.start(agent)
+    assert providers.requests("deploy") == []
 
 
 def test_the_first_provider_on_the_path_wins(providers, tmp_path, monkeypatch):
