@@ -14,6 +14,7 @@ from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.signer_link import AccessKind
 from buzz_core.errors import BuzzError
+from buzz_core.personas.delegation import COMPLETE, DISPATCH
 from buzz_core.protocol.kinds import Kind
 
 server = MCPServer("buzz", version=__version__, log_level="WARNING")
@@ -37,12 +38,10 @@ async def send_message(channel: str, content: str, reply_to: str | None = None) 
     return f"Posted as {receipt.event_id}."
 
 
-@server.tool(meta=_ALWAYS_LOAD)
+@server.tool(DISPATCH.name, description=DISPATCH.description, meta=_ALWAYS_LOAD)
 async def dispatch_task(
     agent: str, description: str, within: str | None = None, channel: str | None = None
 ) -> str:
-    """Give a task to a member, by name. `within` is the id of your job, or else of the message
-    that you are answering. Call it once for each part, then end your turn to wait for results."""
     async with _queries() as queries:
         jobs = JobApi(queries)
         given = await jobs.assign(agent, description, channel=channel, within=within, timeout=None)
@@ -51,9 +50,8 @@ async def dispatch_task(
     return f"Job {given.id} is made."
 
 
-@server.tool(meta=_ALWAYS_LOAD)
+@server.tool(COMPLETE.name, description=COMPLETE.description, meta=_ALWAYS_LOAD)
 async def complete_subtask(job: str, summary: str, files: list[str] | None = None) -> str:
-    """Finish your job, by its id, with its result and the files that you changed."""
     async with _queries() as queries:
         await JobApi(queries).update(job, Kind.JOB_RESULT, summary, files or ())
     return "The job is done."

@@ -1,6 +1,7 @@
 """Write agents in another format, and say what that could not hold."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,12 +13,15 @@ from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import writing
-from buzz_core.personas import files, role_prompt, secrets, tools
+from buzz_core.personas import files, limits, role_prompt, secrets, tools
 from buzz_core.personas.formats import (
     claude,
     codex,
     copilot,
+    cursor,
+    gemini,
     mcp,
+    opencode,
     pack,
     persona_file,
     snapshot,
@@ -38,6 +42,7 @@ from buzz_core.text import one_line
 
 MEMORY_LEVELS = ("none", "core", "everything")
 _NO_PLACE = "has no place there"
+_AS_LIST = "became the nearest list of tools that allows no more"
 _ANTHROPIC = "anthropic"
 
 
@@ -62,6 +67,9 @@ _SINGLE_AGENT_FORMATS: dict[str, tuple[str, Callable[[Persona, Bundle], bytes]]]
     "claude": (".md", claude.write),
     "copilot": (".agent.md", copilot.write),
     "codex": (".toml", codex.write),
+    "gemini": (".md", gemini.write),
+    "opencode": (".md", opencode.write),
+    "cursor": (".md", cursor.write),
     "persona": (".persona.md", persona_file.write),
     **{each: (f".{each}", partial(_as_snapshot, each)) for each in ("agent.json", "agent.png")},
 }
@@ -108,10 +116,16 @@ class Converted:
         return list(paths)
 
 
-def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
-    """Losses are found by reading the result back, so there is no list of them to maintain."""
+def convert(
+    bundle: Bundle, format_: str, memory: str = "none", *, drop_limits: bool = False
+) -> Converted:
+    """Losses are found by reading the result back, so there is no list of them to maintain.
+
+    It stops if an agent would gain rights, unless the user has chosen to `drop_limits`.
+    """
     losses: list[Loss] = []
     personas = [_translated(_for_export(x, memory, losses), format_) for x in bundle.personas]
+    personas = [_within_limits(x, format_, drop_limits, losses) for x in personas]
     if not format_.startswith("team"):
         personas = list(_with_unique_ids(personas, losses))
     bundle = replace(bundle, personas=personas)
@@ -119,7 +133,7 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
         suffix, write = _SINGLE_AGENT_FORMATS[format_]
         personas = [replace(each, prompt=bundle.whole_prompt(each)) for each in personas]
         written = {f"{agent_slug(x.id)}{suffix}": write(x, bundle) for x in personas}
-        folder = Path(".claude" if format_ == "claude" else "")
+        folder = Path(f".{format_}")
         read_back = [files.parse(data, folder / name).personas[0] for name, data in written.items()]
         back = Bundle(personas=read_back, instructions=bundle.instructions)
     else:
@@ -130,7 +144,31 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
         losses += _persona_losses(before, after, bundle)
         if format_ == "copilot" and (excess := copilot.size_warning(before, bundle)):
             losses.append(Loss(before.id, "prompt", excess))
+        if format_ == "codex" and after.mcp_servers and bundle.format != format_:
+            why = "is not read from an agent's file. Move it to .codex/config.toml"
+            losses.append(Loss(before.id, "mcp_servers", why))
     return Converted(written, format_ == "pack" or len(written) > 1, losses)
+
+
+def _within_limits(
+    persona: Persona, format_: str, drop_limits: bool, losses: list[Loss]
+) -> Persona:
+    family = {"persona": "pack"}.get(format_) or re.split(r"[-.]", format_)[0]
+    if refusal := limits.refusal(persona, family):
+        if not drop_limits:
+            raise InvalidInput(
+                f"{persona.id} would gain rights. {refusal}. Choose a format that can, such as "
+                "spec or claude, or drop its limits (--drop-limits)."
+            )
+        losses.append(Loss(persona.id, "tools", "is no longer limited, as you chose"))
+        if family == "cursor":  # The others write no limit in any case.
+            persona = limits.without_limits(persona)
+    fitting = limits.with_fitting_servers(persona, family)
+    for server in persona.all_servers:
+        if server not in fitting.all_servers:
+            why = "is left out, since the limits on its tools have no place there"
+            losses.append(Loss(persona.id, f"mcp_servers ({server.id})", why))
+    return fitting
 
 
 def _refuse_secrets(written: Bundle) -> None:
@@ -173,7 +211,7 @@ def _translated(persona: Persona, format_: str) -> Persona:
     if format_ == "claude" or format_.startswith(spec.RICH):
         if persona.provider == _ANTHROPIC and persona.model and not has_own_model:
             return replace(persona, claude_model=persona.model, provider="", model="")
-    elif format_ in ("copilot", "codex"):
+    elif format_ in ("copilot", "codex", "gemini"):
         if not persona.role:  # A spec means these for Claude alone. Claude's file has no others.
             scoped = persona.claude_mcp_servers
             return replace(
@@ -217,7 +255,8 @@ def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator
     for name, value in before.changed_fields().items():
         if name == "extras":
             for key in _lost_keys(value, after.extras):
-                yield Loss(before.id, key, _NO_PLACE)
+                is_listed = key in limits.SOURCE_KEYS and before.tools and after.tools
+                yield Loss(before.id, key, _AS_LIST if is_listed else _NO_PLACE)
         elif name == "prompt" and value in after.prompt:
             continue
         elif lost := _missing(name, value, after):
@@ -239,9 +278,14 @@ def _missing(name: str, value: Any, after: Persona) -> str:
     kept = getattr(after, name)
     if name.endswith("mcp_servers"):
         kept = [_comparable(x) for x in after.all_servers]
-        gone = [server.id for server in value if _comparable(server) not in kept]
+        in_shell = [x.argv for x in after.all_servers if x.command == "sh"]
+        others = (
+            x for x in value if x.command == "sh" or mcp.through_shell(x)[0].argv not in in_shell
+        )
+        gone = [server.id for server in others if _comparable(server) not in kept]
     elif name == "tools":
         names = {tools.canonical_name(x.name) for x in kept}
+        names |= {tools.NONE, *tools.rights_of(after)} if kept else set()
         gone = [x.name for x in value if tools.canonical_name(x.name) not in names]
         changed = (x for x in value if x not in kept)
         gone += [f"when to use {x.name}" for x in changed if x.when not in after.prompt]

@@ -11,16 +11,17 @@ CHANNEL = "channel"
 
 @dataclass(frozen=True)
 class JobTool:
-    """The MCP server and the prompts are both made from this."""
+    """The MCP server describes the tool with this, and so do the prompts."""
 
     name: str
+    purpose: str
     required: dict[str, str]
     """What each argument holds, by its name."""
     optional: dict[str, str]
 
     @property
-    def arguments(self) -> dict[str, str]:
-        return self.required | self.optional
+    def description(self) -> str:
+        return f"{self.purpose} {self.usage}"
 
     @property
     def usage(self) -> str:
@@ -33,6 +34,7 @@ class JobTool:
 
 DISPATCH = JobTool(
     "dispatch_task",
+    "Give a task to a member. Call it once for each part, then end your turn to wait for results.",
     {"agent": "the member's name", "description": "the whole task"},
     {
         "within": "the id of your job, or else of the message that you are answering",
@@ -41,6 +43,7 @@ DISPATCH = JobTool(
 )
 COMPLETE = JobTool(
     "complete_subtask",
+    "Finish your job.",
     {"job": "your job's id", "summary": "its result"},
     {"files": "the paths that you changed"},
 )

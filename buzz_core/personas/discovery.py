@@ -14,6 +14,8 @@ _MAX_FOUND = 500
 _SUFFIXES = ("agent.json", "agent.png", "team.json", "team.png", "persona.md", "buzzpack")
 _PATTERNS = (
     *(".claude/agents/**/*.md", ".github/agents/*.md", ".codex/agents/*.toml"),
+    *(".cursor/agents/*.md", ".gemini/agents/*.md"),
+    *(".opencode/agent/**/*.md", ".opencode/agents/**/*.md"),
     *(f"{depth}{pack.MANIFEST}" for depth in ("", "*/", "*/*/")),
     *(f"{depth}*.{suffix}" for depth in ("", "*/") for suffix in _SUFFIXES),
 )

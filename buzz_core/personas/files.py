@@ -11,6 +11,9 @@ from buzz_core.personas.formats import (
     claude,
     codex,
     copilot,
+    cursor,
+    gemini,
+    opencode,
     pack,
     persona_file,
     png,
@@ -24,8 +27,14 @@ from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import loader
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
 
-_READERS = {"codex": codex, "persona": persona_file, "copilot": copilot, "claude": claude}
-_KNOWN = "a pack, a .persona.md, a snapshot, a spec, or a Claude Code, Copilot or Codex agent"
+_READERS = {"persona": persona_file} | {
+    each.FAMILY: each for each in (claude, codex, copilot, cursor, gemini, opencode)
+}
+_FOLDERS = {f".{each}": each for each in ("claude", "cursor", "gemini", "opencode")}
+_KNOWN = (
+    "a pack, a .persona.md, a snapshot, a spec, or an agent of Claude Code, Copilot, Codex, "
+    "Gemini CLI, OpenCode or Cursor"
+)
 
 
 def read(path: Path, keys: Keys | None = None) -> Bundle:
@@ -91,11 +100,19 @@ def _markdown_format(text: str, path: Path) -> str:
     name, folders = path.name.lower(), path.absolute().parts[-4:-1]
     if name.endswith(".persona.md"):
         return "persona"
-    if ".claude" in folders:
-        return "claude"
+    if nearest := next((x for x in reversed(folders) if x in _FOLDERS), None):
+        return _FOLDERS[nearest]
+    if folders[-2:] in (("opencode", "agent"), ("opencode", "agents")):  # Within ~/.config.
+        return "opencode"
     if name.endswith((".agent.md", ".chatmode.md")) or ".github" in folders:
         return "copilot"
     head, _ = FieldReader.from_markdown(text, path)
+    if gemini.is_own(head):
+        return "gemini"
     if head.has("display_name"):
         return "persona"
+    if opencode.is_own(head):
+        return "opencode"
+    if any(map(head.has, cursor.OWN_KEYS)):
+        return "cursor"
     return "copilot" if any(key in head.unread for key in copilot.OWN_KEYS) else "claude"

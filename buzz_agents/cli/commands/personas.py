@@ -20,7 +20,7 @@ _path_argument = click.argument("path", type=PATH)
 
 group = CommandGroup(
     "personas",
-    "Read and convert agents: packs, snapshots, specs, and Claude Code, Copilot and Codex files.",
+    "Read and convert agents: packs, snapshots, specs, and the files of six coding tools.",
     """
     show .claude/agents/debugger.md
     convert .claude/agents/debugger.md --to codex --out .codex/agents/debugger.toml

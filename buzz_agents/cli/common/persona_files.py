@@ -26,11 +26,16 @@ export_options = stacked(
         "--memory", type=click.Choice(convert.MEMORY_LEVELS), default="none", help="In plain text."
     ),
     click.option("--force", is_flag=True, help="Overwrite what is there."),
+    click.option(
+        "--drop-limits", is_flag=True, help="Give it every tool if the format cannot limit it."
+    ),
 )
 
 
-def export_bundle(bundle: Bundle, to: str, out: Path, memory: str, force: bool) -> object:
-    result = convert.convert(bundle, to, memory)
+def export_bundle(
+    bundle: Bundle, to: str, out: Path, memory: str, force: bool, drop_limits: bool
+) -> object:
+    result = convert.convert(bundle, to, memory, drop_limits=drop_limits)
     written = [str(path) for path in result.save(out, overwrite=force)]
     if output.is_table():
         return "\n".join([*(f"Wrote {path}" for path in written), *map(str, result.losses)])

@@ -47,8 +47,6 @@ def read(text: str, file: object) -> Persona:
     description = head.require("description", "description: Reviews each diff")
     fields = head.take_all(_PATHS, _CONVERTERS)
     fields |= {"id": agent_slug(name), "name": name, "description": description}
-    if fields.get("tools") == []:  # With the key left out, it would get every tool.
-        head.unread["tools"] = []
     return Persona(**fields, prompt=prompt, extras=head.extras(FAMILY))
 
 
@@ -73,8 +71,9 @@ def write(
         server.id: mcp.entry(server, FAMILY, local="stdio")
         for server in map(mcp.with_plain_variables, reversed(scoped))
     }
+    if (names := tools.for_claude(persona, has_engram)) is not None:
+        head["tools"] = ", ".join(names) or []  # With the key left out, it would get every tool.
     lists = {
-        "tools": ", ".join(tools.for_claude(persona, has_engram)),
         "disallowedTools": ", ".join(tools.denied_to_claude(persona)),
         "skills": [skill.name for skill in persona.skills],
         "mcpServers": [

@@ -1,11 +1,10 @@
 """Codex's custom agent: `.codex/agents/ID.toml`."""
 
-import json
 import re
 from typing import Any
 
-from buzz_core.personas import role_prompt
-from buzz_core.personas.formats import mcp
+from buzz_core.personas import role_prompt, tools
+from buzz_core.personas.formats import mcp, toml_text
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import CODEX, Bundle, McpServerSpec, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
@@ -15,7 +14,6 @@ from buzz_core.text import one_line
 FAMILY = "codex"
 _PROVIDER = "openai"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_ESCAPED = re.compile(r'["\\\x00-\x08\x0b-\x1f\x7f]')
 _BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECASE)
 
 
@@ -23,6 +21,13 @@ def read(text: str, file: object) -> Persona:
     reader = FieldReader.from_toml(text, file)
     name = reader.require("name", 'name = "reviewer"')
     model = reader.text("model")
+    rights = set(tools.RIGHTS)
+    if str(reader.peek("sandbox_mode")).lower() == "read-only":
+        rights = {"read", "search"}
+    if reader.peek("features.shell_tool") is False:
+        rights -= {"execute", "read", "search", tools.LIST, "edit"}  # It reads through its shell.
+    servers = reader.take("mcp_servers", _servers) or []
+    served = (f"mcp__{server.id}" for server in servers)
     return Persona(
         id=agent_slug(name),
         name=name,
@@ -30,12 +35,15 @@ def read(text: str, file: object) -> Persona:
         prompt=reader.require("developer_instructions", 'developer_instructions = "Review."'),
         provider=_PROVIDER if model else "",
         model=model,
-        mcp_servers=reader.take("mcp_servers", _servers) or [],
+        tools=[] if rights == set(tools.RIGHTS) else tools.as_list(rights, served),
+        mcp_servers=servers,
         extras=reader.extras(FAMILY),
     )
 
 
-def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
+def write(
+    persona: Persona, bundle: Bundle, comment: str = "", *, has_project_servers: bool = False
+) -> bytes:
     # Codex spawns an agent by its name, so one that came from there keeps its spelling.
     keeps_name = re.fullmatch(r"[a-z0-9_-]+", persona.name) and slug(persona.name) == persona.id
     data: dict[str, Any] = {
@@ -49,52 +57,23 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     servers = persona.mcp_servers
     if role_prompt.has_engram(persona, bundle):
         servers = [ENGRAM_SERVER, *servers]
-    if usable := [x for x in servers if x.command or (x.url and x.type in ("", "http"))]:
-        data["mcp_servers"] = {server.id: _entry(server) for server in usable}
-    text = _toml(add_extras(data, persona.extras.get(FAMILY, {})))
+    if (usable := list(filter(can_start, servers))) and not has_project_servers:
+        data["mcp_servers"] = {server.id: entry(server) for server in usable}
+    text = toml_text.dump(add_extras(data, persona.extras.get(FAMILY, {})))
     return (f"# {comment}\n{text}" if comment else text).encode()
 
 
-def _toml(table: dict[str, Any], path: str = "") -> str:
-    """Sync writes hundreds of these files, and tomlkit takes several times as long over each."""
-    tables = {key: value for key, value in table.items() if isinstance(value, dict)}
-    text = "".join(f"{_toml_pair(*pair)}\n" for pair in table.items() if pair[0] not in tables)
-    if path and (text or not tables):
-        text = f"[{path}]\n{text}"
-    prefix = f"{path}." if path else ""
-    parts = [text, *(_toml(value, prefix + _toml_key(key)) for key, value in tables.items())]
-    return "\n".join(filter(None, parts))
+def can_start(server: McpServerSpec) -> bool:
+    return bool(server.command or (server.url and server.type in ("", "http")))
 
 
-def _toml_pair(key: str, value: Any) -> str:
-    return f"{_toml_key(key)} = {_toml_value(value)}"
-
-
-def _toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml_line(key)
-
-
-def _toml_value(value: Any, indent: str = "") -> str:
-    if isinstance(value, str) and "\n" in value:
-        return '"""\n' + _escaped(value.replace("\r\n", "\n")) + '"""'
-    if isinstance(value, str):
-        return _toml_line(value)
-    if isinstance(value, dict) and value:
-        return f"{{ {', '.join(_toml_pair(*pair) for pair in value.items())} }}"
-    if isinstance(value, list) and value:
-        inner = f"{indent}    "
-        items = "".join(f"{inner}{_toml_value(each, inner)},\n" for each in value)
-        return f"[\n{items}{indent}]"
-    return str(value).lower()  # A number, a boolean, [] or {}.
-
-
-def _toml_line(text: str) -> str:
-    return '"' + _escaped(text).replace("\n", "\\n") + '"'
-
-
-def _escaped(text: str) -> str:
-    """JSON's escapes are also TOML's."""
-    return _ESCAPED.sub(lambda found: json.dumps(found[0])[1:-1], text)
+def server_warning(server: McpServerSpec) -> str:
+    if not can_start(server):
+        return f"Codex cannot use {server.id}, whose type is {server.type}. Use stdio or http."
+    found = entry(server)
+    if "${" in str([found.get("url"), found.get("http_headers")]):
+        return f"Codex fills in no variable within the URL or a header of {server.id}. Edit it."
+    return ""
 
 
 def _servers(value: Any) -> list[McpServerSpec]:
@@ -113,9 +92,9 @@ def _servers(value: Any) -> list[McpServerSpec]:
     return servers
 
 
-def _entry(server: McpServerSpec) -> dict[str, Any]:
+def entry(server: McpServerSpec) -> dict[str, Any]:
     """Codex expands no `${NAME}`. It passes on the variables that `env_vars` names."""
-    server = mcp.with_plain_variables(server)
+    server, passed = mcp.through_shell(server)
     entry = mcp.entry(server, FAMILY)
     entry.pop("type", None)
     for header, value in entry.pop("headers", {}).items():
@@ -125,7 +104,6 @@ def _entry(server: McpServerSpec) -> dict[str, Any]:
         variable = _VARIABLE.fullmatch(value)
         key = "env_http_headers" if variable else "http_headers"
         entry.setdefault(key, {})[header] = variable[1] if variable else value
-    if passed := [name for name, value in server.env.items() if value == f"${{{name}}}"]:
-        entry["env"] = {name: value for name, value in server.env.items() if name not in passed}
+    if passed:
         entry["env_vars"] = [*values.as_list(entry.get("env_vars")), *passed]
     return {key: value for key, value in entry.items() if value != {}}

@@ -31,7 +31,7 @@ def read(text: str, file: object) -> Persona:
     head, prompt = FieldReader.from_markdown(text, file, is_required=False)
     fields = head.take_all(_PATHS, _CONVERTERS)
     if fields.get("tools") == []:  # That means no tools, and no key means all.
-        head.unread["tools"] = []
+        fields["tools"] = tools.as_list(())
     for server in fields.get("mcp_servers", ()):
         if server.extras.get(FAMILY, {}).get("tools") == ["*"]:  # As in every other format.
             del server.extras[FAMILY]["tools"]
@@ -54,14 +54,16 @@ def write(
     servers = [] if has_project_servers else [*map(mcp.with_plain_variables, persona.mcp_servers)]
     fields: dict[str, Any] = {
         "id": slug(persona.id) if persona.role else "",
-        "name": one_line(persona.name),
+        # Copilot CLI knows an agent by its name, and in a project the others call it by its id.
+        "name": persona.id if has_project_servers else one_line(persona.name),
         "description": one_line(persona.description or persona.name, 10**5),
-        "tools": tools.for_copilot(persona, role_prompt.has_engram(persona, bundle)),
         "mcp-servers": {
             x.id: {"tools": ["*"]} | mcp.entry(x, FAMILY, local="local") for x in servers
         },
     }
     head = without_empty(fields)
+    if (names := tools.for_copilot(persona, role_prompt.has_engram(persona, bundle))) is not None:
+        head["tools"] = names
     if persona.role == WORKER and persona.receives_from:
         head["user-invocable"] = False
     head = add_extras(head, persona.extras.get(FAMILY, {}))

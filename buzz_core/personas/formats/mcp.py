@@ -1,6 +1,7 @@
 """An MCP server's entry, which every format writes in much the same way."""
 
 import re
+import shlex
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,6 +22,39 @@ def with_plain_variables(server: McpServerSpec) -> McpServerSpec:
 def for_vscode(server: McpServerSpec) -> McpServerSpec:
     """VS Code leaves `${NAME}` as it is, and has no defaults."""
     return _respelled(server, _PLAIN, r"${env:\1}")
+
+
+def for_opencode(server: McpServerSpec) -> McpServerSpec:
+    return _respelled(with_plain_variables(server), _PLAIN, r"{env:\1}")
+
+
+def through_shell(server: McpServerSpec) -> tuple[McpServerSpec, list[str]]:
+    """For a tool that expands nothing, but passes variables on. Also return their names."""
+    server = with_plain_variables(server)
+    env = {name: text for name, text in server.env.items() if _PLAIN.search(text)}
+    texts = [*server.argv, *env.values()]
+    names = list(dict.fromkeys(x[1] for text in texts for x in _PLAIN.finditer(text)))
+    server = replace(server, env={x: text for x, text in server.env.items() if x not in env})
+    renamed = {name: text for name, text in env.items() if text != f"${{{name}}}"}
+    if not (renamed or any(map(_PLAIN.search, server.argv))):
+        return server, names
+    pairs = {x: f"{shlex.quote(x)}={_shell_word(text)}" for x, text in renamed.items()}
+    # Arguments can be seen by others, so `env` sets only the names that a shell cannot.
+    plain = [pairs.pop(x) for x in renamed if x.isascii() and x.isidentifier()]
+    start = [*(["export", *plain, "&&"] if plain else []), "exec", *(["env"] if pairs else [])]
+    script = " ".join([*start, *pairs.values(), *map(_shell_word, server.argv)])
+    return replace(server, command="sh", args=["-c", script]), names
+
+
+def _shell_word(text: str) -> str:
+    """Quote all but the variables."""
+    parts, end = [], 0
+    for found in _PLAIN.finditer(text):
+        default = re.sub(r'["$`\\]', r"\\\g<0>", found[0][found.end(1) - found.start() : -1])
+        before = text[end : found.start()]
+        parts += [before and shlex.quote(before), f'"${{{found[1]}{default}}}"']
+        end = found.end()
+    return "".join(parts) + (shlex.quote(text[end:]) if text[end:] or not parts else "")
 
 
 def entry(

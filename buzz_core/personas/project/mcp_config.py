@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from buzz_core.personas.formats import toml_text
+from buzz_core.personas.parsing import values
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.file_tree import FileTree
 from buzz_core.personas.parsing.problems import FileProblem
@@ -69,6 +71,30 @@ class McpConfig:
         return found
 
 
+class TomlMcpConfig(McpConfig):
+    def with_servers(self, text: str, wanted: Mapping[str, Any]) -> str:
+        known = self._servers(text) or {}
+        if not (new := {id_: entry for id_, entry in wanted.items() if id_ not in known}):
+            return text
+        added = ("\n" if text.endswith("\n") else "\n\n") if text else ""
+        added += toml_text.dump({self.key: new})
+        result = text + added.replace("\n", _ending(text))
+        try:
+            self._servers(result)
+        except FileProblem:
+            reason = f"No server can be added to it. Write each as [{self.key}.NAME]."
+            raise FileProblem(self.path, reason, field=self.key) from None
+        return result
+
+    def _servers(self, text: str) -> dict[str, Any] | None:
+        keys = FieldReader.from_toml(text.removeprefix("\ufeff"), self.path)
+        return keys.take(self.key, lambda value: values.mapping(value, f"[{self.key}.NAME]"))
+
+
+CODEX = TomlMcpConfig(".codex/config.toml", "mcp_servers")
+CURSOR = McpConfig(".cursor/mcp.json", "mcpServers")
+GEMINI = McpConfig(".gemini/settings.json", "mcpServers")
+OPENCODE = McpConfig("opencode.json", "mcp")
 VSCODE = McpConfig(".vscode/mcp.json", "servers")
 CLAUDE_CODE = McpConfig(".mcp.json", "mcpServers")
 

@@ -139,14 +139,16 @@ def test_a_damaged_file_is_read_or_explained(format_, tmp_path):
         tools=[Capability("read")],
         mcp_servers=[McpServerSpec("db", "db", ["x"])],
     )
-    ((name, whole),) = convert.convert(Bundle(personas=[persona]), format_).files.items()
+    ((name, whole),) = convert.convert(
+        Bundle(personas=[persona]), format_, drop_limits=True
+    ).files.items()
     chance, refused = random.Random(1), 0
     for _ in range(150):
         at = chance.randrange(len(whole))
         junk = chance.choice([*(bytes([x]) for x in b'[{:-"\n&*!\xff\0'), b"", b"null", b"[]"])
         (tmp_path / name).write_bytes(whole[:at] + junk + whole[at + chance.choice([1, 1, 9]) :])
         try:
-            convert.convert(files.read(tmp_path / name), "persona")
+            convert.convert(files.read(tmp_path / name), "persona", drop_limits=True)
         except InvalidInput:
             refused += 1
     assert refused

@@ -12,6 +12,7 @@ from buzz_core.personas.model import Bundle, Capability, Glob, McpServerSpec, Pe
 SPEC = "id: scout\nname: Scout\ndescription: Watches the builds\nrole: worker\n"
 CLAUDE = "---\nname: scout\ndescription: Watches the builds\n{}\n---\nLook.\n"
 CODEX = 'name = "scout"\ndeveloper_instructions = "Look."\n'
+MOVE = "scout: mcp_servers is not read from an agent's file. Move it to .codex/config.toml"
 SECRET = "hunter2hunter2"
 
 
@@ -120,7 +121,8 @@ def test_claudes_tools_come_back_as_they_were():
 def test_no_tools_does_not_silently_become_all_tools(name, format_):
     persona = read(name, CLAUDE.format("tools: []"))
     assert head_of(converted(persona, format_)[0])["tools"] == []
-    assert any("tools has no place" in x for x in converted(persona, "codex")[1])
+    with pytest.raises(InvalidInput, match="Codex cannot keep an agent from changing files"):
+        converted(persona, "codex")
 
 
 def test_claudes_servers_are_a_list_and_reach_the_other_tools():
@@ -130,7 +132,7 @@ def test_claudes_servers_are_a_list_and_reach_the_other_tools():
     assert listed == ["slack", {"db": {"type": "stdio"} | entry}]
     text, lost = converted(persona, "codex")
     assert tomllib.loads(text)["mcp_servers"] == {"db": entry}
-    assert lost == ["scout: claude_mcp_servers (slack) has no place there"]
+    assert lost == ["scout: claude_mcp_servers (slack) has no place there", MOVE]
 
 
 def test_each_tool_gets_variables_in_its_own_spelling():
@@ -141,7 +143,7 @@ def test_each_tool_gets_variables_in_its_own_spelling():
     for format_ in ("claude", "copilot", "codex"):
         text, lost = converted(scout(mcp_servers=[db]), format_)
         assert "DB_KEY" in text and "${env:" not in text
-        assert not lost
+        assert lost == [MOVE] * (format_ == "codex")
 
 
 def test_tools_cross_between_claude_and_copilot_by_name():
@@ -165,14 +167,19 @@ def test_the_variables_that_codex_passes_on_become_references_and_back():
     assert db.env == {"DB_KEY": "${DB_KEY}"}
     assert web.headers == {"X-Key": "${WEB_KEY}", "Authorization": "Bearer ${TOKEN}"}
     text, lost = converted(persona, "codex")
-    assert (tomllib.loads(text)["mcp_servers"], lost) == (tomllib.loads(servers)["mcp_servers"], [])
+    assert (tomllib.loads(text)["mcp_servers"], lost) == (
+        tomllib.loads(servers)["mcp_servers"],
+        [MOVE],
+    )
 
 
 @pytest.mark.parametrize(("tools", "is_lost"), [("['*']", False), ("[query]", True)])
 def test_a_limit_on_a_servers_tools_is_not_dropped_silently(tools, is_lost):
     line = f"mcp-servers: {{db: {{command: db, tools: {tools}}}}}"
-    _, lost = converted(read("scout.agent.md", CLAUDE.format(line)), "claude")
-    assert lost == ["scout: mcp_servers (db) has no place there"] * is_lost
+    text, lost = converted(read("scout.agent.md", CLAUDE.format(line)), "claude")
+    why = "is left out, since the limits on its tools have no place there"
+    assert lost == [f"scout: mcp_servers (db) {why}"] * is_lost
+    assert ("mcpServers" in text) is not is_lost
 
 
 def test_an_anthropic_model_moves_between_claude_and_a_persona():

@@ -44,7 +44,8 @@ def test_a_server_goes_only_to_the_targets_of_its_agent(site):
     site.spec("b", claude_mcp_servers=[{"name": "scoped", "command": "x"}])
     site.sync()
     assert json.loads(site.read(".vscode/mcp.json")) == {"servers": DB}
-    assert not site.has(".mcp.json")
+    assert json.loads(site.read(".mcp.json")) == {"mcpServers": DB}  # For Copilot CLI.
+    assert not site.has("opencode.json")
 
 
 @pytest.mark.parametrize(

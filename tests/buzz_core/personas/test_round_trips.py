@@ -84,16 +84,19 @@ FITTING = {
     "claude": NAMED_BY_ID
     | {"tools": TOOLS, "claude_mcp_servers": SERVERS, "claude_max_turns": COUNTS},
     "copilot": COMMON | {"tools": TOOLS, "mcp_servers": SERVERS},
-    "codex": NAMED_BY_ID | {"mcp_servers": SERVERS},
+    "codex": NAMED_BY_ID,
+    "gemini": NAMED_BY_ID | {"name": LINES, "mcp_servers": SERVERS, "claude_max_turns": COUNTS},
+    "opencode": NAMED_BY_ID | {"temperature": PERSONA["temperature"]},
+    "cursor": NAMED_BY_ID | {"claude_background": st.booleans()},
 }
 
 
 def through(persona, format_):
-    result = convert.convert(Bundle(personas=[persona]), format_, "everything")
+    result = convert.convert(Bundle(personas=[persona]), format_, "everything", drop_limits=True)
     if format_ == "pack":
         return pack.read(file_tree.MemoryTree(result.files)).personas[0], result.losses
     ((name, data),) = result.files.items()
-    return files.parse(data, Path(name)).personas[0], result.losses
+    return files.parse(data, Path(f".{format_}", name)).personas[0], result.losses
 
 
 @pytest.mark.parametrize("format_", FITTING)

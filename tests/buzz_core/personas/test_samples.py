@@ -24,6 +24,9 @@ SAMPLES = {
     "copilot/lingodotdev-i18n.agent.md": ("copilot", "lingodotdev-i18n"),
     "copilot/planner.agent.md": ("copilot", "planner"),
     "copilot/planning-subagent.agent.md": ("copilot", "planning-subagent"),
+    "other-tools/.cursor/agents/risks.md": ("cursor", "risks"),
+    "other-tools/.github/agents/risks.agent.md": ("copilot", "risks"),
+    "other-tools/.opencode/agent/risks.md": ("opencode", "risks"),
     "persona-packs/meadow-core": ("pack", "skip lev bana"),
     "persona-packs/sats4ai": ("pack", "sats4ai"),
     "personas/cashflow.persona.md": ("persona", "cashflow"),
@@ -59,7 +62,7 @@ def test_a_sample_keeps_its_prompt_in_every_format(name, tmp_path):
     bundle = bundle.with_only(persona := bundle.personas[0])
     for format_, suffix in convert.SUFFIXES.items():
         out = tmp_path / format_ / f"out{suffix}"
-        convert.convert(bundle, format_).save(out)
+        convert.convert(bundle, format_, drop_limits=True).save(out)
         (back,) = files.read(out).personas
         assert persona.prompt in back.prompt
         assert all(step in back.prompt or step in back.workflow for step in persona.workflow)

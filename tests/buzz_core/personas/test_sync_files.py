@@ -12,7 +12,12 @@ ENGRAM = '{"servers": {"engram": {"command": "engram", "args": ["mcp"]}}}'
 PLACES = {
     **{f"claude/{role}.md": f".claude/agents/{role}.md" for role in ROLES},
     **{f"copilot/{role}.agent.md": f".github/agents/{role}.agent.md" for role in ROLES},
-    **{f"codex/{role}.toml": f".codex/agents/{role}.toml" for role in ROLES},
+    **{
+        f"codex/{role}.toml": f".codex/agents/{role}.toml"
+        for role in ROLES
+        if role != "orchestrator"
+    },
+    "codex/config.toml": ".codex/config.toml",
     "claude/root.md": "CLAUDE.md",
     "copilot/root.md": ".github/copilot-instructions.md",
     "codex/root.md": "AGENTS.md",
@@ -90,8 +95,8 @@ def test_sources_saved_another_way_give_the_same_files(example, resave):
 @pytest.mark.parametrize(
     ("fields", "plain", "with_engram"),
     [
-        ({"role": "router"}, [], [f"{AT}handoff", f"{AT}dispatch-parallel"]),
-        ({"role": "orchestrator"}, ["todo"], [f"{AT}handoff", f"{AT}dispatch-parallel"]),
+        ({"role": "router"}, ["agent"], [f"{AT}handoff", f"{AT}dispatch-parallel"]),
+        ({"role": "orchestrator"}, ["todo", "agent"], [f"{AT}handoff", f"{AT}dispatch-parallel"]),
         ({"role": "aggregator"}, [], []),
         ({}, ["edit"], []),
         ({"handoffs": {"receives_from": ["lead"]}}, ["edit"], [f"{AT}complete-subtask"]),
@@ -125,7 +130,7 @@ def test_legacy_names_become_current_ones_with_no_repeats(site):
         ({"tools": ["edit"], "permissions": {"can_create_files": True}}, "Edit, Read, Write"),
         ({"tools": ["Bash(git diff:*)", "acme/lint"]}, "Bash(git diff:*)"),
         ({"tools": ["read"], "mcpServers": [{"id": "db", "command": "db"}]}, "Read, mcp__db"),
-        ({"tools": ["engram/*", f"{AT}handoff", "complete-subtask", "vscode"]}, None),
+        ({"tools": ["engram/*", f"{AT}handoff", "complete-subtask", "vscode"]}, "mcp__engram"),
         ({}, None),
     ],
 )
@@ -158,7 +163,7 @@ def test_the_body_is_lean_and_the_same_for_every_target(site):
     codex = tomllib.loads(site.read(".codex/agents/scout.toml"))
     assert body == site.copilot().partition("---\n\n")[2] == codex["developer_instructions"]
     titles = [line for line in body.splitlines() if line.startswith("#")]
-    assert titles == ["## Role", "## Approach", "## Output Format"]
+    assert titles == ["## Job", "## Approach", "## Output Format"]
     assert "mem_" not in body and "look_up" not in body
 
 
@@ -175,7 +180,7 @@ def test_awkward_text_survives_in_every_format(site):
 def test_an_orchestrator_is_told_how_to_dispatch_after_the_step_that_assigns(site):
     site.spec(role="orchestrator", workflow=["Read the assigned task.", "Assign it.", "Report."])
     site.sync()
-    assert "2. Assign it.\n3. For one agent, call `dispatch_task`." in site.claude()
+    assert "2. Assign it.\n3. For one agent, call `dispatch_task` if you have it" in site.claude()
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_profile_that_names_no_targets_means_copilot_and_claude(site):
     assert agent_files(site.plan()) == {".claude/agents/a.md", ".github/agents/a.agent.md"}
 
 
-@pytest.mark.parametrize("target", ["gemini", "openai", "opencode"])
+@pytest.mark.parametrize("target", ["openai"])
 def test_other_targets_get_a_note_and_no_file(site, target):
     site.spec(targets=[target])
     plan = site.sync()

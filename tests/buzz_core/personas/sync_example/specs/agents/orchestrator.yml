@@ -6,4 +6,4 @@ scope: {topics: [checkout, forms]}
 tools: [{name: read}, {name: agent}]
 handoffs: {receives_from: [router], delegates_to: [worker]}
 output: {template: planning, mode: detailed}
-targets: [github_copilot, claude_code, codex]
+targets: [github_copilot, claude_code]
