@@ -16,7 +16,10 @@ from tests.support.relay import dated
 
 CHANNEL = "checkout"
 _TASK = "add a refund form and its webhook"
-_VERDICT = "To Api and Ui, in parallel.\n- Api: topic webhook +20\n- Ui: topic form +20"
+_VERDICT = (
+    "To Api and Ui, in parallel.\n"
+    "- Api: Its topics include “webhook”.\n- Ui: Its topics include “form”."
+)
 _JOIN = "Join these results into one answer. Say what conflicts, and what is missing."
 _ANSWER = """\
 @you The form is at `/refunds`, and its webhook checks each signature.

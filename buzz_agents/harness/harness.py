@@ -262,7 +262,7 @@ class Harness:
             checkouts=turns.jobs,
             cancels=JobCancels(turns.jobs.lookups),
         )
-        self._router = self._load_router()
+        self._router = self._load_router(spending)
 
         self._classifier = EventClassifier(
             config=config, client=client, ledger=ledger, registry=registry
@@ -627,10 +627,12 @@ class Harness:
             if is_there and turn.began <= tags.order_of(published):
                 await turn.is_over.wait()
 
-    def _load_router(self) -> "JobRouter | None":
+    def _load_router(self, spending: Spending) -> "JobRouter | None":
         if self._config.route_team is None:
             return None
-        from buzz_agents.harness.jobs.routing import JobRouter  # Late: few agents are routers.
+        # Late: few agents are routers.
+        from buzz_agents.harness.jobs.route_choice import RouteChooser
+        from buzz_agents.harness.jobs.routing import JobRouter
 
         return JobRouter(
             config=self._config,
@@ -638,6 +640,7 @@ class Harness:
             ledger=self._ledger,
             publisher=self._publisher,
             delegation=self._delegation,
+            chooser=RouteChooser(config=self._config, ledger=self._ledger, spending=spending),
         )
 
     # Changes of channels and of the connection, heartbeats, and stopping.
@@ -737,7 +740,8 @@ class Harness:
 def _policy(config: HarnessConfig) -> SchedulerPolicy:
     return SchedulerPolicy(
         pool_size=config.turns_at_once,
-        daily_budget=config.budget,
+        # A router's budget stops only its model, so that it still routes and passes results on.
+        daily_budget=config.budget if config.route_team is None else Spend(),
         max_chain=config.limits.max_agent_turns,
         retry_delay=config.settings.retry_delay,
         handling=config.handling if config.route_team is None else Handling.QUEUE,

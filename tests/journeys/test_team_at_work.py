@@ -87,8 +87,8 @@ async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(
         assert answer.text == f"@Ada All done.\n\n{clash}"
         assert (await router.words(question, 1))[0].splitlines() == [
             "To Api and Ui, in parallel.",
-            "- Api: topic webhook +20",
-            "- Ui: topic form +20",
+            "- Api: Its topics include “webhook”.",
+            "- Ui: Its topics include “form”.",
         ]
         (joining,) = agents["Joiner"].prompts
         assert "Result from Ui:" in joining and "Result from Api:" in joining
@@ -216,7 +216,7 @@ async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout
         await scout.owner.client.add_member(scout.channel, agents["Ui"].key, Role.GUEST)
         both = await agents["Router"].ask(BOTH)
         assert (await until(lambda: answers_to(scout, both)))[0].text == "@Ada Wired."
-        assert "Ui: could not be given its part" in (await agents["Router"].words(both, 1))[0]
+        assert "Ui: It could not be given its part" in (await agents["Router"].words(both, 1))[0]
 
 
 @pytest.mark.needs(JOBS)

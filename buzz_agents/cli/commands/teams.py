@@ -3,15 +3,19 @@ from pathlib import Path
 
 import click
 
+from buzz_agents import model_question
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import PATH, local
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.paging import PageRequest, paged
+from buzz_agents.hosting import launcher
+from buzz_agents.model_question import ModelQuestion
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.personas import consent
 from buzz_core.personas.model import Bundle
 from buzz_core.personas.project import loader as projects
 from buzz_core.personas.project.loader import Project
+from buzz_core.personas.routing import choice, project_files
 from buzz_core.personas.routing.router import Router
 from buzz_core.personas.skills import installer
 from buzz_core.personas.sync import planner
@@ -111,14 +115,22 @@ async def register(agent: str, undo: bool, folder: Path | None) -> object:
 @group.command()
 @click.argument("text")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it is about.")
+@click.option("--with-model", is_flag=True, help="If it is unclear, ask buzz-agent's model.")
 @_project_option
 @local
-async def route(text: str, files: tuple[str, ...], folder: Path | None) -> object:
+async def route(text: str, files: tuple[str, ...], with_model: bool, folder: Path | None) -> object:
     """Rank the team for a request, with reasons, and say who should get it."""
     project = _report_problems(_project(folder))
-    found = Router(project.members()).route(
-        text, [_relative_to_project(project, each) for each in files]
-    )
+    router = Router(project.members())
+    paths = [_relative_to_project(project, each) for each in files]
+    found = router.route(text, paths)
+    if found.candidates:
+        found = router.route(text, paths, await project_files.read(project.root))
+    if with_model and found.candidates and not found.handoffs:
+        asked = ModelQuestion(choice.INSTRUCTIONS, choice.question(found, text, paths))
+        answer = await model_question.ask(asked, launcher.inherited_variables())
+        if chosen := choice.chosen_in(answer.text, found):
+            found = router.settled(found, chosen)
     ranking = [
         {
             "agent": score.persona.id,

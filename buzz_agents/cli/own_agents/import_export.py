@@ -25,6 +25,11 @@ from buzz_core.personas.model import Persona
 @click.option("--trust-commands", metavar="DIGEST", help="Agree to the commands that it would run.")
 @click.option("--without-commands", is_flag=True, help="Run it without them.")
 @click.option("--with-memory", is_flag=True, help="Give it the memory that the file holds.")
+@click.option(
+    "--route-with-model/--route-without-model",
+    default=None,
+    help="Whether a router asks --model if it is unsure. Default: as before, or not.",
+)
 @manage.pass_host
 async def import_(
     host: AgentHost,
@@ -34,6 +39,7 @@ async def import_(
     trust_commands: str | None,
     without_commands: bool,
     with_memory: bool,
+    route_with_model: bool | None,
     no_start: bool,
     **options: Any,
 ) -> object:
@@ -52,6 +58,7 @@ async def import_(
             channels=chosen or _subscribed(host, persona),
             allows_commands=not without_commands,
             keeps_memory=with_memory,
+            route_with_model=route_with_model,
         )
         imported.append(await from_persona.import_persona(host, persona, bundle, choices))
     for warning in bundle.warnings + await from_persona.publish(host, bundle):

@@ -1,4 +1,4 @@
-"""A router's turn. It needs no model: it scores its team, gives out jobs, and passes results on."""
+"""A router's turn. It starts no session: it chooses, gives out jobs, and passes results on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.jobs import digest
 from buzz_agents.harness.jobs.delegation import Delegation
+from buzz_agents.harness.jobs.route_choice import RouteChooser
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
-from buzz_core.personas.model import AGGREGATOR, Persona
-from buzz_core.personas.routing.router import Router
+from buzz_core.personas.model import AGGREGATOR, ROUTER
 from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.jobs import MAX_CHILDREN, Job, JobRequest, JobState
 from buzz_core.protocol.chat.messages import Message, RequestStatus
@@ -29,10 +29,10 @@ class JobRouter:
     ledger: Ledger
     publisher: Publisher
     delegation: Delegation
+    chooser: RouteChooser
 
     def __post_init__(self) -> None:
         self._team = self.config.route_team or []
-        self._router: tuple[list[Persona], Router] | None = None
 
     async def handle(self, requests: Sequence[AgentRequest]) -> None:
         for request in requests:
@@ -47,13 +47,12 @@ class JobRouter:
     async def _route(self, request: AgentRequest) -> None:
         keys = self._team_keys(request.channel)
         team = [each for each in self._team if each.id in keys]
-        if self._router is None or self._router[0] != team:
-            self._router = (team, Router(team))
         task = directory.after_mentions(request.text, [self.client.state.people[self.client.me]])
         files = Message.parse(request.event).files
-        route = self._router[1].route(task, [each.name for each in files])
+        route = await self.chooser.route(request, team, task, [each.name for each in files])
         if not route.handoffs:
-            why = route.question if team else "None of my team is in this channel. Add them."
+            has_team = any(each.role != ROUTER for each in team)
+            why = route.question if has_team else "None of my team is in this channel. Add them."
             await self.publisher.notice(
                 request, why, RequestStatus.REFUSED if request.job else None
             )
@@ -65,7 +64,8 @@ class JobRouter:
             reason = one_line(each.match.why, 300)
             text = task or request.text
             if is_parallel:
-                text += f"\n\nOthers have the rest of this. Your part is what touches: {reason}"
+                part = one_line(", ".join(each.match.subjects) or reason, 300)
+                text += f"\n\nOthers have the rest of this. Your part is what touches: {part}"
             spec = replace(
                 self._job_request(request, keys[each.to.id], text),
                 asker=None if request.job else request.author,
@@ -76,7 +76,7 @@ class JobRouter:
             except Refused as refusal:
                 if not is_parallel:
                     raise
-                reason = f"could not be given its part. {refusal}"
+                reason = f"It could not be given its part. {refusal}"
             lines.append(f"- {each.to.name}: {reason}")
         await self.publisher.notice(request, "\n".join(lines))
         self.ledger.leave_thread(request.root)  # What is said there next is for those at work.

@@ -17,6 +17,7 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.prices import Prices
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.model_question import ModelAnswer
 from buzz_core.protocol.agents.sessions import OptionKind
 from buzz_core.protocol.agents.usage import Spend, TokenCounts, Usage
 from buzz_core.text import one_line
@@ -26,13 +27,16 @@ _STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
 
 @dataclass(frozen=True, kw_only=True)
 class UsedInTurn:
-    key: ConversationKey
-    session: AcpSession
+    key: ConversationKey | None
+    session: AcpSession | None
+    """A router's question to its model has none."""
     measured: MeasuredUsage
     channel: str | None
     turn_id: str
     stop_reason: str
     request: AgentRequest | None
+    model: str | None = None
+    """If it has no session to say so."""
 
 
 @dataclass(kw_only=True)
@@ -52,15 +56,30 @@ class Spending:
         self.ledger.spend(date.today(), Spend(0, measured.tokens.total_tokens, measured.cost or 0))
         return self.tasks.spawn(self._price_and_record(used))
 
+    def book_answer(self, answer: ModelAnswer, request: AgentRequest) -> asyncio.Task[Spend]:
+        read, written = answer.input_tokens, answer.output_tokens
+        measured = MeasuredUsage(Tokens(read + written, read, written), False, answer.cost)
+        used = UsedInTurn(
+            key=None,
+            session=None,
+            measured=measured,
+            channel=request.channel,
+            turn_id=request.id,
+            stop_reason="end_turn",
+            request=request,
+            model=answer.model,
+        )
+        return self.book(used)
+
     async def _price_and_record(self, used: UsedInTurn) -> Spend:
         tokens, cost = used.measured.tokens, used.measured.cost
-        model = self._model_of(used.session)
+        model = self._model_of(used.session) if used.session else used.model
         is_estimate = False
         if cost is None and tokens.total_tokens:
             if found := await prices.of_model(model) if model else None:
                 cost, is_estimate = _cost_of(tokens, found), True
                 self.ledger.spend(date.today(), Spend(cost=cost))
-            elif not used.session.meter.booked.cost:
+            elif not (used.session and used.session.meter.booked.cost):
                 self._warn_of_no_price(model, used.request)
         counts = TokenCounts(cost_usd=cost)
         if tokens.total_tokens:
@@ -71,7 +90,7 @@ class Spending:
             timestamp=iso_now(),
             model=model,
             channel_id=used.channel,
-            session_id=used.session.id,
+            session_id=used.session.id if used.session else None,
             turn_id=used.turn_id,
             turn=counts,
             delta_reliable=not used.measured.are_estimated,
@@ -82,7 +101,8 @@ class Spending:
             seal = partial(usage.encrypt, self.config.identity.keys, self.config.owner)
             self.tasks.spawn(self.publisher.publish(seal))
         spend = Spend(0, tokens.total_tokens, cost or 0)
-        self.on_booked(used.key, spend + Spend(turns=1))
+        if used.key:
+            self.on_booked(used.key, spend + Spend(turns=1))
         return spend
 
     def _model_of(self, session: AcpSession) -> str | None:

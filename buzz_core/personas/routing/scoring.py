@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from wcmatch import glob
 
@@ -15,7 +15,6 @@ from buzz_core.text import one_line
 MAX_CHARACTERS = 65_536
 MAX_PATHS = 100
 _PATH_POINTS = {"high": 40, "medium": 25, "low": 10}
-_POINTS = {"intent": 20, "topic": 20, "domain": 15, "expertise": 15}
 _SYNONYM_POINTS = 15
 _VERB_POINTS = 10
 _PART_POINTS = 6
@@ -26,6 +25,21 @@ _NO_DOMAIN = ("general", "global", "")
 _VERBS = words.words_in(
     "add build change check create fix implement improve make modify review update write"
 ).keys()
+# What a spec may call the kind of work that a file with one of these endings is.
+_KINDS = {
+    "tsx jsx": "react frontend ui",
+    "vue svelte html css scss": "frontend ui",
+    "ts tsx": "typescript",
+    "js jsx mjs": "javascript",
+    "py": "python",
+    "rs": "rust",
+    "rb": "ruby",
+    "kt": "kotlin",
+    "cs": "c#",
+    "sql": "database",
+    "tf": "terraform",
+    "md mdx rst": "docs documentation",
+}
 # The nine intents that Agent Teams detects, and the words that it detects them by.
 SYNONYMS = {
     "api_design": "api endpoint rest graphql route controller",
@@ -44,8 +58,11 @@ SYNONYMS = {
 class ScoreReason:
     points: int
     text: str
-    terms: frozenset[str]
-    """The stems, or the path, in the request that earned it."""
+    """A sentence about the agent."""
+    terms: frozenset[str] = frozenset()
+    """The stems, or the path, in the request that earned it from the agent's spec."""
+    subject: str = ""
+    """The same, as a person would write it."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +80,11 @@ class RoutingScore:
 
     @property
     def why(self) -> str:
-        return "; ".join(f"{reason.text} +{reason.points}" for reason in self.reasons)
+        return " ".join(reason.text for reason in self.reasons)
+
+    @property
+    def subjects(self) -> list[str]:
+        return [reason.subject for reason in self.reasons if reason.subject]
 
 
 class _Pattern:
@@ -95,7 +116,8 @@ class _Agent:
     def __init__(self, persona: Persona) -> None:
         self.persona = persona
         self.phrases = sorted(_phrases_of(persona), key=lambda x: (-x.points, -len(x.terms)))
-        self.parts = {stem for x in self.phrases if len(x.terms) > 1 for stem in x.terms} - _VERBS
+        longer = (x for x in reversed(self.phrases) if len(x.terms) > 1)
+        self.parts = {stem: x.subject for x in longer for stem in x.terms - _VERBS}
         self.excludes = [_Pattern(persona, each) for each in persona.excludes]
         ranked = sorted(persona.path_globs, key=lambda x: -_PATH_POINTS[x.priority])
         self.globs = [(_Pattern(persona, x.pattern), _PATH_POINTS[x.priority]) for x in ranked]
@@ -108,9 +130,10 @@ class _Agent:
         for pattern, points in self.globs:
             # A pattern counts once, or a long list of files would outweigh all else.
             if found := pattern.among(left):
-                text = f"{found[0]} is in {pattern.pattern}"
-                reasons.append(ScoreReason(points, text, frozenset(f"/{x}" for x in found)))
-                left = {path: key for path, key in left.items() if path not in found}
+                text = f"Its files ({pattern.pattern}) include {found[0]}."
+                terms = frozenset(f"/{x}" for x in found)
+                reasons.append(ScoreReason(points, text, terms, found[0]))
+                left = {path: key for path, key in left.items() if f"/{path}" not in terms}
         return reasons, excluded
 
     def by_words(self, request_words: dict[str, str]) -> Iterator[ScoreReason]:
@@ -120,8 +143,10 @@ class _Agent:
             if phrase.terms <= request_words.keys() and not phrase.terms <= used:
                 used |= phrase.terms
                 yield phrase
-        for stem in sorted((self.parts & request_words.keys()) - used):
-            yield ScoreReason(_PART_POINTS, f"the word {request_words[stem]}", frozenset([stem]))
+        for stem in sorted((self.parts.keys() & request_words.keys()) - used):
+            word = request_words[stem]
+            text = f"Its “{self.parts[stem]}” has the word “{word}”."
+            yield ScoreReason(_PART_POINTS, text, frozenset([stem]), word)
 
 
 class Scorer:
@@ -132,7 +157,7 @@ class Scorer:
         self._bare_names = _bare_names(self._agents)
 
     def rank(self, text: str, files: Sequence[str] = ()) -> list[RoutingScore]:
-        """Best first. Ties keep the team's order, and an agent with no points is left out."""
+        """Best first. Ties keep the team's order, and one that excludes the paths is left out."""
         if len(text) > MAX_CHARACTERS:
             raise InvalidInput(f"A request has at most {MAX_CHARACTERS:,} characters. Shorten it.")
         tokens = {token: words.as_path(token) for token in words.tokens_in(text)}
@@ -150,7 +175,35 @@ class Scorer:
             for agent, (reasons, excluded) in zip(self._agents, by_paths, strict=True)
             if not (excluded and excluded == known)
         )
-        return sorted((match for match in matches if match.reasons), key=lambda match: -match.score)
+        return sorted(matches, key=lambda match: -match.score)
+
+    def owners_of(self, files: Sequence[str]) -> list[list[str]]:
+        """Return for each file the ids of the agents whose globs have it at the best priority.
+
+        A file in no glob is for those whose words best fit its folders and its kind.
+        """
+        paths = {path: words.folded(path) for path in files}
+        claims: dict[str, dict[str, int]] = {path: {} for path in files}
+        barred = {}
+        for agent in self._agents:
+            reasons, barred[agent.persona.id] = agent.by_paths(paths)
+            for reason in reasons:
+                for term in reason.terms:
+                    claims[term[1:]][agent.persona.id] = reason.points
+        # One that has globs has said which files are its own.
+        others = [agent for agent in self._agents if not agent.globs]
+
+        @cache
+        def by_words(folder: str, ending: str) -> dict[str, int]:
+            kinds = (kind for endings, kind in _KINDS.items() if ending in endings.split())
+            found = words.words_of_name(" ".join([folder, ending, *kinds]))
+            return {x.persona.id: sum(y.points for y in x.by_words(found)) for x in others}
+
+        for path in (x for x in files if not claims[x]):
+            folder, _, name = path.rpartition("/")
+            fits = by_words(folder, name.rpartition(".")[2].lower() if "." in name else "")
+            claims[path] = {x: y for x, y in fits.items() if y and path not in barred[x]}
+        return [_with_most(claims[path]) for path in files]
 
     def _may_be_a_path(self, token: str) -> bool:
         return "/" in token or "." in token or words.folded(token) in self._bare_names
@@ -160,23 +213,29 @@ def has_domain(persona: Persona) -> bool:
     return words.folded(persona.domain) not in _NO_DOMAIN
 
 
+def _with_most(points: dict[str, int]) -> list[str]:
+    most = max(points.values(), default=0)
+    return [id_ for id_, each in points.items() if each == most]
+
+
 def _phrases_of(persona: Persona) -> Iterator[ScoreReason]:
-    lists = {
-        "intent": persona.intents,
-        "topic": persona.topics,
-        "domain": [persona.domain if has_domain(persona) else "", persona.subdomain],
-        "expertise": persona.expertise,
-    }
-    for kind, phrases in lists.items():
-        yield from (_phrase(x, f"{kind} {x}", _POINTS[kind]) for x in phrases if words.words_in(x))
+    lists = (
+        (persona.intents, 20, "Its intents include “{}”."),
+        (persona.topics, 20, "Its topics include “{}”."),
+        ([persona.domain] if has_domain(persona) else [], 15, "Its domain is {}."),
+        ([persona.subdomain], 15, "Its subdomain is {}."),
+        (persona.expertise, 15, "It knows {}."),
+    )
+    for phrases, points, sentence in lists:
+        yield from (_phrase(x, sentence.format(x), points) for x in phrases if words.words_in(x))
     for intent in persona.intents:
         for word in SYNONYMS.get(intent.lower(), "").split():
-            yield _phrase(word, f"{word}, for intent {intent}", _SYNONYM_POINTS)
+            yield _phrase(word, f"Its intent {intent} covers “{word}”.", _SYNONYM_POINTS)
 
 
 def _phrase(phrase: str, text: str, points: int) -> ScoreReason:
     stems = frozenset(words.words_in(phrase))
-    return ScoreReason(_VERB_POINTS if stems <= _VERBS else points, text, stems)
+    return ScoreReason(_VERB_POINTS if stems <= _VERBS else points, text, stems, phrase)
 
 
 def _bare_names(agents: Iterable[_Agent]) -> set[str]:

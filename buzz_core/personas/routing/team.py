@@ -10,7 +10,7 @@ from buzz_core.personas.model import Persona
 from buzz_core.personas.project import loader
 
 _ROUTED_BY = (
-    *("id", "name", "role", "domain", "subdomain", "expertise", "intents", "topics"),
+    *("id", "name", "description", "role", "domain", "subdomain", "expertise", "intents", "topics"),
     *("path_globs", "excludes", "receives_from", "delegates_to", "engram_mode"),
 )
 

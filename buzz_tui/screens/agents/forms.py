@@ -24,6 +24,7 @@ from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.text import counted, printable
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.place_fields import PlaceFields
+from buzz_tui.screens.agents.router_fields import RouterFields
 from buzz_tui.screens.agents.rules import save_label
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
 from buzz_tui.screens.agents.work_fields import WorkFields
@@ -51,7 +52,7 @@ class _AgentFormBase(RevisionForm[AgentConfig]):
 
     _host: AgentHost
     _name_input: Input
-    _runtime: RuntimeFields
+    _runtime: RuntimeFields | RouterFields
     _place: PlaceFields
     _work: WorkFields
 
@@ -66,7 +67,8 @@ class _AgentFormBase(RevisionForm[AgentConfig]):
 
     @on(PlaceFields.Moved)
     def _follow_place(self) -> None:
-        self._runtime.move(is_remote=self._place.is_remote)
+        if isinstance(self._runtime, RuntimeFields):
+            self._runtime.move(is_remote=self._place.is_remote)
         self._show_assurance()
 
     @on(Choice.Changed)
@@ -81,6 +83,8 @@ class _AgentFormBase(RevisionForm[AgentConfig]):
 
     def _assurance(self) -> tuple[str, bool]:
         """Return what it may do unasked, and whether that is safe."""
+        if isinstance(self._runtime, RouterFields):
+            return "", True
         asks = self._runtime.asks
         return self._work.note(asks=asks), asks or self._work.has_tasks
 
@@ -177,7 +181,11 @@ class EditAgentForm(_AgentFormBase):
         access = host.access_of(proposed.before if proposed else agent)
         provider = PROVIDERS.get(agent.provider)
         setup = RuntimeSetup(tuple(agent.command), agent.model, provider, access)
-        self._runtime = RuntimeFields(setup, is_remote=bool(agent.place))
+        self._is_router = host.folder_of(agent.key).team_file.exists()
+        if self._is_router:
+            self._runtime = RouterFields(host, proposed.before if proposed else agent)
+        else:
+            self._runtime = RuntimeFields(setup, is_remote=bool(agent.place))
         folder = Path(agent.folder) if agent.folder else work_folders.default(Path.cwd())
         self._place = PlaceFields(host, agent.place, folder)
         self._work = WorkFields(agent.limits)
@@ -208,6 +216,7 @@ class EditAgentForm(_AgentFormBase):
         agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place)
         agent = replace(agent, command=[*setup.command], model=setup.model, provider="", address="")
         agent = replace(agent, limits=self._work.read())
+        agent = replace(agent, route_with_model=self._is_router and bool(setup.access))
         try:
             await self._host.update(agent, setup.access, is_gone=self._is_warned)
         except MayBeRunning as error:

@@ -60,9 +60,15 @@ def _options(commands: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, str]]
 
 
 class RuntimeFields(VerticalGroup):
-    def __init__(self, setup: RuntimeSetup, *, is_remote: bool = False) -> None:
-        """A setup with no command is a new agent's. An outside runtime then picks the model."""
+    def __init__(
+        self, setup: RuntimeSetup, *, is_remote: bool = False, is_fixed: bool = False
+    ) -> None:
+        """A setup with no command is a new agent's. An outside runtime then picks the model.
+
+        With `is_fixed`, no other runtime is offered.
+        """
         super().__init__()
+        self._is_fixed = is_fixed
         self._is_new = not setup.command
         self._stored = setup.access
         self._is_remote = is_remote
@@ -85,7 +91,9 @@ class RuntimeFields(VerticalGroup):
         self._verdict = Static(classes="verdict")
 
     def compose(self) -> ComposeResult:
-        yield field("Runtime", self._runtime)
+        runtime = field("Runtime", self._runtime)
+        runtime.display = not self._is_fixed
+        yield runtime
         yield field("Command", self._command, "command")
         yield field("Provider", self._provider).add_class("built-in", "tight")
         yield field("Address", self._address).add_class("built-in", "tight")

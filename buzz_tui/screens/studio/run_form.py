@@ -23,6 +23,7 @@ from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
+from buzz_tui.screens.agents.router_fields import RouterFields
 from buzz_tui.screens.agents.rules import GateFields
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
 from buzz_tui.screens.common.consent import ConsentScreen
@@ -92,7 +93,15 @@ class RunForm(Form[list[AgentConfig]]):
         verb, button = ("Update", "Update and restart") if known else ("Run", "Create and start")
         super().__init__(f"{verb} {subject} here?", button, "enter next  ^s start  esc not now")
         self._project, self._lead = folder, lead
-        self._runtime = RuntimeFields(self._setup_for(first, known))
+        # The runtime is for those that are no routers.
+        place = next((n for n, x in enumerate(bundle.personas) if x.role != ROUTER), 0)
+        self._first = bundle.personas[place]
+        self._only_routes = self._first.role == ROUTER
+        self._runtime = (
+            RouterFields(host, known)
+            if self._only_routes
+            else RuntimeFields(self._setup_for(self._first, self._known[place]))
+        )
         self._joined = {
             x.id: x for x in studio.workspace.state.joined() if not (x.is_direct or is_private)
         }
@@ -144,6 +153,7 @@ class RunForm(Form[list[AgentConfig]]):
             allows_commands=allows_commands,
             keeps_memory=bool(self._memory.chosen),
             team=self._team_for_a_router(),
+            route_with_model=bool(setup.access) if self._only_routes else None,
         )
         return [
             await from_persona.import_persona(
@@ -159,7 +169,7 @@ class RunForm(Form[list[AgentConfig]]):
 
     def _model_of(self, persona: Persona, setup: RuntimeSetup) -> str:
         """The members of a team keep their own models, unless the owner has chosen another."""
-        first = self._bundle.personas[0]
+        first = self._first
         is_unchanged = setup.model == first.model and persona.provider == first.provider
         return (persona.model if is_unchanged else "") or setup.model
 

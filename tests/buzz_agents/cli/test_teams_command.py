@@ -147,13 +147,14 @@ async def test_route_ranks_the_team_with_reasons(site, teams, monkeypatch):
     (site.root / "web/a.ts").touch()
     monkeypatch.chdir(site.root / "web")
     reasons = [
-        {"points": 25, "reason": "web/a.ts is in web/**"},
-        {"points": 20, "reason": "topic form"},
+        {"points": 25, "reason": "Its files (web/**) include web/a.ts."},
+        {"points": 20, "reason": "Its topics include “form”."},
     ]
     assert (await teams("route 'two forms' --file a.ts")).json == {
         "to": ["forms"],
         "verdict": "To Forms.",
         "ranking": [{"agent": "forms", "score": 45, "reasons": reasons}],
     }
-    assert (await teams("route forms", "table")).out == "To Forms.\n  20  forms: topic form +20\n"
+    table = (await teams("route forms", "table")).out
+    assert table == "To Forms.\n  20  forms: Its topics include “form”.\n"
     assert (await teams("route lunch")).json["to"] == []

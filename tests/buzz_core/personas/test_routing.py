@@ -58,10 +58,11 @@ def test_each_point_has_a_reason_and_a_word_counts_once():
     )
     (fit,) = Router([a]).route("Review web/a.ts: frontend forms, form, React component CSS").ranking
     assert fit.why == (
-        "web/a.ts is in web/** +40; topic form +20; domain frontend +15; expertise React +15; "
-        "css, for intent ui_styling +15; intent review +10; the word component +6"
+        "Its files (web/**) include web/a.ts. Its topics include “form”. Its domain is frontend. "
+        "It knows React. Its intent ui_styling covers “css”. Its intents include “review”. "
+        "Its “create_component” has the word “component”."
     )
-    assert fit.score == 121
+    assert [reason.points for reason in fit.reasons] == [40, 20, 15, 15, 15, 10, 6]
 
 
 @pytest.mark.parametrize(
