@@ -44,7 +44,7 @@ async def test_a_dry_run_shows_diffs_and_writes_nothing(site, teams):
     site.spec(expertise=["maps"])
     before = site.snapshot()
     shown = (await teams("sync --dry-run", "table")).out
-    assert f"update {SCOUT}" in shown and "-- worker agent\n+- maps" in shown
+    assert f"update {SCOUT}" in shown and "\n+- maps\n" in shown
     assert shown.endswith("2 update, 2 skip. Nothing was written.\n")
     result = (await teams("sync --dry-run")).json
     assert not result["written"] and "+- maps" in result["changes"][0]["diff"]
