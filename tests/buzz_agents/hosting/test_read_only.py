@@ -31,12 +31,23 @@ async def test_it_runs_read_only_after_an_edit(made, monkeypatch):
         await host.update(replace(agent, limits=AgentLimits(sandbox=SandboxMode.OFF)))
 
 
-@pytest.mark.parametrize("format_", ["claude", "copilot"])
+@pytest.mark.parametrize("format_", ["claude", "copilot", "opencode"])
 async def test_its_export_is_read_only(made, format_, tmp_path):
     host, agent, _ = made
     exported = convert.convert(await bundle_of(host, agent, with_memory=False), format_)
-    (path,) = exported.save(tmp_path / next(iter(exported.files)))
+    (folder := tmp_path / {"copilot": ".github"}.get(format_, f".{format_}") / "agents").mkdir(
+        parents=True
+    )
+    (path,) = exported.save(folder)
     assert tools.is_read_only(files.read(path).personas[0])
+
+
+async def test_it_is_not_exported_to_a_format_that_would_drop_the_limit(made):
+    host, agent, _ = made
+    bundle = await bundle_of(host, agent, with_memory=False)
+    for format_ in ("pack", "agent.json"):
+        with pytest.raises(InvalidInput, match="would gain rights"):
+            convert.convert(bundle, format_)
 
 
 async def test_only_a_file_that_gives_it_more_tools_lifts_the_limit(made):

@@ -81,6 +81,18 @@ async def test_its_hooks_cannot_write_and_its_skills_stay_out_of_the_folder(agen
     assert state_of(agent.folder) == before
 
 
+async def test_its_mcp_servers_cannot_write(agent):
+    before = state_of(agent.folder)
+    async with mock_provider("chat") as model:
+        model.script = [Step(calls=[("buzz-dev-mcp__shell", {"command": "rm cart.py"})])]
+        agent.variables |= model.variables
+        options = {"mode": "bypass-permissions", "policy": "channel", "command": ("buzz-agent",)}
+        async with agent.running("--read-only", "--mcp-command=buzz-dev-mcp", **options):
+            assert await agent.answer_to(await agent.ask("tidy up")) == ["Done"]
+    assert "Read-only file system" in json.dumps(model.requests[-1])
+    assert state_of(agent.folder) == before
+
+
 async def test_with_no_sandbox_the_built_in_runtime_is_refused_each_write(agent):
     before = state_of(agent.folder)
     edit = {"path": "cart.py", "old_str": "line 7\n", "new_str": "seven\n"}
