@@ -161,8 +161,6 @@ def _within_limits(
                 "spec or claude, or drop its limits (--drop-limits)."
             )
         losses.append(Loss(persona.id, "tools", "is no longer limited, as you chose"))
-        if family == "cursor":  # The others write no limit in any case.
-            persona = limits.without_limits(persona)
     fitting = limits.with_fitting_servers(persona, family)
     for server in persona.all_servers:
         if server not in fitting.all_servers:
@@ -255,6 +253,8 @@ def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator
     for name, value in before.changed_fields().items():
         if name == "extras":
             for key in _lost_keys(value, after.extras):
+                if key == "name":  # OpenCode's, which is also the persona's own.
+                    continue
                 is_listed = key in limits.SOURCE_KEYS and before.tools and after.tools
                 yield Loss(before.id, key, _AS_LIST if is_listed else _NO_PLACE)
         elif name == "prompt" and value in after.prompt:
@@ -278,11 +278,7 @@ def _missing(name: str, value: Any, after: Persona) -> str:
     kept = getattr(after, name)
     if name.endswith("mcp_servers"):
         kept = [_comparable(x) for x in after.all_servers]
-        in_shell = [x.argv for x in after.all_servers if x.command == "sh"]
-        others = (
-            x for x in value if x.command == "sh" or mcp.through_shell(x)[0].argv not in in_shell
-        )
-        gone = [server.id for server in others if _comparable(server) not in kept]
+        gone = [x.id for x in value if _comparable(x) not in kept and not _is_in_shell(x, after)]
     elif name == "tools":
         names = {tools.canonical_name(x.name) for x in kept}
         names |= {tools.NONE, *tools.rights_of(after)} if kept else set()
@@ -297,6 +293,14 @@ def _missing(name: str, value: Any, after: Persona) -> str:
         is_same = value == kept or (name == "description" and value.split() == kept.split())
         return "" if is_same else name
     return f"{name} ({one_line(', '.join(gone), 120)})" if gone else ""
+
+
+def _is_in_shell(server: McpServerSpec, after: Persona) -> bool:
+    """Say whether it is there, started by a shell that fills in its variables."""
+    forms = (mcp.through_shell(server, names_variables=x)[0].argv for x in (True, False))
+    return any(
+        argv != server.argv and argv in (x.argv for x in after.all_servers) for argv in forms
+    )
 
 
 def _comparable(server: McpServerSpec) -> object:

@@ -40,12 +40,6 @@ def refusal(persona: Persona, family: str) -> str:
     return f"{where} cannot keep an agent from {' or '.join(_DOING[x] for x in lacking)}"
 
 
-def without_limits(persona: Persona) -> Persona:
-    return replace(
-        persona, tools=[], claude_disallowed_tools=[], claude_permission_mode="", permissions={}
-    )
-
-
 def with_fitting_servers(persona: Persona, family: str) -> Persona:
     """Leave out each MCP server of which the agent would gain tools in this family of formats."""
     allowed = tools.server_tools(persona, has_engram=False)

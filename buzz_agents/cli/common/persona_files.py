@@ -26,9 +26,7 @@ export_options = stacked(
         "--memory", type=click.Choice(convert.MEMORY_LEVELS), default="none", help="In plain text."
     ),
     click.option("--force", is_flag=True, help="Overwrite what is there."),
-    click.option(
-        "--drop-limits", is_flag=True, help="Give it every tool if the format cannot limit it."
-    ),
+    click.option("--drop-limits", is_flag=True, help="Write it even if it would gain rights."),
 )
 
 

@@ -67,10 +67,7 @@ def write(
         scoped.append(next((x for x in persona.mcp_servers if x.id == ENGRAM), ENGRAM_SERVER))
     if not has_project_servers:
         scoped += persona.mcp_servers
-    servers = {
-        server.id: mcp.entry(server, FAMILY, local="stdio")
-        for server in map(mcp.with_plain_variables, reversed(scoped))
-    }
+    servers = {x.id: _entry(x, persona) for x in reversed(scoped)}
     if (names := tools.for_claude(persona, has_engram)) is not None:
         head["tools"] = ", ".join(names) or []  # With the key left out, it would get every tool.
     lists = {
@@ -83,3 +80,11 @@ def write(
     }
     head = add_extras(head | without_empty(lists), persona.extras.get(FAMILY, {}))
     return markdown(head, role_prompt.prompt_for(persona, bundle, CLAUDE), comment)
+
+
+def _entry(server: McpServerSpec, persona: Persona) -> dict[str, Any]:
+    """Claude Code expands `${NAME}` in `.mcp.json`, but not in an agent's file."""
+    is_as_written = not persona.role and server in persona.claude_mcp_servers
+    if server.command and not is_as_written:
+        server, _ = mcp.through_shell(server, names_variables=False)
+    return mcp.entry(mcp.with_plain_variables(server), FAMILY, local="stdio")

@@ -28,14 +28,21 @@ def for_opencode(server: McpServerSpec) -> McpServerSpec:
     return _respelled(with_plain_variables(server), _PLAIN, r"{env:\1}")
 
 
-def through_shell(server: McpServerSpec) -> tuple[McpServerSpec, list[str]]:
-    """For a tool that expands nothing, but passes variables on. Also return their names."""
+def through_shell(
+    server: McpServerSpec, *, names_variables: bool = True
+) -> tuple[McpServerSpec, list[str]]:
+    """For a tool that expands nothing, but passes variables on. Also return their names.
+
+    Where the file `names_variables` to pass on, one that keeps its name needs no shell.
+    """
     server = with_plain_variables(server)
     env = {name: text for name, text in server.env.items() if _PLAIN.search(text)}
     texts = [*server.argv, *env.values()]
     names = list(dict.fromkeys(x[1] for text in texts for x in _PLAIN.finditer(text)))
     server = replace(server, env={x: text for x, text in server.env.items() if x not in env})
-    renamed = {name: text for name, text in env.items() if text != f"${{{name}}}"}
+    renamed = {
+        name: text for name, text in env.items() if text != f"${{{name}}}" or not names_variables
+    }
     if not (renamed or any(map(_PLAIN.search, server.argv))):
         return server, names
     pairs = {x: f"{shlex.quote(x)}={_shell_word(text)}" for x, text in renamed.items()}

@@ -49,9 +49,11 @@ def read(text: str, file: object) -> Persona:
     head, prompt = FieldReader.from_markdown(text, file, is_required=False)
     stem = PurePath(str(file)).stem
     provider, _, model = head.text("model").partition("/")
+    if name := head.text("name"):  # Other agents call it by this, so it is written back.
+        head.unread["name"] = name
     persona = Persona(
         id=agent_slug(stem),
-        name=head.text("name") or stem,
+        name=name or stem,
         description=head.text("description"),
         prompt=prompt or head.text("prompt"),
         provider=provider if model else "",

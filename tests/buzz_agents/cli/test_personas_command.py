@@ -109,3 +109,12 @@ async def test_inspect_shows_resolved_values_and_runs_nothing():
         "Runs: MCP server db: touch ran",
     }
     assert not Path("ran").exists()
+
+
+async def test_convert_stops_where_an_agent_would_gain_rights_unless_told():
+    write("risks.md", "---\nname: risks\ndescription: Reads\nreadonly: true\n---\nLook.\n")
+    line = "personas convert risks.md --to codex --out risks.toml"
+    assert "Codex cannot keep an agent from changing files" in (await buzz(line)).complaint
+    assert not Path("risks.toml").exists()
+    lost = (await buzz(f"{line} --drop-limits")).json["lost"]
+    assert lost[0]["why"] == "is no longer limited, as you chose"

@@ -15,7 +15,7 @@ from tests.buzz_core.personas.sync_example import Site, head, reason
 
 DOCS = {"id": "my_docs", "command": "npx docs", "env": {"TOKEN": "${DOCS_TOKEN}"}}
 FILES = {
-    "opencode": "mode: subagent\nmodel: openai/gpt-5\ntools:\n  write: false\n  bash: false",
+    "opencode": "name: Risks\nmode: subagent\nmodel: a/b\ntools: {write: false, bash: false}",
     "cursor": "name: risks\nmodel: fast\nreadonly: true\nis_background: true",
     "gemini": "name: risks\nkind: local\ntools: [read_file, grep_search]\nmax_turns: 9",
 }
