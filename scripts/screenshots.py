@@ -80,17 +80,18 @@ async def draw_canvas(me: Window) -> None:
 
 
 async def draw_wizard(me: Window) -> None:
-    (folder := Path.home() / "team").mkdir()
+    (folder := Path.home() / "shop").mkdir()
+    (folder / "src/forms").mkdir(parents=True)
+    (folder / "src/forms/basket.ts").touch()
+    (folder / "package.json").write_text('{"scripts": {"test": "vitest"}}')
     await me.resize(124, 32)
     await me.say(f"/studio {folder}")
     await me.sees("Workers 0")
     await me.press("n")
-    await me.sees("Description")
-    await me.fill("Form Builder", "", "Builds and repairs the web forms.", "frontend", "")
-    await me.sees("Expertise")
-    await me.fill("React, accessibility", "", "create form, fix form", "", "form", "")
-    await me.fill("src/forms/**::high")
-    await me.sees("priority: high")
+    await me.sees("1 Identity")
+    await me.say("Form Builder")
+    await me.paste("Builds the forms, and fixes their bugs.")
+    await me.sees("npm test", "## Job")
     await save(me, "wizard")
 
 

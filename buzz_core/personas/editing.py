@@ -100,6 +100,19 @@ def add_bundle(project: Project, bundle: Bundle) -> list[Loss]:
     return specs.losses
 
 
+def add_team(
+    project: Project, name: str, about: str, members: list[str], new: list[Persona]
+) -> None:
+    """Add a team, unless it is there, with the specs of its new members."""
+    specs = {f"{persona.id}.yml": spec.write(persona) for persona in new}
+    _check_for_cycles(project, specs)
+    files = {f"agents/{file}": data for file, data in specs.items()}
+    if files:
+        Converted(files, is_folder=True, losses=[]).save(project.root / project.folder)
+    if slug(name) not in project.teams:
+        save_team(project, None, name, about, members)
+
+
 def _check_for_cycles(project: Project, new: dict[str, bytes]) -> None:
     added = []
     for name, data in new.items():

@@ -35,12 +35,13 @@ PERMISSIONS = {
 }
 WORKFLOWS = {
     WORKER: (
-        "Check that the task is within your scope.",
-        "Gather the context that it needs.",
-        "Analyse what has to change.",
-        "Do the work.",
-        "Verify the result.",
-        "Report in the format below.",
+        "Say in a sentence what must be true when you are done. If the task is not your job, "
+        "say so and stop.",
+        "Read what it involves, and how the project has solved such things before.",
+        "Take the smallest steps that finish it, in the project's own style, and leave the rest "
+        "as it is.",
+        "Check the result against the request, with the project's tests if you can run them.",
+        "Report in the format below. Say plainly what you could not finish or check.",
     ),
     ORCHESTRATOR: (
         "Understand the goal and its limits.",
@@ -91,7 +92,8 @@ def prompt_for(persona: Persona, bundle: Bundle, target: str = CHANNEL) -> str:
     uses_engram = has_engram(persona, bundle) and target != CHANNEL
     steps = _approach(persona, target, uses_engram)
     sections = {
-        "Role": _bullets(persona.expertise or persona.topics or [f"{persona.role} agent"]),
+        "Job": "" if persona.description in (persona.name, persona.prompt) else persona.description,
+        "Role": _bullets(persona.expertise or persona.topics),
         "Instructions": persona.prompt,
         "Constraints": _bullets(_constraints(persona)),
         "Approach": "\n".join(f"{n}. {_indented(step, 3)}" for n, step in enumerate(steps, 1)),
@@ -128,7 +130,7 @@ def _approach(persona: Persona, target: str, uses_engram: bool) -> list[str]:
         )
         steps.insert(next(assigning, len(steps)), delegation.step(target, uses_engram))
     if persona.role == WORKER and persona.path_globs:
-        steps.insert(0, f"Work within `{persona.path_globs[0].pattern}`.")
+        steps.insert(0, f"Work within {_as_code([x.pattern for x in persona.path_globs])}.")
     if not uses_engram:
         return steps
     first, last = ["Call `mem_session_start`, and then `mem_context`."], []

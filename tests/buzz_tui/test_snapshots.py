@@ -357,6 +357,22 @@ async def test_the_studio(home, tmp_path, size, matches_snapshot):
         await matches_snapshot(me, "sync", "+name: form-builder")
         await me.press("escape", "enter")
         for step in STEPS:
-            shown = (f"Edit Form Builder  {step.title}", step.fields[0].label, "id: form-builder")
+            shown = (f"Edit Form Builder  {step.title}", step.fields[0].label, "You are the Form")
             await matches_snapshot(me, f"wizard-{step.short.lower()}", *shown)
             await me.press("pagedown")
+
+
+@pytest.mark.parametrize("size", [SMALL, (160, 45)], ids=["80x24", "160x45"])
+async def test_a_first_agent_in_the_studio(home, tmp_path, size, matches_snapshot):
+    (tmp_path / "shop/src/forms").mkdir(parents=True)
+    (tmp_path / "shop/src/forms/basket.ts").touch()
+    (tmp_path / "shop/package.json").write_text('{"scripts": {"test": "vitest"}}')
+    async with window(home, size, name="Ada") as me:
+        await until(lambda: me.panes.is_ready)
+        await me.say("/studio shop")
+        await matches_snapshot(me, "starters", "Small team")
+        await me.press("n")
+        await me.sees("1 Identity")
+        await me.say("Form Builder")
+        await me.paste("Builds the forms, and fixes their bugs.")
+        await matches_snapshot(me, "proposal", "npm test", "Builds the forms, and fixes", "## Job")

@@ -56,7 +56,7 @@ async def open_wizard(ada):
     await ada.press("f3")
     await ada.sees("Workers")
     await ada.press("n")
-    await ada.sees("1 Identity", "Description")
+    await ada.sees("1 Identity", "You call it with @")
 
 
 async def use_the_mock(ada, provider):
@@ -70,14 +70,16 @@ async def test_errors_stand_by_their_fields_and_a_draft_survives_quitting(in_gen
         await open_wizard(ada)
         await ada.type("[b]Q[/b] a")
         await ada.press("ctrl+s")
-        await ada.sees("Write 10 to 600", "! Identity", "! Scope")
-        assert ada.where("Write 10 to 600")[1] == ada.where("Description")[1] + 2
+        await ada.sees("Write 10 to 600", "! Identity")
+        assert ada.where("Write 10 to 600")[1] == ada.where("Job")[1] + 2
         await ada.type("Answers questions\nabout the shop.")
         await ada.stops_seeing("Write 10 to 600")
-        await ada.press("ctrl+s")
-        await ada.sees("Give at least one")
-        await ada.type("answer")
-        await ada.sees("- answer")
+        await ada.press("f2", "pagedown")
+        await ada.sees("New agent  Scope")
+        await ada.press(*["enter"] * 4, "up", "ctrl+u", "enter", "f2", "pageup", "ctrl+s")
+        await ada.sees("Give at least one", "! Scope")  # Its field was folded away.
+        await ada.type("advise")
+        await ada.stops_seeing("Give at least one")
     assert not (project / ".agent-teams").exists()
 
     async with in_general(size=(80, 24)) as ada:
@@ -88,31 +90,33 @@ async def test_errors_stand_by_their_fields_and_a_draft_survives_quitting(in_gen
         await ada.press("escape", "n")
         await ada.sees("e.g. Form Builder")
     spec = saved(project, "b-q-b-a")
-    assert (spec["name"], spec["intents"]) == ("[b]Q[/b] a", ["answer"])
+    assert (spec["name"], spec["intents"]) == ("[b]Q[/b] a", ["advise"])
     assert spec["description"] == "Answers questions\nabout the shop."
 
 
 async def test_a_role_hides_what_it_does_not_use_and_that_is_not_saved(in_general, project):
     async with in_general(size=(160, 45)) as ada:
         await open_wizard(ada)
-        await ada.fill("Front Desk", "", "Sends each request on.", "", "forms")
+        await ada.press("f2")
+        await ada.fill("Front Desk", "Sends each request on.", "", "", "forms")
         await ada.sees("Except")
-        await ada.fill("", "route", "")
+        await ada.fill("", "", "", "", "route")
         await ada.click("1 Identity")
         await ada.sees("Subdomain")
-        await ada.press("down", "left")
+        await ada.press("down", "down", "left")
         await ada.stops_seeing("Subdomain")
         await ada.press("pagedown")
         await ada.sees("Topics")
         assert "Except" not in ada.text
         await ada.press("pageup")
-        await ada.sees("Description")
-        await ada.press("down", "left", "pagedown")
+        await ada.sees("New agent  Identity")
+        await ada.press("down", "down", "left", "pagedown")
         await ada.sees("Also say")
         await ada.press("pagedown")
         await ada.sees("Gives to")
-        assert "Escalate if" not in ada.text
-        for shown in ("You are the Front Desk", "name: front-desk", "id: front-desk", 'name = "'):
+        assert "Asks if" not in ada.text
+        await ada.sees("You are the Front Desk")
+        for shown in ("role: router", "name: front-desk", "id: front-desk", "Codex cannot"):
             await ada.press("f3")
             await ada.sees(shown)
         await ada.press("ctrl+s")
@@ -129,7 +133,7 @@ async def test_an_edit_keeps_what_a_person_wrote_and_hand_edits_show(in_general,
     async with in_general() as ada:
         await ada.press("f3")
         await ada.sees("Runs the tests and reports.")
-        await ada.press("enter")
+        await ada.press("enter", "f2")
         for step in STEPS:  # Every field is read back, and none counts as changed.
             await ada.sees(f"Edit Tester  {step.title}", step.fields[0].label)
             await ada.press("pagedown")
@@ -163,9 +167,11 @@ async def test_a_save_warns_of_a_secret_and_of_a_hand_edit_and_outlives_a_deleti
         await ada.sees("Runs the tests")
         await ada.press("enter")
         await ada.click("3 Workflow")
-        await ada.sees("Also say")
+        await ada.press("f2")
+        await ada.sees("□ run commands")
+        await ada.press("right", "right", "right", "space", "enter", "enter")
         await ada.paste("Read it\r\n\r\nWrite, then run it\nTell me\nRest\n")
-        await ada.press("enter", "down", "space", "enter", "enter", "enter", "enter")
+        await ada.press("enter", "enter", "enter")
         await ada.say("no colon")
         await ada.press("pageup", "ctrl+s")
         await ada.sees("1 server", "Write a name, a colon")
@@ -178,7 +184,7 @@ async def test_a_save_warns_of_a_secret_and_of_a_hand_edit_and_outlives_a_deleti
         await ada.say("gh: TOKEN=${TOKEN} true")
         path.write_text(f"{SPEC}workflow: [Theirs]\n")
         await ada.press("ctrl+s")
-        await ada.sees("“Workflow” was changed in the file")
+        await ada.sees("“Steps” was changed in the file")
         path.unlink()
         await ada.press("ctrl+s")
         await ada.sees("Workers 1")
@@ -251,6 +257,7 @@ async def test_delegation_in_a_circle_is_not_saved(in_general, project):
         await ada.sees("Workers 1")
         await ada.press("enter")
         await ada.click("5 Rules")
+        await ada.click("that few agents need")
         await ada.click("an agent's id")
         await ada.say("lead")
         await ada.press("ctrl+s")
@@ -285,8 +292,8 @@ async def test_a_request_is_ranked_as_it_is_typed(in_general, project):
         await ada.type("the latest")
         await ada.sees("Nobody fits")
         await ada.type(" tests, and docs/a.md")
-        await ada.sees("To [b]Writer and Tester, in parallel.", "intent test +20")
-        assert ada.where("docs/a.md is in docs/** +25")[1] < ada.where("intent test")[1]
+        await ada.sees("To [b]Writer and Tester, in parallel.", "Its intents include “test”.")
+        assert ada.where("(docs/**) include docs/a.md.")[1] < ada.where("Its intents")[1]
 
 
 async def test_an_empty_studio_offers_only_what_can_be_done(in_general, project):

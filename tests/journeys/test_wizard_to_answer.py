@@ -18,18 +18,20 @@ async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path,
         await ada.sees("Workers 0", "No worker yet")
         await ada.press("n")
         await ada.sees("1 Identity")
-        await ada.fill("Form Builder", "", "Builds the forms of the shop.", "frontend", "")
-        await ada.sees("Expertise")
-        await ada.fill("React", "", "write, Fix bugs", "", "", "src/forms/**::high", "", "")
-        await ada.sees("Also say")
-        await ada.fill("Test it", "Read it")
-        await ada.press("up", "shift+up", "enter", "enter", "space", "right", "space", "w")
+        await ada.press("f2")
+        await ada.fill("Form Builder", "Knows the forms of the shop.", "", "frontend", "")
+        await ada.sees("Topics")
+        await ada.fill("", "src/forms/**::high", "", "", "React", "", "write, Fix bugs", "")
+        await ada.sees("■ read files")
+        await ada.press("right", "space", "w")
         await ada.say("for forms only")
-        await ada.press("pagedown")
+        await ada.press("enter")
+        await ada.fill("Test it", "Read it")
+        await ada.press("up", "shift+up", "enter", "pagedown")
         await ada.sees("None here yet")
         await ada.press("pagedown")
-        await ada.sees("Escalate if")
-        await ada.press("space", "right", "right", "space", "space", "enter", "enter")
+        await ada.sees("Always")
+        await ada.press("enter")
         await ada.say("Add a dependency")
         await ada.press("ctrl+s")
 
@@ -51,12 +53,19 @@ async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path,
         await ada.sees("Form Builder: The form is done.")
 
     spec = yaml.safe_load((project / ".agent-teams/agents/form-builder.yml").read_text())
-    assert (spec["domain"], spec["intents"]) == ("frontend", ["write", "fix_bugs"])
+    assert (spec["domain"], spec["intents"]) == (
+        "frontend",
+        ["answer", "explain", "write", "fix_bugs"],
+    )
     assert spec["scope"]["path_globs"] == [{"pattern": "src/forms/**", "priority": "high"}]
-    assert spec["workflow"] == ["Read it", "Test it"]
-    assert spec["tools"] == [{"name": "read"}, {"name": "edit", "when": "for forms only"}]
-    assert spec["permissions"] == {"can_create_files": True, "can_delete_files": False}
+    assert spec["workflow"][-2:] == ["Read it", "Test it"]
+    assert spec["tools"] == [
+        {"name": "read"},
+        {"name": "search"},
+        {"name": "edit", "when": "for forms only"},
+    ]
+    assert spec["permissions"] == {"can_create_files": True, "can_edit_files": True}
     told = provider.requests[0]["messages"][0]["content"]
     synced = (project / ".claude/agents/form-builder.md").read_text()
     for text in (told, synced):
-        assert "2. Read it\n3. Test it" in text and "Do not add a dependency" in text
+        assert "6. Read it\n7. Test it" in text and "Do not add a dependency" in text

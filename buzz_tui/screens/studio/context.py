@@ -7,6 +7,7 @@ from typing import Any
 from textual.app import App
 
 from buzz_agents.hosting.agents import AgentHost
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_tui.storage.window_state import WindowState
 from buzz_tui.updates import Notifier
@@ -22,3 +23,5 @@ class StudioContext:
     channel_id: str | None
     """The open channel, which a new agent is offered for."""
     open_dm: Callable[[list[str]], Awaitable[None]]
+    open_task: Callable[[Conversation, str], Awaitable[None]]
+    """Send a request there, and go to its thread."""

@@ -17,12 +17,12 @@ from buzz_core.personas.model import WORKER, Bundle, Persona
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import loader as projects
-from buzz_core.personas.project.loader import SpecFile
 from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
 from buzz_tui.screens.studio.context import StudioContext
-from buzz_tui.screens.studio.run_form import RunForm, offer_new
+from buzz_tui.screens.studio.run_form import RunForm
 from buzz_tui.screens.studio.spec_draft import SpecDraft
-from buzz_tui.screens.studio.wizard import Wizard
+from buzz_tui.screens.studio.trial import offer_saved
+from buzz_tui.screens.studio.wizard import SavedSpec, Wizard
 
 _FILE = "designer.persona.md"
 _LEAD = "The designer is an agent of yours, so it needs a runtime. This is asked once."
@@ -62,10 +62,10 @@ def open_in_wizard(studio: StudioContext, draft: AgentDraft, author: str) -> boo
     sender = studio.agents.get(draft.author)
     project = projects.load(projects.root_for(Path(sender.folder) if sender else Path.cwd()))
 
-    def created(new: SpecFile | None) -> None:
+    def created(new: SavedSpec | None) -> None:
         if new:
             studio.notifier.run(studio.workspace.client.dismiss_draft(draft))
-            offer_new(studio, project, new)
+            offer_saved(studio, project, new)
 
     spec_draft = SpecDraft(project, start=persona)
     wizard = Wizard(spec_draft, studio.window_state, draft.key, f"drafted by {author}")

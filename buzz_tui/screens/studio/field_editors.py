@@ -1,4 +1,4 @@
-"""One row of the wizard: a field's label, what edits it, and its error."""
+"""One row of the wizard: a field's label, what edits it, and its error and its help."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _LEVEL_COLORS = {
 }
 
 
-class FieldRow(HorizontalGroup):
+class FieldRow(VerticalGroup):
     @dataclass
     class Changed(Message):
         row: "FieldRow"
@@ -44,18 +44,25 @@ class FieldRow(HorizontalGroup):
         pass
 
     def __init__(self, field: WizardField, typed: FieldInput, project: Project) -> None:
-        super().__init__()
+        super().__init__(classes="" if isinstance(typed, str) else "-list")
         self.field = field
         self._editor, self.read = _editor_for(field, typed, project)
         self._error = Static(classes="problem")
+        self.help = Static(classes="help")
 
     def compose(self) -> ComposeResult:
-        yield Label(self.field.label)
-        yield VerticalGroup(self._editor, self._error)
+        yield HorizontalGroup(Label(self.field.label), VerticalGroup(self._editor))
+        yield from (self._error, self.help)
 
-    def show_error(self, text: str) -> None:
-        self._error.update(Content(text))
-        self._error.display = bool(text)
+    def show_notes(self, help_: str, error: str) -> None:
+        self.help.update(Content(help_))
+        self._error.update(Content(error))
+        self._error.display = bool(error)
+
+    def show_proposed(self, typed: FieldInput) -> None:
+        """Only a line of text is on the same step as what it is proposed from."""
+        if isinstance(self._editor, Input) and isinstance(typed, str):
+            self._editor.value = typed
 
     @on(Input.Changed)
     @on(TextArea.Changed)

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent, convert, editing
-from buzz_core.personas.convert import Loss
+from buzz_core.personas.convert import Converted, Loss
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import Bundle, agent_slug
 from buzz_core.personas.project.loader import Project
@@ -61,13 +61,16 @@ class ExportForm(Form[None]):
         self._path = text_input("", self._suggested())
         self._offered = self._path.value
         self._warning = Static(_MEMORY_WARNING, classes="warning")
+        self._unlimited = OptionGrid({"drop": "Export it with every tool"}, ())
+        self._limits = field("Limits", self._unlimited)
+        self._limits.display = False
 
     def fields(self) -> ComposeResult:
         yield field("Format", self._format)
         if self._has_memory:
             yield field("Memory", self._memory)
         yield field("To", self._path)
-        yield self._warning
+        yield from (self._limits, self._warning)
         yield Static("No key is written, and a token in its text stops the export.", classes="note")
 
     def on_mount(self) -> None:
@@ -76,7 +79,7 @@ class ExportForm(Form[None]):
     async def submit(self) -> None:
         level = self._memory.chosen[0]
         out = paths.parse(self._path.value)
-        result = convert.convert(await self._load(level != "none"), self._format.chosen[0], level)
+        result = self._converted(await self._load(level != "none"), level)
         with focus_on_error(self._path):
             if out.exists() and out != self._replaced:
                 self._replaced = out
@@ -85,6 +88,18 @@ class ExportForm(Form[None]):
                 )
             result.save(out, overwrite=True)
         self.app.call_later(_report, self.app, f"Wrote {paths.display(out)}", result.losses)
+
+    def _converted(self, bundle: Bundle, level: str) -> Converted:
+        attempt = partial(convert.convert, bundle, self._format.chosen[0], level)
+        try:
+            return attempt(drop_limits=bool(self._unlimited.chosen))
+        except InvalidInput:
+            attempt(drop_limits=True)  # If this fails too, the limits are not the cause.
+        self._limits.display = True
+        raise InvalidInput(
+            "This format cannot hold its limits on tools. Choose one that can, such as spec or "
+            "claude, or tick the box above."
+        )
 
     @on(OptionGrid.Changed)
     def _follow_choices(self) -> None:

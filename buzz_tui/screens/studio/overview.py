@@ -30,9 +30,12 @@ from buzz_core.personas.model import (
 from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project.loader import Project, SpecFile, SyncState
 from buzz_core.personas.project.teams import Team
+from buzz_core.personas.proposals import starters
+from buzz_core.personas.proposals.starters import Starter
 from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.studio.context import StudioContext
 from buzz_tui.screens.studio.designer import talk_to_designer
@@ -42,20 +45,23 @@ from buzz_tui.screens.studio.project_summary import (
     ProjectSummary,
     found_row,
     problem_title,
+    two_lines,
 )
 from buzz_tui.screens.studio.route_preview import RoutePreview
-from buzz_tui.screens.studio.run_form import offer_new, offer_to_run
-from buzz_tui.screens.studio.spec_draft import SpecDraft
+from buzz_tui.screens.studio.run_form import offer_to_run
+from buzz_tui.screens.studio.spec_draft import SpecDraft, facts_of
+from buzz_tui.screens.studio.starter_forms import StarterTeamForm
 from buzz_tui.screens.studio.sync_review import SyncReview
 from buzz_tui.screens.studio.team_form import TeamForm
-from buzz_tui.screens.studio.wizard import Wizard
+from buzz_tui.screens.studio.trial import offer_saved, offer_trial
+from buzz_tui.screens.studio.wizard import LAST_STEP, SavedSpec, Wizard
 from buzz_tui.widgets.text.markdown import wrapped
 
 _TEAMS, _FOUND = "team", "found"
 _EMPTY = {
     ROUTER: "No router yet. One takes every request and passes it on. Press n for one.",
     ORCHESTRATOR: "No orchestrator yet. One splits a task among workers. Press n for one.",
-    WORKER: "No worker yet. Press n to create one, or a to design it with AI.",
+    WORKER: "No worker yet. Press n to make one from a sentence, or choose a starter.",
     AGGREGATOR: "No aggregator yet. One joins the results of parallel work. Press n for one.",
     _TEAMS: "No team yet, so every agent is synced. Press n to create one.",
     _FOUND: "No other tool's agents are in this folder. Press i to import a file.",
@@ -64,6 +70,7 @@ _SPEC_KEYS = (
     ("n", "new"),
     ("enter", "edit"),
     ("r", "run here"),
+    ("b", "starters"),
     ("a", "with AI"),
     ("i", "import"),
     ("x", "export"),
@@ -76,13 +83,14 @@ _KEYS = {
         ("e", "edit"),
         ("t", "try"),
         ("r", "run here"),
+        ("b", "starters"),
         ("x", "export"),
     ),
     _FOUND: (("enter", "run, add or convert"), ("i", "import a file")),
 }
 _NEEDS_A_ROW = ("enter", "e", "r", "x", "t")
 
-_Subject = SpecFile | Team | DiscoveredAgent | FileProblem
+_Subject = SpecFile | Team | DiscoveredAgent | FileProblem | Starter
 
 
 class StudioScreen(Listing):
@@ -90,7 +98,7 @@ class StudioScreen(Listing):
         Binding("left,h,shift+tab", "tab(-1)", priority=True),
         Binding("right,l,tab", "tab(1)", priority=True),
         Binding("f5,ctrl+r", "reload"),
-        *(Binding(key, f"do({key!r})") for key in "nerxaist"),
+        *(Binding(key, f"do({key!r})") for key in "nerxaistb"),
     ]
 
     def __init__(self, studio: StudioContext, root: Path) -> None:
@@ -129,6 +137,7 @@ class StudioScreen(Listing):
             "e": self._edit,
             "r": lambda project: offer_to_run(self._studio, self._bundle(project), project.root),
             "x": lambda project: export(self.app, self._bundle(project), project.root),
+            "b": self._offer_starters,
             "a": self._design,
             "i": self._import,
             "s": self._sync,
@@ -148,6 +157,8 @@ class StudioScreen(Listing):
         match self._chosen:
             case SpecFile():
                 self._edit(project)
+            case Starter() as starter:
+                self._begin_with(project, starter)
             case Team() as team:
                 project.choose_team("" if team is project.team else team.id)
                 project.save_state()
@@ -160,23 +171,52 @@ class StudioScreen(Listing):
                 self._show_problem(problem_title(problem, project), str(problem))
 
     def _new(self, project: Project) -> None:
-        def created(spec: SpecFile | None) -> None:
-            if spec:
-                self._tab = spec.persona.role
-                offer_new(self._studio, project, spec)
-
         if self._tab == _TEAMS and not project.specs:
             raise InvalidInput("A team is made of agents. Go to Workers with ←, and create one.")
         if self._tab == _TEAMS:
             self.app.push_screen(TeamForm(project, None))
         else:
             start = Persona(role=self._tab if self._tab in ROLES else WORKER)
-            wizard = Wizard(SpecDraft(project, start=start), self._studio.window_state)
-            self.app.push_screen(wizard, created)
+            wizard = Wizard(
+                SpecDraft(project, None, start, proposes=True), self._studio.window_state
+            )
+            self.app.push_screen(wizard, partial(self._created, project))
+
+    def _created(self, project: Project, saved: SavedSpec | None) -> None:
+        if saved:
+            self._tab = saved.spec.persona.role
+            offer_saved(self._studio, project, saved)
+
+    def _offer_starters(self, project: Project) -> None:
+        items = [
+            PickerItem(x.name, partial(self._begin_with, project, x), x.description)
+            for x in starters.offered()
+        ]
+        self.app.push_screen(Picker("Begin with a starter", items, filters=False))
+
+    def _begin_with(self, project: Project, starter: Starter) -> None:
+        def added(trial: tuple[Bundle, str] | None) -> None:
+            if trial:
+                self._tab = _TEAMS
+                offer_trial(self._studio, trial[0], project.root, trial[1], "Added the team.")
+
+        facts, id_ = facts_of(project), starter.members[0]
+        if starter.is_team:
+            self.app.push_screen(StarterTeamForm(project, starter, facts), added)
+            return
+        draft = SpecDraft(project, start=starters.fitted(id_, facts), is_starter=True)
+        step = 0 if id_ in project.specs else LAST_STEP  # A second one needs another name.
+        wizard = Wizard(draft, self._studio.window_state, id_, f"{starter.name}, a starter", step)
+        self.app.push_screen(wizard, partial(self._created, project))
 
     def _edit(self, project: Project) -> None:
+        def edited(saved: SavedSpec | None) -> None:
+            if saved and saved.task:
+                offer_saved(self._studio, project, saved)
+
         if isinstance(chosen := self._chosen, SpecFile):
-            self.app.push_screen(Wizard(SpecDraft(project, chosen), self._studio.window_state))
+            wizard = Wizard(SpecDraft(project, chosen), self._studio.window_state)
+            self.app.push_screen(wizard, edited)
         elif isinstance(chosen, Team):
             self.app.push_screen(TeamForm(project, chosen))
 
@@ -228,6 +268,11 @@ class StudioScreen(Listing):
         team, rows = summary.project.team, self._rows(summary)
         self.set_status("" if rows else _EMPTY[self._tab])
         listed = [*rows, *summary.problem_rows()]
+        if self._tab == WORKER and not rows:
+            listed += [
+                (two_lines(x.name, "starter", x.description, ("", "")), x)
+                for x in starters.offered()
+            ]
         self._subjects = [subject for _, subject in listed]
         pick = partial(self.action_do, "enter")
         self.show((ListRow(x, pick, closes=False) for x, _ in listed), keep_place=keep_place)
@@ -236,6 +281,7 @@ class StudioScreen(Listing):
         self._card.border_title = Content(title)
         self._card.update(summary.sync_status())
         self.keys.show(
+            *([("enter", "choose")] if listed and not rows else []),
             *(x for x in _KEYS.get(self._tab, _SPEC_KEYS) if rows or x[0] not in _NEEDS_A_ROW),
             ("f5", "reload"),
             ("s", "sync"),

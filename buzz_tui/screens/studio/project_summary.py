@@ -75,7 +75,7 @@ class ProjectSummary:
         if self.plan is None:
             return Content.styled("Sync waits until the file above is mended.", "$error")
         if not (total := len(self.plan.changes)):
-            text = "Nothing to sync yet. Claude Code, Copilot and Codex each get a file."
+            text = "Nothing to sync yet. Each of your coding tools gets a file for each agent."
             return Content.styled(text, "$quiet")
         if self.plan.count(SyncAction.SKIP) == total:
             return Content.styled(f"Up to date: {counted(total, 'file')}.", "$quiet")

@@ -3,44 +3,77 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from buzz_core.errors import InvalidInput
+from buzz_agents.checkouts import project_settings
+from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import editing, files, role_prompt, secrets
+from buzz_core.personas.delegation import CHANNEL
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
-from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
+from buzz_core.personas.model import (
+    BLANK,
+    CLAUDE,
+    CODEX,
+    COPILOT,
+    CURSOR,
+    GEMINI,
+    OPENCODE,
+    ROUTER,
+    WORKER,
+    Persona,
+    slug,
+)
 from buzz_core.personas.parsing import file_tree, values
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_core.personas.project.cycles import Handoffs
 from buzz_core.personas.project.loader import Project, SpecFile
-from buzz_core.personas.sync.outputs import TARGETS
-from buzz_tui.screens.studio.field_values import FieldInput, from_input, to_input
+from buzz_core.personas.proposals import starters
+from buzz_core.personas.proposals.project_facts import ProjectFacts
+from buzz_core.personas.proposals.proposal import ToolReason, propose
+from buzz_core.personas.sync.outputs import TARGETS, refusal
+from buzz_tui.screens.studio.field_values import FieldInput, from_input, parse_capability, to_input
 from buzz_tui.screens.studio.steps import FIELDS, WizardField, WizardStep
 
 PREVIEWS = {
+    "Prompt": CHANNEL,
     "Spec": "",
-    "Prompt": role_prompt.CHANNEL,
     "Claude": CLAUDE,
     "Copilot": COPILOT,
     "Codex": CODEX,
+    "Gemini": GEMINI,
+    "OpenCode": OPENCODE,
+    "Cursor": CURSOR,
 }
+_PROPOSED_FROM = ("name", "description", "role")
 
 
 class SpecDraft:
     def __init__(
-        self, project: Project, edited: SpecFile | None = None, start: Persona | None = None
+        self,
+        project: Project,
+        edited: SpecFile | None = None,
+        start: Persona | None = None,
+        *,
+        proposes: bool = False,
+        is_starter: bool = False,
     ) -> None:
-        self.project, self.edited = project, edited
+        """If it `proposes`, each field that the user has not changed follows the sentence."""
+        self.project, self.edited, self.proposes = project, edited, proposes
         self._base = edited.persona if edited else start or Persona(role=WORKER)
-        self._untouched = {x.name: to_input(x, getattr(self._base, x.name)) for x in FIELDS}
+        self._untouched = _inputs_of(self._base)
         self.typed: dict[str, FieldInput] = dict(self._untouched)
+        self.reasons: dict[str, ToolReason] = {}
+        """Why each tool was proposed."""
+        self.task = ""
+        self._is_ours = proposes or is_starter
+        self._usual = _inputs_of(Persona(role=WORKER))
 
     @property
     def role(self) -> str:
@@ -48,14 +81,40 @@ class SpecDraft:
 
     @property
     def draft(self) -> str:
-        changed = {name: x for name, x in self.typed.items() if x != self._untouched[name]}
-        return msgspec.json.encode(changed).decode() if changed else ""
+        return draft_of(self._changed, self.task)
 
     def restore(self, draft: str) -> None:
+        kept: dict[str, FieldInput] = {}
         with suppress(msgspec.DecodeError):
             kept = msgspec.json.decode(draft or "{}", type=dict[str, FieldInput])
-            fitting = {k: v for k, v in kept.items() if type(v) is type(self._untouched.get(k))}
-            self.typed = self._untouched | fitting
+        self.typed = dict(self._untouched)
+        self.task = task if isinstance(task := kept.get("task"), str) else ""
+        fitting = {k: v for k, v in kept.items() if type(v) is type(self._untouched.get(k))}
+        # The sentence first, since the rest differs from what was proposed for that.
+        self.enter({k: v for k, v in fitting.items() if k in _PROPOSED_FROM})
+        self.enter(fitting)
+
+    def enter(self, typed: dict[str, FieldInput]) -> None:
+        self.task = str(typed.get("task", self.task))
+        self.typed |= {name: x for name, x in typed.items() if name in self.typed}
+        if not self._is_ours:
+            return
+        own = self._changed
+        if self.proposes:
+            self._propose()
+        if "permissions" not in own:
+            # A rule that was proposed must not take away a tool that the user ticks.
+            lines = own.get("tools", _inputs_of(self._base)["tools"])
+            ticked = [parse_capability(line).name for line in lines]
+            self._base = replace(self._base, permissions=starters.permissions_for(ticked))
+        kept = {name: self._untouched[name] for name in _PROPOSED_FROM}
+        self._untouched = _inputs_of(self._base) | kept
+        self._usual = self._untouched | {"role": WORKER}
+        self.typed = self._untouched | own
+
+    def is_unusual(self, field: WizardField) -> bool:
+        """Whether it holds something besides the default, or what we proposed."""
+        return self.typed[field.name] != self._usual[field.name]
 
     def shows_step(self, step: WizardStep) -> bool:
         return any(map(self.shows, step.fields))
@@ -97,8 +156,12 @@ class SpecDraft:
                 return file_tree.decode(self._spec_of(persona), ""), "yaml"
         except InvalidInput as problem:
             return str(problem), ""
+        if not (persona.name and persona.description) and PREVIEWS[name] == CHANNEL:
+            return "Give it a name and a job, and its prompt appears here.", ""
         bundle = project.bundle([persona := project.resolved(persona)])
         if target := TARGETS.get(PREVIEWS[name]):
+            if why_not := refusal(persona, PREVIEWS[name]):
+                return why_not, ""
             language = "toml" if PREVIEWS[name] == CODEX else "markdown"
             return target.write(persona, bundle).decode(), language
         return role_prompt.prompt_for(persona, bundle), "markdown"
@@ -126,6 +189,20 @@ class SpecDraft:
         else:
             file_tree.save(self.project.root / self.edited.file, spec.write(persona))
         return SpecFile(self.edited.file, persona)
+
+    @property
+    def _changed(self) -> dict[str, FieldInput]:
+        return {name: x for name, x in self.typed.items() if x != self._untouched[name]}
+
+    @cached_property
+    def _facts(self) -> ProjectFacts:
+        return facts_of(self.project)
+
+    def _propose(self) -> None:
+        workers = (x.id for x in self.project.members() if x.role == WORKER)
+        proposed = propose(str(self.typed["description"]), self.role, self._facts, workers)
+        self._base = replace(proposed.persona, role=str(self._untouched["role"]))
+        self.reasons = proposed.reasons
 
     @property
     def _file(self) -> Path | None:
@@ -176,6 +253,24 @@ class SpecDraft:
             yield "delegates_to", cycle
         if not persona.targets:
             yield "targets", "Tick at least one."
+
+
+def draft_of(changed: dict[str, FieldInput], task: str) -> str:
+    kept = changed | ({"task": task} if task else {})
+    return msgspec.json.encode(kept).decode() if kept else ""
+
+
+def facts_of(project: Project) -> ProjectFacts:
+    """A test command that the project names itself is better than one that is guessed."""
+    commands = dict(project.profile.placeholders.groups.get("commands", {}))
+    with suppress(BuzzError):  # A task says what is wrong with the file.
+        commands |= project_settings.read(project.root).checks
+    named = (x for name, x in commands.items() if name.lower() in ("test", "tests"))
+    return ProjectFacts.read(project.root, next(named, ""))
+
+
+def _inputs_of(persona: Persona) -> dict[str, FieldInput]:
+    return {x.name: to_input(x, getattr(persona, x.name)) for x in FIELDS}
 
 
 def _is_shown(field: WizardField, typed: dict[str, FieldInput]) -> bool:

@@ -8,11 +8,10 @@ from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.model import (
     AGGREGATOR,
     CLAUDE,
-    CODEX,
-    COPILOT,
     ORCHESTRATOR,
     ROLES,
     ROUTER,
+    TARGET_NAMES,
     WORKER,
 )
 from buzz_core.personas.parsing import values
@@ -45,6 +44,8 @@ class WizardField:
     hidden_for: tuple[str, ...] = ()
     needs: tuple[str, str] | None = None
     """Another field, and a value that it must have."""
+    open_for: tuple[str, ...] = ()
+    """The roles for which it is never folded away."""
 
     def help_for(self, role: str) -> str:
         return text if isinstance(text := _HELP[self.name], str) else text[role]
@@ -65,24 +66,40 @@ def _hidden_for(role: str, *fields: WizardField) -> list[WizardField]:
     return [replace(each, hidden_for=(role, *each.hidden_for)) for each in fields]
 
 
+def _open(*fields: WizardField) -> list[WizardField]:
+    return [replace(each, open_for=ROLES) for each in fields]
+
+
+TOOL_WORDS = {
+    "read": "read files",
+    "edit": "edit files",
+    "search": "search files",
+    "execute": "run commands",
+    "browser": "open pages",
+    "agent": "call agents",
+    "web": "search the web",
+    "todo": "keep a list",
+    "vscode": "use VS Code",
+    tools.COMPLETE: "report back",
+}
 _DOMAINS = (
     *("backend", "frontend", "testing", "devops", "docs"),
     *("global", "fullstack", "general", "product"),
 )
 _SERVER = "name: KEY=${KEY} npx -y a-server"
 _ROLES = _labels(*ROLES)
-_TOOLS = _labels(*tools.STANDARD)
 _PERMISSIONS = {k: v.replace("configuration", "config") for k, v in role_prompt.PERMISSIONS.items()}
-_ENGRAM_MODES = {"autonomous": "Autonomous task context"}
-_TARGETS = {CLAUDE: "Claude Code", CODEX: "Codex", COPILOT: "GitHub Copilot"}
+_ENGRAM_MODES = {"autonomous": "Recall its tasks"}
 _MODELS = _labels("inherit", "sonnet", "opus", "haiku")
 _EFFORTS = _labels("", "low", "medium", "high", "max")
 _PERMISSION_MODES = _labels("", *values.PERMISSION_MODES[:4])
 
 _IDENTITY = (
-    WizardField("name", "Name", FieldKind.TEXT, "Form Builder"),
+    *_open(
+        WizardField("name", "Name", FieldKind.TEXT, "Form Builder"),
+        WizardField("description", "Job", FieldKind.PROSE),
+    ),
     WizardField("role", "Role", FieldKind.CHOICE, options=_ROLES),
-    WizardField("description", "Description", FieldKind.PROSE),
     WizardField("domain", "Domain", FieldKind.TEXT, options=_labels(*_DOMAINS)),
     WizardField(
         "subdomain", "Subdomain", FieldKind.TEXT, "forms", hidden_for=(ROUTER, ORCHESTRATOR)
@@ -90,36 +107,46 @@ _IDENTITY = (
 )
 _SCOPE = _hidden_for(
     ROUTER,
+    *_open(
+        WizardField("topics", "Topics", FieldKind.TAGS, "form, validation"),
+        WizardField("path_globs", "Files", FieldKind.GLOBS, "docs/**", hidden_for=(ORCHESTRATOR,)),
+    ),
+    WizardField("excludes", "Except", FieldKind.ROWS, "dist/**", hidden_for=(ORCHESTRATOR,)),
     WizardField("expertise", "Expertise", FieldKind.TAGS, "React"),
     WizardField("intents", "Intents", FieldKind.TAGS, "write, review, fix"),
-    WizardField("topics", "Topics", FieldKind.TAGS, "form, validation"),
-    *_hidden_for(
-        ORCHESTRATOR,
-        WizardField("path_globs", "Files", FieldKind.GLOBS, "src/forms/**::high"),
-        WizardField("excludes", "Except", FieldKind.ROWS, "dist/**"),
-    ),
 )
 _WORKFLOW = (
-    WizardField("workflow", "Workflow", FieldKind.STEPS, "Read the nearest form"),
-    WizardField("tools", "Tools", FieldKind.TOOLS, "another tool :: when", _TOOLS),
+    *_open(
+        WizardField("tools", "Tools", FieldKind.TOOLS, "another tool's name", TOOL_WORDS),
+        WizardField("workflow", "Steps", FieldKind.STEPS, "Read the nearest form"),
+    ),
     WizardField("prompt", "Also say", FieldKind.PROSE),
-    WizardField("mcp_servers", "MCP servers", FieldKind.SERVERS, _SERVER),
+    WizardField("mcp_servers", "Tool servers", FieldKind.SERVERS, _SERVER),
 )
 _SKILLS = _hidden_for(
-    ROUTER, WizardField("skills", "Skills", FieldKind.SKILLS, "another skill :: when")
+    ROUTER, *_open(WizardField("skills", "Skills", FieldKind.SKILLS, "another skill's name"))
 )
 _RULES = (
     *_hidden_for(
         ROUTER,
+        *_open(
+            WizardField("always", "Always", FieldKind.ROWS, "Add a test"),
+            WizardField("never", "Never", FieldKind.ROWS, "Add a dependency"),
+            WizardField("escalate", "Asks if", FieldKind.ROWS, "The API would change"),
+        ),
         WizardField("permissions", "May", FieldKind.PERMISSIONS, options=_PERMISSIONS),
-        WizardField("always", "Always", FieldKind.ROWS, "Add a test"),
-        WizardField("never", "Never", FieldKind.ROWS, "Add a dependency"),
-        WizardField("escalate", "Escalate if", FieldKind.ROWS, "The API would change"),
     ),
     WizardField("receives_from", "Gets from", FieldKind.TAGS, "router", _ROLES),
-    WizardField("delegates_to", "Gives to", FieldKind.TAGS, "an agent's id", _ROLES),
-    WizardField("escalates_to", "Escalates to", FieldKind.TAGS, "human", _labels("human", *ROLES)),
-    WizardField("engram_mode", "Engram", FieldKind.TOGGLE, options=_ENGRAM_MODES),
+    WizardField(
+        "delegates_to",
+        "Gives to",
+        FieldKind.TAGS,
+        "an agent's id",
+        _ROLES,
+        open_for=(ROUTER, ORCHESTRATOR),
+    ),
+    WizardField("escalates_to", "Turns to", FieldKind.TAGS, "human", _labels("human", *ROLES)),
+    WizardField("engram_mode", "Memory", FieldKind.TOGGLE, options=_ENGRAM_MODES),
 )
 _CLAUDE_ONLY = (
     WizardField("claude_model", "Model", FieldKind.CHOICE, options=_MODELS),
@@ -135,13 +162,15 @@ _CLAUDE_ONLY = (
     WizardField("claude_mcp_servers", "Own servers", FieldKind.SERVERS, _SERVER),
 )
 _OUTPUT = (
-    WizardField("template", "Template", FieldKind.CHOICE, options=_labels(*values.TEMPLATES)),
-    WizardField("format_instructions", "Format", FieldKind.PROSE, needs=("template", "custom")),
-    WizardField("mode", "Mode", FieldKind.CHOICE, options=_labels("short", "detailed")),
+    *_open(WizardField("targets", "Sync to", FieldKind.CHECKS, options=TARGET_NAMES)),
+    WizardField("template", "Answers as", FieldKind.CHOICE, options=_labels(*values.TEMPLATES)),
+    *_open(
+        WizardField("format_instructions", "Format", FieldKind.PROSE, needs=("template", "custom"))
+    ),
+    WizardField("mode", "Length", FieldKind.CHOICE, options=_labels("short", "detailed")),
     WizardField("max_items", "Most items", FieldKind.TEXT, "5", hidden_for=(ROUTER,)),
     WizardField("never_include", "Leave out", FieldKind.TAGS, "filler", hidden_for=(ROUTER,)),
     WizardField("context_packs", "Context", FieldKind.CHECKS),
-    WizardField("targets", "Sync to", FieldKind.CHECKS, options=_TARGETS),
     *(replace(each, needs=("targets", CLAUDE)) for each in _CLAUDE_ONLY),
 )
 
@@ -154,6 +183,8 @@ STEPS = (
     WizardStep("Output and context", "Output", _OUTPUT),
 )
 FIELDS = [each for step in STEPS for each in step.fields]
+TASK = WizardField("task", "Try it on", FieldKind.PROSE, open_for=ROLES)
+"""It heads the last step, and is no part of the spec."""
 
 _ROLE_HELP = {
     ROUTER: "A router gets every request, and only passes it on.",
@@ -162,46 +193,53 @@ _ROLE_HELP = {
     AGGREGATOR: "An aggregator joins parallel results, and flags their conflicts.",
 }
 _ENGRAM_HELP = {
-    ROUTER: "With Engram, it saves each task's context before it passes the task on.",
-    ORCHESTRATOR: "With Engram, it recalls its task, and saves each sub-task for its workers.",
-    WORKER: (
-        "For a worker with no orchestrator: it recalls its task from Engram, saves its "
-        "result, and reports."
-    ),
-    AGGREGATOR: "With Engram, it recalls the results that the others have saved.",
+    ROUTER: "It saves each task there before it passes the task on.",
+    ORCHESTRATOR: "It recalls its task there, and saves each part for its workers.",
+    WORKER: "It recalls its task there, and saves its result.",
+    AGGREGATOR: "It recalls the results that the others have saved there.",
 }
-_ENGRAM_NOTE = "Syncing it turns Engram on for all."
+_ENGRAM = "Uses Engram, a memory program that you install. {} Syncing turns it on for all."
 _HELP: dict[str, str | Mapping[str, str]] = {
-    "name": "What people call it. Its id and file name come from this.",
+    "task": "Type a task. Enter saves the agent, starts it, and opens the task's thread.",
+    "name": "You call it with @ and this name.",
     "role": _ROLE_HELP,
-    "description": "Shown in each tool's list of agents, and read to decide when to use it.",
+    "description": "A sentence, such as: Builds the forms, and fixes their bugs.",
     "domain": f"Any word, such as {', '.join(_DOMAINS)}.",
     "subdomain": "Optional: a narrower part of that domain.",
     "expertise": "What it knows well. This opens its prompt.",
     "intents": "What it is asked to do, as verbs. It needs at least one.",
-    "topics": "Words in a request that point to this agent.",
-    "path_globs": "The files that are its own. Add ::high or ::low for a priority.",
+    "topics": "In a team, a request with these words goes to this agent.",
+    "path_globs": (
+        "Where it works; none is anywhere. docs/** is all that is in docs. "
+        "End one with ::high to have a team prefer it there."
+    ),
     "excludes": "Files that never lead to it, and that it must not change.",
-    "workflow": "Its steps. With none, it gets its role's. shift+↑↓ reorders.",
-    "tools": "With none ticked, Claude Code may use all. Press w to say when to use one.",
-    "prompt": "Optional: anything else for its prompt, in your own words.",
-    "mcp_servers": "Sync adds these to the project. Write ${NAME} for a secret.",
-    "skills": "Keys: w when to use it, i install from a folder or git, c catalogue.",
-    "permissions": "Space allows, and again forbids. This is in its prompt, not enforced.",
+    "workflow": "How it goes about a task. ↑ edits a step, and shift+↑↓ moves it.",
+    "tools": "Space ticks. It has only these, or all if none is ticked. w says when to use one.",
+    "prompt": "What it is told of the project, and anything else, in your own words.",
+    "mcp_servers": "MCP servers: programs that give it more tools. Write ${NAME} for a secret.",
+    "skills": (
+        "Know-how that agents share. i installs one from a folder or git, c from a catalogue, "
+        "and w says when to use it."
+    ),
+    "permissions": (
+        "Space allows, and again forbids. To forbid editing, commands or delegating takes "
+        "that tool away. The rest are words in its prompt."
+    ),
     "always": "What it must always do.",
     "never": "What it must never do.",
     "escalate": "When it must stop and ask a person.",
     "receives_from": "The agents or roles that give it work.",
     "delegates_to": "The agents or roles that it delegates to.",
     "escalates_to": "The agents or roles that it turns to when stuck.",
-    "engram_mode": {role: f"{text} {_ENGRAM_NOTE}" for role, text in _ENGRAM_HELP.items()},
+    "engram_mode": {role: _ENGRAM.format(text) for role, text in _ENGRAM_HELP.items()},
     "template": "The headings of its answers.",
     "format_instructions": "How it is to lay out an answer.",
     "mode": "How much it says.",
     "max_items": "How many items it lists under one heading.",
     "never_include": "What its answers never hold.",
     "context_packs": "The project's notes to embed in its prompt, from context-packs/.",
-    "targets": "The tools that get a file for it.",
+    "targets": "The tools that get its file when you sync.",
     "claude_model": "Claude Code only. Its model.",
     "claude_max_turns": "Claude Code only. It is stopped after this many. Empty is no limit.",
     "claude_effort": "Claude Code only. How hard it thinks.",

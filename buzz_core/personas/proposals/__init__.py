@@ -1,0 +1,1 @@
+"""Agents to start from: the starters, and a whole spec from a name and a sentence."""
