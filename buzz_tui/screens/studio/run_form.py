@@ -19,7 +19,6 @@ from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent
 from buzz_core.personas.model import ORCHESTRATOR, ROUTER, Bundle, Persona
 from buzz_core.personas.project import loader as projects
-from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
@@ -209,8 +208,3 @@ def offer_to_run(studio: StudioContext, bundle: Bundle, folder: Path, lead: str 
             studio.notifier.run(start(agents))
 
     studio.app.push_screen(RunForm(studio, bundle, folder, lead), created)
-
-
-def offer_new(studio: StudioContext, project: Project, spec: SpecFile) -> None:
-    bundle = project.bundle([project.resolved(spec.persona)])
-    offer_to_run(studio, bundle, project.root, f"Saved {spec.file}")
