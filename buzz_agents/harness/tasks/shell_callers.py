@@ -23,6 +23,8 @@ def listening_in(folder: Path) -> Iterator[socket.socket]:
     path = folder / shell_socket.NAME
     path.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
+        with suppress(OSError):  # Linux then creates the file with this mode. macOS refuses.
+            os.fchmod(listener.fileno(), 0o600)
         with shell_socket.address_in(folder) as address:
             listener.bind(address)
         try:

@@ -25,16 +25,24 @@ _OTHER_VERBS = _words(
 _VERBS = CHANGING | RUNNING | REVIEWING | _OTHER_VERBS
 _LEAD_INS = _words(
     "a agent also always an assistant bot can help helps i it just me must need please should "
-    "someone something that this to us want which who will you"
+    "allowed someone something that this to us want which who will you"
 )
 _PREPOSITIONS = _words("about at by for from in into of on to with")
 _NEGATIONS = _words("cannot can't doesn't don't mustn't never no nor not shouldn't without won't")
 # One writes these in an answer, and not to a file.
 _NOT_FILES = _words(
-    "advice answer answers critique explanation explanations eye feedback list overview plan plans "
+    "advice answer answers checklist comment comments critique explanation explanations eye "
+    "feedback list overview plan plans "
     "recommendation recommendations replies reply report reports review reviews sense suggestion "
     "suggestions summaries summary sure track"
 )
+# Before one of these, a word is no verb: "style checker".
+_READERS = _words("analyst auditor checker critic inspector reviewer watcher")
+_COMPOUND_NOUNS = {
+    (first, second)
+    for first in ("build", "format", "style")
+    for second in ("errors", "failures", "issues", "problems")
+}
 _COMMON = _words(
     "all and any anything are but code current date each every everything file files its new "
     "nothing only our project repo repository the their them then these they true what when"
@@ -110,13 +118,14 @@ def _clauses(words: tuple[str, ...]) -> Iterator[Clause]:
             ending, is_denied, is_quoted = None, False, False
         while part and (part[0] in _LEAD_INS or _is_adverb(part[0])):
             part = part[1:]
-        if part and (verb := _plain(part[0])):
+        is_title = not _READERS.isdisjoint(part[1:3]) and not part[0].endswith("s")
+        if part and not is_title and (verb := _plain(part[0])):
             suffix, rest = "s" if part[0].endswith("s") else part[0][len(verb) :][-1:], part[1:]
             # After "and", a noun may look like a verb: "reviews commits and changes to the API".
             is_verb = ending is None or (
                 suffix == ending and not is_quoted and rest and rest[0] not in _PREPOSITIONS
             )
-            if is_denied or is_verb:
+            if is_denied or (is_verb and (verb, *rest[:1]) not in _COMPOUND_NOUNS):
                 ending = suffix if ending is None else ending
                 yield Clause(verb, part[0], rest, is_denied or rest[:1] == ("nothing",))
         elif part and ending is None:

@@ -84,9 +84,9 @@ async def read(folder: Path) -> ProjectFiles:
 
 async def _not_ignored(folder: Path) -> list[str]:
     with suppress(git.GitFailed):
-        if listed := await _listed("-C", folder, "ls-files", "--cached", "--others"):
-            ignored = set(await _listed("-C", folder, "ls-files", "--cached", "--ignored"))
-            return [path for path in listed if path not in ignored]
+        listed = await _listed("-C", folder, "ls-files", "--cached", "--others")
+        ignored = set(await _listed("-C", folder, "ls-files", "--cached", "--ignored"))
+        return [path for path in listed if path not in ignored]
     # With an empty repository from elsewhere, git applies the .gitignore files of any folder.
     with tempfile.TemporaryDirectory() as empty:
         await git.output_of("init", "--quiet", "--bare", "--template=", empty, limit=2**16)

@@ -4,6 +4,7 @@ import re
 from functools import cache, lru_cache
 
 _NAME = re.compile(r":?([\w+-]+):?")
+_TONE_NAME = re.compile(r"(?<=:):skin-tone-[2-6]:$")
 _STYLES = re.compile("[\ufe0e\ufe0f]|(?<=.)[\U0001f3fb-\U0001f3ff]")
 """Text or picture style, and skin tones."""
 
@@ -17,7 +18,7 @@ def as_glyph(written: str) -> str:
 @lru_cache(maxsize=1024)
 def key_of(written: str) -> str:
     """Return what all spellings of an emoji have in common, those of a custom one too."""
-    plain = _STYLES.sub("", as_glyph(written).strip())
+    plain = _STYLES.sub("", as_glyph(_TONE_NAME.sub("", written)).strip())
     return name[1].lower() if (name := _NAME.fullmatch(plain)) else plain
 
 

@@ -49,7 +49,9 @@ def summary(persona: Persona) -> str:
 
 
 def _tool_names(persona: Persona) -> list[str]:
-    return list(dict.fromkeys(tools.current_name(x.name) for x in persona.tools))
+    forbidden = set(tools.RIGHTS) - tools.rights_of(persona)
+    names = dict.fromkeys(tools.current_name(x.name) for x in persona.tools)
+    return [name for name in names if name not in forbidden]
 
 
 def _words_for(name: str) -> str:

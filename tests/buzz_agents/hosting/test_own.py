@@ -36,7 +36,10 @@ async def test_another_account_can_read_neither_the_port_nor_the_files(home, tmp
         async with HttpClient(context.workspace.relay, person()) as http:
             with pytest.raises(NotAdmitted):
                 await http.query(channels.records())
-        exposed = [p for p in [home, *home.rglob("*")] if stat.S_IMODE(p.stat().st_mode) & 0o077]
+        exposed = []
+        for path in [home, *home.rglob("*")]:
+            with suppress(FileNotFoundError):  # The agent is running, and replaces files.
+                exposed += [path] if stat.S_IMODE(path.stat().st_mode) & 0o077 else []
         assert exposed == []
     listed = await run("buzz", "--as-me", "channels", "list")
     assert [row["name"] for row in listed.json] == ["general"]

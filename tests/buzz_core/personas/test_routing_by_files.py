@@ -71,6 +71,13 @@ async def test_it_asks_if_the_files_say_nothing_or_disagree(shop):
     assert "fit alike" in (await route(shop, "login and billing")).question
 
 
+async def test_a_folder_with_only_ignored_files_gives_nothing(tmp_path):
+    git(tmp_path, "init")
+    write(tmp_path / ".gitignore", "local_*.py\n")
+    write(tmp_path / "app/local_settings.py", "def private(): ...\n")
+    assert await symbols(tmp_path / "app") == {}
+
+
 @pytest.mark.parametrize("has_git", [True, False])
 async def test_ignored_files_secrets_and_links_stay_out(shop, has_git):
     before = await symbols(shop)

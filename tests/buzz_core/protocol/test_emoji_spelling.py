@@ -4,7 +4,7 @@ from buzz_core.protocol.chat.emoji_spelling import as_glyph, key_of
 
 SPELLINGS = [
     ("✅", "✅\ufe0f", "white_check_mark", ":White_Check_Mark:", "check_mark_button", " ✅ "),
-    ("👍", "👍🏽", "+1", ":+1:", "thumbsup", "thumbs-up"),
+    ("👍", "👍🏽", "+1", ":+1:", ":+1::skin-tone-2:", "thumbsup", "thumbs-up"),
     ("👎", "-1", ":thumbsdown:"),
     ("❤️", "❤", "heart", ":red_heart:"),
     (":party_parrot:", "party_parrot", ":Party_Parrot:"),
