@@ -23,6 +23,7 @@ from buzz_core.local.process_lock import ProcessLock
 from buzz_core.local.stores import Document
 from buzz_core.nostr.event import HexId
 from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.agents.personas import ToolLimits
 from buzz_core.text import printable
 
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
@@ -62,6 +63,8 @@ class AgentConfig(Document):
     route_with_model: bool = False
     read_only: bool = False
     """Its persona's tools cannot write. A pack has no place for tools, so it is stored here."""
+    tool_limits: ToolLimits | None = None
+    """Those of its persona, for an export."""
 
     def settings(self) -> AgentSettings:
         """Return the settings of its harness that are the same on any machine."""

@@ -19,7 +19,7 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import write_private
-from buzz_core.personas import consent, records, role_prompt, tools
+from buzz_core.personas import consent, limits, records, role_prompt, tools
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import ROUTER, Bundle, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import file_tree
@@ -28,6 +28,7 @@ from buzz_core.personas.skills import skill_copies
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.agents.memory import MemoryCipher
 from buzz_core.protocol.people.members import Role
+from buzz_core.text import one_line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,20 @@ def find_agent(
     return next(named, None) or next(renamed, None)
 
 
+def as_run_here(bundle: Bundle) -> Bundle:
+    """Return it with only the MCP servers that its agents get, for the owner to agree to."""
+    return replace(bundle, personas=[_with_whole_servers(x) for x in bundle.personas])
+
+
+def server_warnings(bundle: Bundle) -> list[str]:
+    return [
+        f"{persona.name} runs without the MCP server {one_line(id_)}. Its file turns that off or "
+        "limits its tools, and an agent here would get them all."
+        for persona in bundle.personas
+        for id_ in limits.left_out(persona.all_servers, _with_whole_servers(persona))
+    ]
+
+
 def job_of(persona: Persona, bundle: Bundle) -> str:
     return role_prompt.prompt_for(persona, bundle) or persona.description
 
@@ -72,6 +87,9 @@ async def import_persona(
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
     if persona.role == ROUTER:
         choices = _for_router(host, choices, choices.replaces or find_agent(host, persona))
+    known = choices.replaces or find_agent(host, persona)
+    tool_limits = limits.of(persona, known.tool_limits if known else None)
+    persona = _with_whole_servers(persona)
     job = job_of(persona, bundle)
     data = _pack_of(persona, bundle, choices)
     stored = pack.read(file_tree.MemoryTree(data))
@@ -88,8 +106,9 @@ async def import_persona(
         "persona": agent_slug(persona.id),
         "trusted": consent.digest_of(stored.personas[0], stored),
         "read_only": tools.is_read_only(persona),
+        "tool_limits": tool_limits,
     }
-    if known := choices.replaces or find_agent(host, persona):
+    if known:
         await host.stop_here(known)
         # A file that says nothing of tools, as a pack cannot, does not lift the limit.
         fields["read_only"] |= known.read_only and not persona.tools
@@ -160,7 +179,8 @@ async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> B
         memory={entry.slug: entry.text or "" for entry in entries},
         **_exported_limits(agent.limits),
     )
-    if agent.read_only:
+    persona = limits.within(persona, agent.tool_limits)
+    if agent.read_only and not tools.is_read_only(persona):
         persona = replace(persona, tools=[Capability("read"), Capability("search")])
     return Bundle(personas=[persona], instructions=bundle.instructions, files=bundle.files)
 
@@ -181,6 +201,11 @@ def _for_router(
     )
 
 
+def _with_whole_servers(persona: Persona) -> Persona:
+    """A runtime is given a server with all its tools, whichever format the limits came in."""
+    return limits.with_fitting_servers(persona, family="")
+
+
 def _pack_of(persona: Persona, bundle: Bundle, choices: ImportOptions) -> dict[str, bytes]:
     """Make the agent's private pack, so that a later change to the source cannot run unasked."""
     persona = persona if choices.allows_commands else consent.without_commands(persona, bundle)
@@ -196,12 +221,12 @@ def _pack_of(persona: Persona, bundle: Bundle, choices: ImportOptions) -> dict[s
     return pack.write(replace(bundle, files=files))
 
 
-def _exported_limits(limits: AgentLimits) -> dict[str, int]:
+def _exported_limits(own: AgentLimits) -> dict[str, int]:
     """Leave out default timeouts, or a format with no place for them would report a loss."""
     defaults = AgentLimits().buzz_fields()
     return {
         name: value
-        for name, value in limits.buzz_fields().items()
+        for name, value in own.buzz_fields().items()
         if name == "parallelism" or value != defaults[name]
     }
 

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from buzz_core.personas import tools
-from buzz_core.personas.model import McpServerSpec, Persona
+from buzz_core.personas.model import Capability, McpServerSpec, Persona
+from buzz_core.protocol.agents.personas import ToolLimits
 
 _HOLD_A_LIST = ("spec", "claude", "copilot", "gemini", "opencode")
 _DOING = {
@@ -15,8 +16,15 @@ _DOING = {
 }
 CURSOR_READ_ONLY = ("read", "search", "web")
 """What Cursor's `readonly` leaves to an agent."""
-_SERVER_FILTERS = {"tools", "enabledtools", "disabledtools", "includetools", "excludetools"}
-SOURCE_KEYS = {"readonly", "sandbox_mode", "features", "tools", "permission", "permissions"}
+SOURCE_KEYS = {
+    "readonly",
+    "sandbox_mode",
+    "features",
+    "tools",
+    "permission",
+    "permissions",
+    "web_search",
+}
 """The keys that limit an agent in their own format. Their readers also give it a list of tools."""
 
 
@@ -45,9 +53,10 @@ def with_fitting_servers(persona: Persona, family: str) -> Persona:
     allowed = tools.server_tools(persona, has_engram=False)
 
     def fits(server: McpServerSpec) -> bool:
-        foreign = (key for name, keys in server.extras.items() if name != family for key in keys)
-        is_off = any(k.get("enabled") is False for x, k in server.extras.items() if x != family)
-        if is_off or any(key.replace("_", "").lower() in _SERVER_FILTERS for key in foreign):
+        foreign = (
+            x for name, keys in server.extras.items() if name != family for x in keys.items()
+        )
+        if any(_limits_a_server(key, value) for key, value in foreign):
             return False
         if family == "claude" or not tools.is_limited(persona):
             return True
@@ -60,3 +69,42 @@ def with_fitting_servers(persona: Persona, family: str) -> Persona:
         mcp_servers=list(filter(fits, persona.mcp_servers)),
         claude_mcp_servers=list(filter(fits, persona.claude_mcp_servers)),
     )
+
+
+def left_out(servers: list[McpServerSpec], fitting: Persona) -> list[str]:
+    """Return the ids of those that `with_fitting_servers` took away."""
+    return [server.id for server in servers if server not in fitting.all_servers]
+
+
+def of(persona: Persona, earlier: ToolLimits | None = None) -> ToolLimits | None:
+    """Return its limits in a form that needs neither its role nor its file.
+
+    A file that says nothing of tools, as a pack cannot, does not lift `earlier` ones.
+    """
+    if not tools.is_limited(persona):
+        return None if persona.tools or persona.role else earlier
+    allowed = [tool.name for tool in persona.tools] if tools.has_list(persona) else []
+    if allowed and persona.role:  # A spec has these with no place in its list.
+        if "edit" in tools.rights_of(persona):
+            allowed += ["read", *[tools.WRITE] * persona.permissions.get("can_create_files", False)]
+        served = tools.server_tools(persona, has_engram=False)
+        allowed += [f"mcp__{server}" for server, tool in served if tool == "*"]
+    return ToolLimits(list(dict.fromkeys(allowed)), tools.denials_of(persona))
+
+
+def within(persona: Persona, kept: ToolLimits | None) -> Persona:
+    """Give a persona from a pack or a record the limits that were kept for it."""
+    if kept is None:
+        return persona
+    allowed = [Capability(name) for name in kept.allowed]
+    return replace(persona, tools=allowed, claude_disallowed_tools=kept.denied)
+
+
+def _limits_a_server(key: str, value: object) -> bool:
+    key = key.replace("_", "").replace("-", "").lower()
+    if key in ("enabled", "disabled"):
+        is_set = str(value).lower() in ("true", "yes", "on", "1")
+        return is_set == (key == "disabled")
+    if key in ("disabledtools", "excludetools"):
+        return bool(value)
+    return key in ("tools", "enabledtools", "includetools") and value not in ("*", ["*"])

@@ -2,7 +2,8 @@
 
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import role_prompt, secrets
+from buzz_core.nostr import Event
+from buzz_core.personas import limits, role_prompt, secrets
 from buzz_core.personas.model import Bundle, Persona, agent_slug, slug
 from buzz_core.protocol.agents import owner_events, personas
 from buzz_core.protocol.agents.personas import PersonaRecord, TeamRecord
@@ -16,7 +17,10 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
     for name, persona in zip(slugs, bundle.personas, strict=True):
         previous = await queries.current(personas.personas_by(queries.me, name))
         prompt, avatar = role_prompt.prompt_for(persona, bundle), persona.avatar_url
-        secrets.check_none(name, {"prompt": prompt, "avatar": avatar})
+        earlier = PersonaRecord.parse(previous) if previous else None
+        kept = limits.of(persona, earlier.tool_limits if earlier else None)
+        named = " ".join([*kept.allowed, *kept.denied]) if kept else ""
+        secrets.check_none(name, {"prompt": prompt, "avatar": avatar, "tools": named})
         record = PersonaRecord(
             persona.name,
             prompt or None,
@@ -25,6 +29,7 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
             persona.model or None,
             persona.provider or None,
             persona.name_pool,
+            kept,
         )
         was_shared = bool(previous and owner_events.is_shared(previous))
         is_shared = was_shared if shared is None else shared
@@ -47,17 +52,22 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
 async def on_relay(queries: Queries) -> list[Persona]:
     """Return the user's own personas and the shared ones. The author is the publisher's key."""
     return [
-        Persona(
-            id=personas.slug_of(event),
-            name=record.display_name,
-            author=event.pubkey,
-            prompt=record.system_prompt or "",
-            avatar_url=record.avatar_url or "",
-            runtime=record.runtime or "",
-            model=record.model or "",
-            provider=record.provider or "",
-            name_pool=record.name_pool,
-        )
+        _persona_of(event, record)
         for event in await queries.http.query_all(personas.personas_by(None))
         if (record := PersonaRecord.parse(event))
     ]
+
+
+def _persona_of(event: Event, record: PersonaRecord) -> Persona:
+    persona = Persona(
+        id=personas.slug_of(event),
+        name=record.display_name,
+        author=event.pubkey,
+        prompt=record.system_prompt or "",
+        avatar_url=record.avatar_url or "",
+        runtime=record.runtime or "",
+        model=record.model or "",
+        provider=record.provider or "",
+        name_pool=record.name_pool,
+    )
+    return limits.within(persona, record.tool_limits)

@@ -63,8 +63,17 @@ _ALIASES = {
     }.items()
     for alias in aliases.split()
 }
-"""Only names that give the whole of a right. `execute/runTests`, for one, is no shell."""
+"""Only names that give a right, or half of it. `execute/runTests`, for one, is no shell."""
 _PARTS = {"notebookedit": "edit", "notebookread": "read", "monitor": "execute"}
+WEB_SEARCH, WEB_FETCH, WRITE = "WebSearch", "WebFetch", "Write"
+_HALVES = {WEB_SEARCH: "web", WEB_FETCH: "web", WRITE: "edit"}
+"""Tools that are less than their right when alone, and that some other formats have too."""
+_HALF_NAMES = {x.lower(): x for x in _HALVES} | {"fetch": WEB_FETCH, "web/fetch": WEB_FETCH}
+_CLAUDE_NAMES = {
+    name.lower(): name
+    for names in (*_CLAUDE_DENIALS.values(), ("MultiEdit", "NotebookRead", "Task"))
+    for name in names
+}
 _PERMISSIONS = {"can_edit_files": "edit", "can_run_commands": "execute", "can_delegate": "agent"}
 _CLAUDES_OWN = re.compile(r"[A-Z][A-Za-z]*(\(.*\))?|mcp__[\w*-]+")
 
@@ -82,7 +91,9 @@ def canonical_name(name: str) -> str:
 
 
 def has_list(persona: Persona) -> bool:
-    return bool(persona.tools) and all(tool.name != "*" for tool in persona.tools)
+    """In a spec, the tools for jobs and Engram's only add to what it has."""
+    names = [tool.name for tool in persona.tools]
+    return bool(names) and "*" not in names and not (persona.role and all(map(_only_adds, names)))
 
 
 def is_limited(persona: Persona) -> bool:
@@ -93,17 +104,29 @@ def rights_of(persona: Persona) -> set[str]:
     """Return the rights that it has in whole. One that it has in part does not count."""
     rights = set(RIGHTS)
     if has_list(persona):
-        rights &= {_right(tool.name) for tool in persona.tools}
+        rights &= _listed_rights(persona)
     rights -= (denied := _denied(persona))
     implied = (more for right, more in (("search", LIST), ("edit", "read")) if right in rights)
     return (rights | set(implied)) - denied
+
+
+def halves_of(persona: Persona) -> set[str]:
+    """Return the tools that it has of a right that it does not have in whole."""
+    settled = rights_of(persona) | _denied(persona)
+    return {half for half in _listed_halves(persona) if _HALVES[half] not in settled}
+
+
+def denials_of(persona: Persona) -> list[str]:
+    """Return all that is taken from it, by name, by a permission or by its mode."""
+    withheld = sorted(_withheld(persona) | _withheld_by_mode(persona))
+    return _unique([*persona.claude_disallowed_tools, *withheld])
 
 
 def is_read_only(persona: Persona) -> bool:
     """Say whether it may neither change files nor run commands, even in part."""
     touched = {_touched(x.name) for x in persona.tools} if has_list(persona) else set(RIGHTS)
     # Claude Code denies only the very tool that is named, and not a part of it.
-    named = {x for name in persona.claude_disallowed_tools for x in _denials(name)}
+    named = {x for name in persona.claude_disallowed_tools for x in _denials(name, persona)}
     whole = {
         x for x, names in (("edit", {"Edit", "Write"}), ("execute", {"Bash"})) if names <= named
     }
@@ -112,9 +135,10 @@ def is_read_only(persona: Persona) -> bool:
 
 
 def as_list(rights: Iterable[str], others: Iterable[str] = ()) -> list[Capability]:
-    """Return the list of tools that gives these rights and no more."""
+    """Return the list of tools that gives these rights, or halves of them, and no more."""
     given = set(rights)
     names = [x for x in RIGHTS if x in given and not (x == LIST and "search" in given)]
+    names += [half for half, right in _HALVES.items() if half in given and right not in given]
     return [Capability(name) for name in _unique([*names, *others]) or [NONE]]
 
 
@@ -142,7 +166,7 @@ def completes_subtasks(persona: Persona, has_engram: bool) -> bool:
 def for_copilot(persona: Persona, has_engram: bool) -> list[str] | None:
     """With `None` the agent has every tool."""
     if has_list(persona):
-        names = [_in_copilot(tool.name) for tool in persona.tools]
+        names = [_in_copilot(tool.name, halves_of(persona)) for tool in persona.tools]
         if persona.role:
             names = [*(["read"] if "edit" in rights_of(persona) else []), *map(current_name, names)]
     elif persona.role:
@@ -152,6 +176,7 @@ def for_copilot(persona: Persona, has_engram: bool) -> list[str] | None:
             *{WORKER: ["edit"], ORCHESTRATOR: ["todo"]}.get(persona.role, []),
         ]
         names += ["agent"] if persona.delegates else []
+        names += [current_name(tool.name) for tool in persona.tools if _only_adds(tool.name)]
     elif is_limited(persona):
         names = [x for x in RIGHTS if x != LIST]
     else:
@@ -194,9 +219,8 @@ def can_delegate(persona: Persona, has_engram: bool, target: str) -> bool:
 
 def denied_to_claude(persona: Persona) -> list[str]:
     withheld = [] if has_list(persona) else sorted(_withheld(persona))
-    return _unique(
-        x for name in (*persona.claude_disallowed_tools, *withheld) for x in _denials(name)
-    )
+    names = (*persona.claude_disallowed_tools, *withheld)
+    return _unique(x for name in names for x in _denials(name, persona))
 
 
 def from_claude(names: list[str]) -> list[Capability]:
@@ -204,10 +228,11 @@ def from_claude(names: list[str]) -> list[Capability]:
 
     For example, in Copilot `browser` drives a real browser, which WebFetch does not.
     """
+    wider = ("browser", LIST, "" if WEB_FETCH in names else "web")
     ours = {
         each: name
         for name, theirs in _CLAUDE.items()
-        if set(theirs) <= set(names) and name not in ("browser", LIST)
+        if set(theirs) <= set(names) and name not in wider
         for each in theirs
     }
     return [Capability(name) for name in _unique(ours.get(name, name) for name in names) or [NONE]]
@@ -219,6 +244,22 @@ def _standard(name: str) -> str:
 
 def _right(name: str) -> str:
     return "web" if _standard(name) == "browser" else _standard(name)
+
+
+def _only_adds(name: str) -> bool:
+    return current_name(name).startswith((EXTENSION, f"{ENGRAM}/"))
+
+
+def _listed_halves(persona: Persona) -> set[str]:
+    return {half for tool in persona.tools if (half := _HALF_NAMES.get(tool.name.lower()))}
+
+
+def _listed_rights(persona: Persona) -> set[str]:
+    rights = {_right(x.name) for x in persona.tools if x.name.lower() not in _HALF_NAMES}
+    given = rights | _listed_halves(persona)
+    # To read a file and write it anew is to edit it.
+    pairs = {"web": {WEB_SEARCH, WEB_FETCH}, "edit": {"read", WRITE}}
+    return rights | {right for right, pair in pairs.items() if pair <= given}
 
 
 def _touched(name: str) -> str:
@@ -244,8 +285,16 @@ def _denied(persona: Persona) -> set[str]:
     return (denied & set(RIGHTS)) | _withheld(persona) | _withheld_by_mode(persona)
 
 
-def _denials(name: str) -> tuple[str, ...]:
-    return _CLAUDE_DENIALS.get(name, (name,))
+def _denials(name: str, persona: Persona) -> tuple[str, ...]:
+    """Claude Code passes over a name that is not spelled as its own."""
+    tool, bracket, pattern = name.partition("(")
+    own = _CLAUDE_NAMES.get(tool.lower())
+    if own and (own == tool or bracket):
+        return (own + bracket + pattern,)
+    servers = [server.id for server in persona.all_servers]
+    if "/" in tool and _of_server(name, servers):
+        return _in_claude(name, servers)
+    return _CLAUDE_DENIALS.get(name) or _CLAUDE_DENIALS.get(_touched(name), (name,))
 
 
 def _of_server(name: str, servers: list[str]) -> tuple[str, str] | None:
@@ -263,8 +312,10 @@ def _whole_servers(persona: Persona, has_engram: bool, servers: list[str]) -> li
     return [x for x in _unique([ENGRAM] * has_engram + servers) if x not in named]
 
 
-def _in_copilot(name: str) -> str:
+def _in_copilot(name: str, halves: set[str]) -> str:
     """Copilot reads some of Claude Code's names as more than they are, so none is passed on."""
+    if (half := _HALF_NAMES.get(name.lower())) in halves and name not in ("fetch", "web/fetch"):
+        return "web/fetch" if half == WEB_FETCH else ""
     if name.startswith("mcp__") and (found := _of_server(name, [])):
         return "/".join(found)
     if _CLAUDES_OWN.fullmatch(name) or name in (LIST, NONE):

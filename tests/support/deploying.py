@@ -69,6 +69,8 @@ async def persona_agent(relay, folder, server="cat", files=None, **fields):
         hooks={"on_start": "hooks/start.sh"},
         **fields,
     )
+    if persona.tools:  # A list gives only the servers that it names.
+        persona.tools = [*persona.tools, Capability("mcp__docs")]
     texts = skill("review") | {"hooks/start.sh": "#!/bin/sh\ntouch started; true\n"}
     files = {path: text.encode() for path, text in texts.items()} | (files or {})
     host = AgentHost(owner.client, home(), is_own_workspace=False)

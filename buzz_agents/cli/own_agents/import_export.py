@@ -46,7 +46,10 @@ async def import_(
     """Run the agents of any file that `buzz personas show` reads."""
     bundle = persona_files.read_bundle(path, only)
     if not without_commands:
-        consent.check_agreed(bundle, trust_commands, "Or give --without-commands.")
+        for warning in from_persona.server_warnings(bundle):
+            output.write_notice("warning", warning)
+        runnable = from_persona.as_run_here(bundle)
+        consent.check_agreed(runnable, trust_commands, "Or give --without-commands.")
     chosen = [await manage.conversation_of(host, each) for each in channel]
     for persona in bundle.personas:
         known = from_persona.find_agent(host, persona)

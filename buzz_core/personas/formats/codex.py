@@ -26,6 +26,9 @@ def read(text: str, file: object) -> Persona:
         rights = {"read", "search"}
     if reader.peek("features.shell_tool") is False:
         rights -= {"execute", "read", "search", tools.LIST, "edit"}  # It reads through its shell.
+    is_offline = str(reader.peek("web_search")).lower() == "disabled"
+    if is_offline or reader.peek("tools.web_search") is False:
+        rights -= {"web"}
     servers = reader.take("mcp_servers", _servers) or []
     served = (f"mcp__{server.id}" for server in servers)
     return Persona(

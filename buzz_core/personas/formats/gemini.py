@@ -23,6 +23,11 @@ _TOOLS = {
 }
 _RIGHTS = {name: right for right, names in _TOOLS.items() for name in names}
 _RIGHTS["search_file_content"] = "search"  # Its older name.
+_HALVES = {
+    "write_file": tools.WRITE,
+    "web_fetch": tools.WEB_FETCH,
+    "google_web_search": tools.WEB_SEARCH,
+}
 _SERVER_TOOL = re.compile(r"mcp_([A-Za-z0-9.:-]+)_(\*|[\w.:-]*[A-Za-z0-9][\w.:-]*)")
 _INPUT = re.compile(r"\$\{(?!query\})(\w+)\}(?=(\w?))", re.ASCII)
 
@@ -107,6 +112,7 @@ def _not_an_input(found: re.Match[str]) -> str:
 def _names(persona: Persona, has_engram: bool) -> list[str]:
     rights = tools.rights_of(persona)
     own = [name for right, names in _TOOLS.items() if right in rights for name in names]
+    own += [name for name, half in _HALVES.items() if half in tools.halves_of(persona)]
     served = (f"mcp_{server_name(x)}_{y}" for x, y in tools.server_tools(persona, has_engram))
     return [*own, *filter(_SERVER_TOOL.fullmatch, served)]
 
@@ -115,7 +121,9 @@ def _from_names(names: list[str], servers: list[McpServerSpec]) -> list[Capabili
     found = filter(None, map(_SERVER_TOOL.fullmatch, names))
     served = [f"mcp__{x[1]}" if x[2] == "*" else f"mcp__{x[1]}__{x[2]}" for x in found]
     served += [f"mcp__{server.id}" for server in servers]
-    return tools.as_list((_RIGHTS[name] for name in names if name in _RIGHTS), served)
+    given = [Capability(_HALVES.get(name) or _RIGHTS[name]) for name in names if name in _RIGHTS]
+    listed = Persona(tools=given or tools.as_list(()))
+    return tools.as_list(tools.rights_of(listed) | tools.halves_of(listed), served)
 
 
 def _servers(value: Any) -> list[McpServerSpec]:

@@ -106,6 +106,8 @@ def _permission(persona: Persona, has_engram: bool) -> dict[str, str]:
     """Its own tools are only denied, since an `allow` here would beat the user's own rules."""
     rights = tools.rights_of(persona)
     denied = [x for right, names in _PERMISSIONS.items() if right not in rights for x in names]
+    if tools.WEB_FETCH in tools.halves_of(persona):
+        denied.remove("webfetch")
     served = (
         f"{re.sub(r'[^A-Za-z0-9_-]', '_', server)}_{tool}"
         for server, tool in tools.server_tools(persona, has_engram)
@@ -126,6 +128,8 @@ def _rights(rules: list[_Rule]) -> set[str]:
         return all(verdicts.values())
 
     rights = {right for right, names in _NEEDED.items() if all(map(allows, names))}
+    if allows("webfetch"):  # Not so `websearch` alone: who denies fetching means no web.
+        rights.add(tools.WEB_FETCH)
     if "read" not in rights:  # Both would show it what it may not read.
         rights -= {"search", "edit"}
     return rights if tools.LIST in rights else rights - {"search"}

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from buzz_core import yaml_text
+from buzz_core.personas import tools
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import BLANK, WORKER, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
@@ -124,7 +125,10 @@ def write(persona: Persona, form: str = RICH) -> bytes:
         "description": persona.description or persona.name,
         "role": persona.role or WORKER,
     }
+    had_list = tools.has_list(persona)
     persona = msgspec.structs.replace(persona, **fields)
+    if had_list and not tools.has_list(persona):  # In a spec, these tools alone are no limit.
+        persona.tools = [Capability(tools.NONE), *persona.tools]
     data: dict[str, Any] = {}
     for name in PATHS:
         if getattr(persona, name) != getattr(BLANK, name) or (name, form) == ("version", RICH):

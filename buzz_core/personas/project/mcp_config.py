@@ -25,6 +25,8 @@ Token = re.Match[str]
 class McpConfig:
     path: str
     key: str
+    preferred: str = ""
+    """Another file that its tool reads as well. If that is there, servers go into it."""
 
     def has_server(self, files: FileTree, id_: str) -> bool:
         """A file with a typo in it still counts, or that typo would change every agent."""
@@ -34,6 +36,10 @@ class McpConfig:
             with suppress(FileProblem):
                 return f'"{id_}"'.encode() in files.read(self.path).replace(b"\0", b"")
         return False
+
+    def lacking(self, text: str, wanted: Mapping[str, Any]) -> dict[str, Any]:
+        known = self._servers(text) or {}
+        return {id_: entry for id_, entry in wanted.items() if id_ not in known}
 
     def with_servers(self, text: str, wanted: Mapping[str, Any]) -> str:
         """An id that is there already is left as it is."""
@@ -73,8 +79,7 @@ class McpConfig:
 
 class TomlMcpConfig(McpConfig):
     def with_servers(self, text: str, wanted: Mapping[str, Any]) -> str:
-        known = self._servers(text) or {}
-        if not (new := {id_: entry for id_, entry in wanted.items() if id_ not in known}):
+        if not (new := self.lacking(text, wanted)):
             return text
         added = ("\n" if text.endswith("\n") else "\n\n") if text else ""
         added += toml_text.dump({self.key: new})
@@ -94,7 +99,7 @@ class TomlMcpConfig(McpConfig):
 CODEX = TomlMcpConfig(".codex/config.toml", "mcp_servers")
 CURSOR = McpConfig(".cursor/mcp.json", "mcpServers")
 GEMINI = McpConfig(".gemini/settings.json", "mcpServers")
-OPENCODE = McpConfig("opencode.json", "mcp")
+OPENCODE = McpConfig("opencode.json", "mcp", preferred="opencode.jsonc")
 VSCODE = McpConfig(".vscode/mcp.json", "servers")
 CLAUDE_CODE = McpConfig(".mcp.json", "mcpServers")
 

@@ -166,7 +166,12 @@ def outputs_of(project: Project) -> SyncOutputs:
     members = [_registered(x, project) for x in project.members()]
     outputs = SyncOutputs()
     targets = {x.id: targets_of(x, project) for x in members}
-    by_target = {id_: [x for x in members if id_ in targets[x.id]] for id_ in TARGETS}
+    by_target = {
+        id_: [
+            limits.with_fitting_servers(x, target.family) for x in members if id_ in targets[x.id]
+        ]
+        for id_, target in TARGETS.items()
+    }
     # A server that this sync adds counts already, or the next sync would change every file.
     has_engram = project.has_engram or any(
         x.id == ENGRAM for each in by_target[COPILOT] for x in each.mcp_servers
@@ -281,6 +286,10 @@ def _agent_notes(persona: Persona, project: Project, has_engram: bool) -> Iterat
             yield f"none of its tools can delegate in {TARGETS[id_].name}. Add the tool `agent`."
         elif id_ == CODEX:
             yield from filter(None, map(codex.server_warning, persona.mcp_servers))
+    yield from _server_notes(persona, project)
+    has_chosen_none = any(tool.name == tools.NONE for tool in persona.tools)
+    if tools.has_list(persona) and not has_chosen_none and "read" not in tools.rights_of(persona):
+        yield "it has only the tools in its list, and cannot read files. If it should, add `read`."
     yield from (f"there is no {each}." for each in _missing(persona, project))
     chosen = [skill.name for skill in persona.skills]
     technologies = list(project.profile.placeholders.group("technologies"))
@@ -288,6 +297,20 @@ def _agent_notes(persona: Persona, project: Project, has_engram: bool) -> Iterat
         yield from skill.warnings(persona.role, chosen, technologies)
     if persona.engram_mode == "autonomous" and not has_engram:
         yield "autonomous mode needs Engram. Add it under mcpServers."
+
+
+def _server_notes(persona: Persona, project: Project) -> Iterator[str]:
+    lacking: dict[str, list[str]] = {}
+    for id_ in targets_of(persona, project):
+        servers = persona.all_servers if id_ == CLAUDE else persona.mcp_servers
+        fitting = limits.with_fitting_servers(persona, TARGETS[id_].family)
+        for server in limits.left_out(servers, fitting):
+            lacking.setdefault(server, []).append(TARGETS[id_].name)
+    for server, names in lacking.items():
+        yield (
+            f"the MCP server {server} is not written for {', '.join(names)}, since it is off "
+            "or its tools are limited, and that would be lost. Set it up there by hand."
+        )
 
 
 def _registered(persona: Persona, project: Project) -> Persona:

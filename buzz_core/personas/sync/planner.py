@@ -194,7 +194,10 @@ class _Planner:
         if isinstance(old, _Excluded):
             return old.report
         try:
-            file_tree.decode(old or b"", config.path)
+            text = file_tree.decode(old or b"", config.path)
+            if config.preferred and os.path.lexists(self._root / config.preferred):
+                other = McpConfig(config.preferred, config.key)
+                return self.servers(other, config.lacking(text, wanted))
             new = config.with_servers((old or b"").decode(), wanted).encode()
         except FileProblem as problem:
             return [FileChange(config.path, SyncAction.KEEP, old, old, str(problem))]

@@ -25,6 +25,13 @@ _BLANK_LETTERS = re.compile(
 )
 
 
+class ToolLimits(msgspec.Struct, omit_defaults=True):
+    """Tools by their names in a spec. With none `allowed`, it has all but the `denied`."""
+
+    allowed: list[str] = []
+    denied: list[str] = []
+
+
 class PersonaRecord(msgspec.Struct, omit_defaults=True):
     display_name: str
     system_prompt: str | None = None
@@ -33,6 +40,8 @@ class PersonaRecord(msgspec.Struct, omit_defaults=True):
     model: str | None = None
     provider: str | None = None
     name_pool: list[str] = []
+    tool_limits: ToolLimits | None = None
+    """Our own key. Other clients pass over it."""
 
     @classmethod
     def parse(cls, event: Event) -> Self | None:

@@ -49,6 +49,8 @@ def summary(persona: Persona) -> str:
 
 
 def _tool_names(persona: Persona) -> list[str]:
+    if not tools.has_list(persona):
+        return []
     forbidden = set(tools.RIGHTS) - tools.rights_of(persona)
     names = dict.fromkeys(tools.current_name(x.name) for x in persona.tools)
     return [name for name in names if name not in forbidden]

@@ -140,7 +140,8 @@ class RunForm(Form[list[AgentConfig]]):
         for persona, known in pairs:
             host.check_name(persona.name, known.key if known else "")
             check_job(from_persona.job_of(persona, bundle))
-        if (allows_commands := await ask_consent(self.app, bundle)) is None:
+        runnable = from_persona.as_run_here(bundle)
+        if (allows_commands := await ask_consent(self.app, runnable)) is None:
             raise InvalidInput("Nothing was started. Allow its commands, or go on without them.")
         choices = from_persona.ImportOptions(
             command=setup.command,
@@ -194,7 +195,8 @@ def offer_to_run(studio: StudioContext, bundle: Bundle, folder: Path, lead: str 
     async def start(agents: list[AgentConfig]) -> str:
         for agent in agents:
             await studio.agents.start(agent)
-        for warning in await from_persona.publish(studio.agents, bundle):
+        warnings = await from_persona.publish(studio.agents, bundle)
+        for warning in from_persona.server_warnings(bundle) + warnings:
             studio.notifier.show(warning, "warning")
         if len(agents) == 1:
             return f"{agents[0].name} is ready. Mention it with @{agents[0].name}."

@@ -39,7 +39,8 @@ def offer_trial(
             await studio.agents.start(agent)
         await _give(studio, agents[0], task)
         given()
-        for warning in await from_persona.publish(studio.agents, bundle):
+        warnings = await from_persona.publish(studio.agents, bundle)
+        for warning in from_persona.server_warnings(bundle) + warnings:
             studio.notifier.show(warning, "warning")
 
     def created(agents: list[AgentConfig] | None) -> None:

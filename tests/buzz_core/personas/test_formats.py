@@ -151,7 +151,7 @@ def test_tools_cross_between_claude_and_copilot_by_name():
     text, lost = converted(persona, "copilot")
     assert (head_of(text)["tools"], lost) == (["db/query", "web/*", "git/*"], [])
     text, lost = converted(read("a.md", CLAUDE.format("tools: WebFetch")), "copilot")
-    assert (head_of(text)["tools"], lost) == (["web"], [])
+    assert (head_of(text)["tools"], lost) == (["web/fetch"], [])
     persona = read("a.agent.md", CLAUDE.format("tools: [bash, custom-agent, web/fetch]"))
     assert head_of(converted(persona, "claude")[0])["tools"] == "Bash, Agent, WebFetch"
 

@@ -63,7 +63,7 @@ def test_they_are_found_in_a_project(site):
         (FILES["gemini"], "Read, Grep, Glob"),
         (FILES["opencode"], "Read, Grep, Glob, WebSearch, Agent, TodoWrite"),
         ("permission: {'*': deny, read: allow, bash: {'*': ask, 'git *': allow}}", "Read"),
-        ("permission: {'*': deny, read: allow, webfetch: allow}", "Read"),
+        ("permission: {'*': deny, read: allow, webfetch: allow}", "Read, WebFetch"),
         ("mode: all\npermissions: [{action: '*', resource: '*', effect: deny}]", []),
         ("handoffs: []\ntools: [read/readFile, execute/runInTerminal]", "Read, Bash"),
         ("handoffs: []\ntools: [read/problems, execute/runTests]", []),
