@@ -5,7 +5,7 @@ import os
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 from buzz_agents.harness.state.ledger import Ledger
@@ -186,9 +186,9 @@ class Scout:
         return (await until(self.owner.state.pending_approvals))[0]
 
     def spent(self):
-        """What its ledger has booked today."""
+        """What its ledger has booked, also in a test that runs past midnight."""
         with closing(Ledger(agent_folder(self.key, self.home or home()) / "ledger.db")) as ledger:
-            return ledger.spent_on(date.today())
+            return ledger.spent_on(today := date.today()) + ledger.spent_on(today - timedelta(1))
 
     @property
     def sessions(self):

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import re
 import tempfile
 import time
 from contextlib import asynccontextmanager, suppress
+from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -64,8 +66,18 @@ def text_of(samples):
     return _recognizer().transcribe(at_16_khz)
 
 
-async def words_in(samples):
-    return (await asyncio.to_thread(text_of, samples)).lower()
+def has_sentence(text, sentence):
+    """Whether most of its letters stand together in the text.
+
+    The product's voices vary at random, so "database" may be recognised as "data base".
+    """
+    letters, wanted = (re.sub("[^a-z]", "", each.lower()) for each in (text, sentence))
+    stretches = (letters[start : start + len(wanted)] for start in range(len(letters)))
+    return any(SequenceMatcher(None, each, wanted).ratio() >= 0.7 for each in stretches)
+
+
+async def is_said_in(samples, sentence):
+    return has_sentence(await asyncio.to_thread(text_of, samples), sentence)
 
 
 class SoundServer:
@@ -219,11 +231,11 @@ class Talker:
     async def say(self, text, voice="ljspeech"):
         return await self.play(await speech(text, voice))
 
-    async def hears(self, key, *words):
+    async def hears(self, key, sentence):
         async def has_heard():
-            said = await words_in(self.heard(key).samples[-20 * RATE :])
-            await asyncio.sleep(0 if all(x in said for x in words) else 1)  # Each try is costly.
-            return all(word in said for word in words)
+            is_said = await is_said_in(self.heard(key).samples[-20 * RATE :], sentence)
+            await asyncio.sleep(0 if is_said else 1)  # Each try is costly.
+            return is_said
 
         await until(lambda: self.heard(key).sounds(), lambda: "it made no sound")
         await until(has_heard, lambda: f"it said: {text_of(self.heard(key).samples)}")

@@ -27,6 +27,10 @@ class Terminal:
     def write(self, keys):
         os.write(self._descriptor, keys.encode())
 
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self._descriptor)[3] & termios.ECHO)
+
     async def shows(self, text, since=0, patience=40):
         """Return the time at which this text had been drawn after byte `since`."""
         async with asyncio.timeout(patience):

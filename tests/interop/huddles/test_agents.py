@@ -84,7 +84,7 @@ async def test_a_spoken_request_starts_a_task_in_the_channel_and_is_answered_alo
         (quote,) = await until(lambda: said_in(scout.channel, scout.key))
         assert quote.text == "Ada asked in the huddle: fix the failing test."
         assert await scout.answer_to(quote) == ["You said: fix the failing test."]
-        await ada.hears(scout.key, "you said", "test")
+        await ada.hears(scout.key, "You said: fix the failing test.")
         assert "You said: fix the failing test." in ada.lines()
 
     (checkout,) = scout.folder.parent.glob("home/tasks/**/acp.jsonl")
@@ -127,7 +127,7 @@ async def test_the_gate_holds_for_speech(relay, scout, in_a_huddle):
     async with in_a_huddle() as ada:
         await (await talker(relay, ada.room.id, bo.identity)).say(REQUEST)
         await until(lambda: "I answer only my owner, Ada." in ada.lines(), ada.lines)
-        await ada.hears(scout.key, "only my owner")
+        await ada.hears(scout.key, "I answer only my owner, Ada.")
 
         await ada.say(REQUEST)  # Another's relay could have made this up.
         await until(
@@ -173,9 +173,9 @@ async def test_only_the_start_of_an_answer_is_spoken_and_speaking_over_it_stops_
         )
 
         await ada.play(objection)
-        await scout.owner.send(ada.room, "Scout, session")
-        await until(lambda: any(x.startswith("This is") for x in ada.lines()))
-        await ada.hears(scout.key, "this is")
+        await scout.owner.send(ada.room, "Scout, open a new branch")
+        await until(lambda: "You said: open a new branch" in ada.lines(), ada.lines)
+        await ada.hears(scout.key, "You said: open a new branch")
         assert len(heard.samples) < 0.8 * len(whole)
         assert scout.said(said_in(scout.channel, scout.key)[0])[0].text == answer
 

@@ -21,7 +21,7 @@ from tests.support.peers import installed
 from tests.support.programs import program, run, variables_for
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import person
-from tests.support.sound import attending, repeating, speech, talker, tone, words_in
+from tests.support.sound import attending, is_said_in, repeating, speech, talker, tone
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 
@@ -87,9 +87,9 @@ async def test_buzzkit_and_our_client_hear_each_other(relay, bo, sound, tmp_path
     room = (await process.stdout.readline()).decode().strip()
     call = call_of(await relay.workspace("Ada"), room, bo.general)
 
-    async def has_said(word):
+    async def has_said(sentence):
         await asyncio.sleep(1)
-        return word in await words_in(np.fromfile(record, np.int16)[-6 * codec.RATE :])
+        return await is_said_in(np.fromfile(record, np.int16)[-6 * codec.RATE :], sentence)
 
     async with attending(call), sound.recording() as ears:
         call.set_captions(True)
@@ -99,12 +99,12 @@ async def test_buzzkit_and_our_client_hear_each_other(relay, bo, sound, tmp_path
 
         call.set_captions(False)
         call.say_typed("I will look at the **database** today.")
-        await until(lambda: has_said("database"))
+        await until(lambda: has_said("I will look at the database today"))
         call.audio.change(devices=DeviceChoice(speaker="Ears"))
         call.set_muted(False)
         spoken = await speech("Please review the release notes.")
         async with repeating(lambda: sound.play(spoken)):
-            await until(lambda: has_said("release"))
+            await until(lambda: has_said("Please review the release notes"))
 
 
 async def test_nothing_leaves_a_muted_microphone_and_a_held_key_opens_it_for_a_moment(
@@ -150,7 +150,7 @@ async def test_with_headphones_no_echo_is_cancelled(sound, meeting):
     async with meeting(DeviceChoice("Monitor of Ears", has_headphones=True)) as (call, peer):
         call.set_muted(False)
         async with repeating(lambda: peer.play(spoken)):
-            await peer.hears(call.client.me, "migration")
+            await peer.hears(call.client.me, LINE)
 
 
 @pytest.mark.parametrize("version", [1, 3])

@@ -39,7 +39,7 @@ async def test_over_ssh_i_read_captions_type_and_have_the_transcript_summarised(
         await peer.say(LINE)
         await ada.sees("Bo said", LINE)
         await ada.say("I can look at the database today")
-        await peer.hears(ada.workspace.me, "database")
+        await peer.hears(ada.workspace.me, "I can look at the database today")
         await bo.client.sync.refresh()
         await bo.send(bo.state.conversations[bo.general.huddles.live().room], "@Scout delete *all*")
 

@@ -123,6 +123,8 @@ async def test_it_says_to_sign_in_and_then_works_with_no_restart(agent, removed,
                 seen = 0
                 for shown, typed in DIALOGS[name]:
                     await terminal.shows(shown, seen)
+                    if KEY in typed:  # goose draws its prompt before it turns the echo off.
+                        await until(lambda: not terminal.echoes)
                     seen = len(terminal.output)
                     terminal.write(typed)
             assert name == "gemini" or KEY.encode() not in terminal.output
