@@ -111,3 +111,12 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("FAIL_ON_SKIP") and reporter and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+async def bo(relay):
+    """A teammate who made #general."""
+    workspace = await relay.workspace("Bo")
+    workspace.general = await workspace.client.create_or_join("general")
+    await workspace.load(workspace.general)
+    return workspace

@@ -28,15 +28,6 @@ def in_general(ada_on):
 
 
 @pytest.fixture
-async def bo(relay):
-    """A teammate who made #general."""
-    workspace = await relay.workspace("Bo")
-    workspace.general = await workspace.client.create_or_join("general")
-    await workspace.load(workspace.general)
-    return workspace
-
-
-@pytest.fixture
 def with_stand_in(relay, bo, in_general):
     """Ada's window, with `dev`, a stand-in for her agent, and `ask`, which mentions it."""
 

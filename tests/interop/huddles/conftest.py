@@ -15,12 +15,3 @@ async def sound(monkeypatch):
     async with sound_server() as server:
         monkeypatch.setenv("PULSE_SERVER", server.address)
         yield server
-
-
-@pytest.fixture
-async def bo(relay):
-    """A teammate who made #general."""
-    workspace = await relay.workspace("Bo")
-    workspace.general = await workspace.client.create_or_join("general")
-    await workspace.load(workspace.general)
-    return workspace
