@@ -16,7 +16,7 @@ from buzz_core.client.state.notifications import ConnectionChanged, Notification
 from buzz_core.client.subscription import InMemorySubscriber, Subscription
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
-from buzz_core.errors import ShutOut, TermsNotAccepted
+from buzz_core.errors import AccessRevoked, TermsNotAccepted
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Event, Filter
@@ -48,7 +48,7 @@ class Bot:
         self._client = client
         self._connected_at = connected_at
         self._readable_at_start = set(client.state.conversations)
-        self._mentions: asyncio.Queue[Message | Event | ShutOut] = asyncio.Queue()
+        self._mentions: asyncio.Queue[Message | Event | AccessRevoked] = asyncio.Queue()
         """An `Event` is an edit that tags it."""
         client.state.listen(self._on_notification)
 
@@ -113,7 +113,7 @@ class Bot:
         """Yield each mention and direct message since the bot connected, once."""
         while True:
             taken = await self._mentions.get()
-            if isinstance(taken, ShutOut):
+            if isinstance(taken, AccessRevoked):
                 raise taken
             message = await self._first_tagged_by(taken) if isinstance(taken, Event) else taken
             if message is None:
@@ -146,8 +146,8 @@ class Bot:
         return (await self._client.publish_once(message.template)).id
 
     def _on_notification(self, notification: Notification) -> None:
-        if isinstance(notification, ConnectionChanged) and self._client.sync.shut_out:
-            self._mentions.put_nowait(self._client.sync.shut_out)
+        if isinstance(notification, ConnectionChanged) and self._client.sync.access_revoked:
+            self._mentions.put_nowait(self._client.sync.access_revoked)
 
     def _on_event(self, channel: str, event: Event) -> None:
         message = Message.parse(event)

@@ -43,11 +43,11 @@ class NotAdmitted(Refused):
     """The relay does not accept this identity."""
 
 
-class ShutOut(NotAdmitted):
+class AccessRevoked(NotAdmitted):
     """The relay lets this key neither read nor write, until one of its admins says otherwise."""
 
 
-class Banned(ShutOut):
+class Banned(AccessRevoked):
     """The relay has banned this key, so trying again is useless."""
 
 

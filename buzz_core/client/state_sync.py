@@ -20,11 +20,11 @@ from buzz_core.client.storage.cache import Cache
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import (
+    AccessRevoked,
     Banned,
     Busy,
     BuzzError,
     Refused,
-    ShutOut,
     StorageError,
     TimedOut,
     Unreachable,
@@ -85,7 +85,7 @@ class StateSync:
         """Further records to fetch and follow."""
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
-        self.shut_out: ShutOut | None = None
+        self.access_revoked: AccessRevoked | None = None
         """Set while the last attempt to connect ended in that."""
         self.first_sync_done = asyncio.Event()
         """Set once the first attempt to connect has wholly succeeded, or failed."""
@@ -102,8 +102,8 @@ class StateSync:
 
     async def connection(self) -> Connection:
         await self._tried.wait()
-        if self.shut_out:
-            raise copy(self.shut_out)
+        if self.access_revoked:
+            raise copy(self.access_revoked)
         if self._connection is None:
             raise Unreachable(
                 "You are offline, and this needs the relay. Try again once it is back."
@@ -115,7 +115,7 @@ class StateSync:
         changed = asyncio.Event()
         stop_listening = self._state.listen(lambda _: changed.set())
         try:
-            while self._state.offline_reason and not self.shut_out:
+            while self._state.offline_reason and not self.access_revoked:
                 changed.clear()
                 await changed.wait()
         finally:
@@ -140,12 +140,12 @@ class StateSync:
             except BuzzError as error:
                 if not self.first_sync_done.is_set():
                     self.first_error = error
-                self.shut_out = error if isinstance(error, ShutOut) else None
+                self.access_revoked = error if isinstance(error, AccessRevoked) else None
                 self._state.set_offline(str(error))
             finally:
                 self._tried.set()
                 self.first_sync_done.set()
-            is_banned = isinstance(self.shut_out, Banned)
+            is_banned = isinstance(self.access_revoked, Banned)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BANNED_PAUSE_SECONDS if is_banned else next(delays)):
                     await self._skips_pause.wait()
@@ -234,7 +234,7 @@ class StateSync:
                 await self._follow_approvals(connection)
                 await self._follow_tasks(connection)
                 await self._follow_also_wanted(connection)
-                self._connection, self.shut_out = connection, None
+                self._connection, self.access_revoked = connection, None
                 self._tried.set()
                 self._state.set_offline(None)
                 await self._exchange_presence(connection)

@@ -29,7 +29,7 @@ _AFTER_NAME_SECONDS = 6
 _MAX_CHARACTERS = 4000
 
 
-class Addressed(NamedTuple):
+class SpokenRequest(NamedTuple):
     member: Profile
     text: str
     """Without the name."""
@@ -40,16 +40,16 @@ class Addressed(NamedTuple):
         return _FOLLOW_UP.match(self.text) is not None
 
 
-def addressee(text: str, roster: Roster) -> Addressed | None:
+def addressee(text: str, roster: Roster) -> SpokenRequest | None:
     """A name counts with an @, or where it opens or closes what is said, as in "Scout, stop"."""
     for mention in mentions.find(text, roster.members):
         if len(mention.candidates) == 1 and mention.candidates[0].key in roster.agents:
-            return Addressed(mention.candidates[0], after_mentions(text, mention.candidates))
+            return SpokenRequest(mention.candidates[0], after_mentions(text, mention.candidates))
     words = list(_WORD.finditer(text))
     return _opening(text, words, roster) or _closing(text, words, roster)
 
 
-def _opening(text: str, words: list[re.Match[str]], roster: Roster) -> Addressed | None:
+def _opening(text: str, words: list[re.Match[str]], roster: Roster) -> SpokenRequest | None:
     start = next((n for n, x in enumerate(words) if x[0].lower() not in _FILLERS), len(words))
     is_greeted = start > 0 and words[start - 1][0].lower() in _GREETINGS
     for end in range(min(start + _MAX_NAME_WORDS, len(words)), start, -1):
@@ -57,15 +57,15 @@ def _opening(text: str, words: list[re.Match[str]], roster: Roster) -> Addressed
         is_called = is_greeted or rest[:1] in _MARKS
         member = _named(words[start:end], roster, is_exact=not is_called)
         if member and (is_called or _ORDER.match(rest)):
-            return Addressed(member, rest.lstrip(f"{_MARKS} "))
+            return SpokenRequest(member, rest.lstrip(f"{_MARKS} "))
     return None
 
 
-def _closing(text: str, words: list[re.Match[str]], roster: Roster) -> Addressed | None:
+def _closing(text: str, words: list[re.Match[str]], roster: Roster) -> SpokenRequest | None:
     for start in range(max(len(words) - _MAX_NAME_WORDS, 1), len(words)):
         before = text[: words[start].start()].rstrip()
         if before.endswith(",") and (member := _named(words[start:], roster, is_exact=True)):
-            return Addressed(member, before[:-1] + text[words[-1].end() :])
+            return SpokenRequest(member, before[:-1] + text[words[-1].end() :])
     return None
 
 
@@ -90,14 +90,16 @@ class RequestGatherer:
     """Join a speaker's utterances into one request, since people pause as they speak."""
 
     def __init__(self) -> None:
-        self._begun: dict[str, tuple[Addressed, float]] = {}
+        self._begun: dict[str, tuple[SpokenRequest, float]] = {}
 
-    def add(self, speaker: str, text: str, roster: Roster, *, goes_on: bool) -> Addressed | None:
+    def add(
+        self, speaker: str, text: str, roster: Roster, *, goes_on: bool
+    ) -> SpokenRequest | None:
         """Return a request to an agent, once it is whole."""
         now = time.monotonic()
         begun, until = self._begun.pop(speaker, (None, 0))
         if begun and begun.text:
-            request: Addressed | None = begun._replace(text=f"{begun.text} {text}".strip())
+            request: SpokenRequest | None = begun._replace(text=f"{begun.text} {text}".strip())
         else:
             request = addressee(text, roster)
             request = request or (begun._replace(text=text) if begun and now < until else None)

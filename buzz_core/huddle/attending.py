@@ -6,7 +6,7 @@ import os
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError
 from buzz_core.huddle import addressing, spoken_text
-from buzz_core.huddle.addressing import Addressed, RequestGatherer
+from buzz_core.huddle.addressing import RequestGatherer, SpokenRequest
 from buzz_core.huddle.call import Call, CallNews
 from buzz_core.huddle.ipc import DeviceChoice, Heard, Problem, Setup, Voice
 from buzz_core.huddle.requests import RequestPoster
@@ -28,7 +28,7 @@ class PersonsCall(Call):
         self.voice = voice
         self._gatherer = RequestGatherer()
         self._poster = RequestPoster(client, room, parent)
-        self._requests: asyncio.Queue[Addressed] = asyncio.Queue()
+        self._requests: asyncio.Queue[SpokenRequest] = asyncio.Queue()
         self.listen(self._on_news)
 
     @property

@@ -15,7 +15,7 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Caption
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.huddle import addressing, extra, models
-from buzz_core.huddle.addressing import Addressed, RequestGatherer
+from buzz_core.huddle.addressing import RequestGatherer, SpokenRequest
 from buzz_core.huddle.call import Call, CallNews
 from buzz_core.huddle.ipc import NOT_A_MEMBER, Heard, Problem, Setup
 from buzz_core.huddle.requests import RequestPoster
@@ -168,10 +168,10 @@ class Participant:
     def _roster(self) -> Roster:
         return Roster.of(self._client.state, self.room.id)
 
-    def _is_for_me(self, speaker: str, request: Addressed) -> bool:
+    def _is_for_me(self, speaker: str, request: SpokenRequest) -> bool:
         return request.member.key == self._client.me and speaker not in self._roster.agents
 
-    async def _ask_unless_posted(self, speaker: str, request: Addressed) -> None:
+    async def _ask_unless_posted(self, speaker: str, request: SpokenRequest) -> None:
         await asyncio.sleep(_HOLD_SECONDS)
         if speaker not in self._post_their_speech:
             await self._ask(speaker, request, is_signed=False)
@@ -180,7 +180,7 @@ class Participant:
         if self._call:
             self._call.say(text)
 
-    async def _ask(self, speaker: str, request: Addressed, *, is_signed: bool) -> None:
+    async def _ask(self, speaker: str, request: SpokenRequest, *, is_signed: bool) -> None:
         """The speaker has posted nothing where the work belongs, so the agent quotes them there."""
         async with self._asking:
             try:

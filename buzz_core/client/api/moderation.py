@@ -45,7 +45,7 @@ def explaining_channel_rules() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Case:
+class ReportGroup:
     """The open reports of one message, person or file, newest first."""
 
     reports: tuple[Report, ...]
@@ -87,7 +87,7 @@ class ModerationApi:
     async def restrictions(self) -> list[Restriction]:
         return await self.get(moderation.RESTRICTED_PATH, list[Restriction])
 
-    async def open_cases(self) -> list[Case]:
+    async def open_cases(self) -> list[ReportGroup]:
         grouped: dict[tuple[str, str], list[Report]] = {}
         for report in await self.reports("open", moderation.MAX_ROWS):
             grouped.setdefault((report.target_kind, report.target), []).append(report)
@@ -97,14 +97,18 @@ class ModerationApi:
             events = await self._events(ids[start : start + _IDS_PER_QUERY])
             edited = await Queries(self.http).as_edited(events)
             found |= {("event", x.id): (y, x.content) for x, y in zip(events, edited, strict=True)}
-        return [Case(tuple(each), *found.get(key, (None, ""))) for key, each in grouped.items()]
+        return [
+            ReportGroup(tuple(each), *found.get(key, (None, ""))) for key, each in grouped.items()
+        ]
 
     async def in_channel(self, command: Template) -> None:
         """Delete a message, or remove a member."""
         with explaining_channel_rules():
             await self.http.publish(command)
 
-    async def close(self, case: Case, resolution: Resolution, reason: str | None = None) -> None:
+    async def close(
+        self, case: ReportGroup, resolution: Resolution, reason: str | None = None
+    ) -> None:
         """Record a decision, of which the reporters are told. So carry it out first."""
         for report in case.reports:
             try:

@@ -13,6 +13,7 @@ from buzz_core.client.identity import Identity
 from buzz_core.client.signer_link import SignerFailure
 from buzz_core.client.transport import relay_clock
 from buzz_core.errors import (
+    AccessRevoked,
     Banned,
     Busy,
     BuzzError,
@@ -20,7 +21,6 @@ from buzz_core.errors import (
     NotAdmitted,
     ParentMissing,
     Refused,
-    ShutOut,
     Stale,
     TermsNotAccepted,
     TimedOut,
@@ -188,7 +188,7 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
             "If that lasts, tell whoever runs it."
         )
     if re.search("not a relay member|relay.membership.required", reason):
-        return ShutOut(
+        return AccessRevoked(
             f"The relay at {relay} is closed, and you are not a member. "
             f"Ask its owner for an invite link, or to admit your key, {identity.keys.npub}."
         )

@@ -9,7 +9,7 @@ import msgspec
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Read as numpy loads.
 
-from buzz_core.huddle.audio.engine import Engine
+from buzz_core.huddle.audio.engine import AudioEngine
 from buzz_core.huddle.ipc import Command, Report
 
 
@@ -25,7 +25,7 @@ async def _run() -> None:
     # It ends with `_exit`, since a thread may be held by a download or by a dead device.
     try:
         async with asyncio.TaskGroup() as tasks:
-            engine = Engine(report, tasks)
+            engine = AudioEngine(report, tasks)
             while line := await commands.readline():
                 engine.obey(msgspec.json.decode(line, type=Command))
             await engine.leave()

@@ -27,7 +27,7 @@ _MAX_SILENT_BYTES = 2
 _TONE_SECONDS, _TONE_HERTZ, _TONE_PEAK = 0.6, 660, 6000
 
 
-class Engine:
+class AudioEngine:
     def __init__(self, report: Callable[[Report], None], tasks: asyncio.TaskGroup) -> None:
         self._report, self._tasks = report, tasks
         self._setup = Setup()

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.api.moderation import Case, ModerationApi
+from buzz_core.client.api.moderation import ModerationApi, ReportGroup
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.workspace import Workspace
@@ -81,7 +81,7 @@ class RestrictForm(Form[str]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(
-        self, workspace: Workspace, member: Profile, *, bans: bool, case: Case | None = None
+        self, workspace: Workspace, member: Profile, *, bans: bool, case: ReportGroup | None = None
     ) -> None:
         title = f"Ban {member.name} from the workspace?" if bans else f"Time out {member.name}?"
         super().__init__(title, "Ban" if bans else "Time out", "←→ choose  enter next  esc cancel")

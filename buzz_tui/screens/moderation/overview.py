@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from buzz_core.client.api.moderation import Case, ModerationApi
+from buzz_core.client.api.moderation import ModerationApi, ReportGroup
 from buzz_core.client.workspace import Workspace
 from buzz_core.nostr import Template
 from buzz_core.protocol.chat import messages
@@ -39,7 +39,7 @@ _LOG_ENTRIES = 200
 _GAP = ListRow(Content(" "))
 
 
-class Tab(StrEnum):
+class ModerationTab(StrEnum):
     REPORTS = "Reports"
     RESTRICTED = "Banned or timed out"
     LOG = "Log"
@@ -61,7 +61,7 @@ class ModerationScreen(Listing):
     def __init__(
         self,
         workspace: Workspace,
-        cases: list[Case],
+        cases: list[ReportGroup],
         go_to: Callable[[Message], None],
         notifier: Notifier,
     ) -> None:
@@ -70,7 +70,7 @@ class ModerationScreen(Listing):
         self._workspace, self._state = workspace, workspace.state
         self._go_to, self._notifier = go_to, notifier
         self._api = ModerationApi(workspace.client.http)
-        self._tab = Tab.REPORTS
+        self._tab = ModerationTab.REPORTS
         self._cases = cases
         self._restricted: list[Restricted] = []
         self._log: list[LogEntry] = []
@@ -89,7 +89,7 @@ class ModerationScreen(Listing):
         self._draw()
 
     def action_tab(self, step: int) -> None:
-        tabs = list(Tab)
+        tabs = list(ModerationTab)
         self._tab = tabs[(tabs.index(self._tab) + step) % len(tabs)]
         self.show([])
         self._draw()
@@ -110,7 +110,7 @@ class ModerationScreen(Listing):
             self._decide(case, Resolution.KICK, title, "Remove", command)
 
     def action_restrict(self, bans: bool) -> None:
-        def ask(member: Profile, case: Case | None = None) -> None:
+        def ask(member: Profile, case: ReportGroup | None = None) -> None:
             self._ask(RestrictForm(self._workspace, member, bans=bans, case=case))
 
         if case := self._case:
@@ -138,35 +138,37 @@ class ModerationScreen(Listing):
             self.leave_for(partial(self._go_to, case.message))
 
     def action_lift(self) -> None:
-        if self._tab is Tab.RESTRICTED and (each := self.highlighted_in(self._restricted)):
+        if self._tab is ModerationTab.RESTRICTED and (
+            each := self.highlighted_in(self._restricted)
+        ):
             self._notifier.run(self._lift(each))
 
     @property
-    def _case(self) -> Case | None:
-        row = self.highlighted_in(self.rows) if self._tab is Tab.REPORTS else None
+    def _case(self) -> ReportGroup | None:
+        row = self.highlighted_in(self.rows) if self._tab is ModerationTab.REPORTS else None
         return next((x for x in self._cases if row and (x.kind, x.target) == row.item), None)
 
-    def _held(self, case: Case) -> Restricted | None:
+    def _held(self, case: ReportGroup) -> Restricted | None:
         """A ban comes before a timeout."""
         return next((each for each in self._restricted if each.key == case.person), None)
 
-    def _is_banned(self, case: Case) -> bool:
+    def _is_banned(self, case: ReportGroup) -> bool:
         return (held := self._held(case)) is not None and held.is_ban
 
-    def _can_delete(self, case: Case) -> bool:
+    def _can_delete(self, case: ReportGroup) -> bool:
         return bool(case.message and case.channel) or words.is_deleted(self._state, case)
 
-    def _can_remove(self, case: Case) -> bool:
+    def _can_remove(self, case: ReportGroup) -> bool:
         place = self._state.conversations.get(case.channel or "")
         is_there = place is not None and not place.is_direct and case.person in place.members
         return is_there and self._can_restrict(case)
 
-    def _can_restrict(self, case: Case) -> bool:
+    def _can_restrict(self, case: ReportGroup) -> bool:
         return case.person not in (None, self._state.me, self._workspace.client.relay_key)
 
     def _decide(
         self,
-        case: Case,
+        case: ReportGroup,
         resolution: Resolution,
         title: str,
         verb: str,
@@ -182,7 +184,7 @@ class ModerationScreen(Listing):
         note = "Optional. Those who reported it are told the outcome, and this."
         self._ask(PromptForm(one_line(title, 70), "Reason", "", verb, carry_out, note), case)
 
-    def _ask(self, form: Form[str], case: Case | None = None) -> None:
+    def _ask(self, form: Form[str], case: ReportGroup | None = None) -> None:
         case = case or self._case
 
         def done(said: str | None) -> None:
@@ -203,7 +205,7 @@ class ModerationScreen(Listing):
         name = self._state.people[each.key].name
         return f"Lifted the {'ban on' if each.is_ban else 'timeout of'} {name}."
 
-    def _read(self, case: Case) -> None:
+    def _read(self, case: ReportGroup) -> None:
         text, title = words.case_text(self._state, case), words.subject(self._state, case)
         lines = partial(wrapped, Text(text))
         self.app.push_screen(Viewer(title, words.place(self._state, case), lines, text))
@@ -217,9 +219,14 @@ class ModerationScreen(Listing):
         self._draw()
 
     def _draw(self) -> None:
-        counts = {Tab.REPORTS: self._open_reports, Tab.RESTRICTED: len(self._restricted)}
-        labels = {x: f" {x} {counts[x]} " if counts.get(x) else f" {x} " for x in Tab}
-        tabs = ((labels[x], "bold reverse $accent" if x is self._tab else "") for x in Tab)
+        counts = {
+            ModerationTab.REPORTS: self._open_reports,
+            ModerationTab.RESTRICTED: len(self._restricted),
+        }
+        labels = {x: f" {x} {counts[x]} " if counts.get(x) else f" {x} " for x in ModerationTab}
+        tabs = (
+            (labels[x], "bold reverse $accent" if x is self._tab else "") for x in ModerationTab
+        )
         self._tabs.update(Content.assemble(*tabs))
         self.update_rows(self._rows())
         self._show_keys()
@@ -230,14 +237,14 @@ class ModerationScreen(Listing):
 
     def _rows(self) -> list[ListRow]:
         state = self._state
-        if self._tab is Tab.REPORTS:
+        if self._tab is ModerationTab.REPORTS:
             width = max(self.app.size.width - _MARGIN_CELLS, 20)
             rows = []
             for x in self._cases:
                 content = words.case_row(state, x, self._held(x), width)
                 rows += [_GAP, ListRow(content, partial(self._read, x), False, (x.kind, x.target))]
             return rows[1:]
-        if self._tab is Tab.RESTRICTED:
+        if self._tab is ModerationTab.RESTRICTED:
             return [
                 ListRow(words.restricted_row(state, x), _nothing, False, (x.key, x.is_ban))
                 for x in self._restricted
@@ -246,7 +253,7 @@ class ModerationScreen(Listing):
         return [ListRow(words.log_row(state, x), _nothing, False, x[0].id) for x in runs]
 
     def _status_text(self) -> str:
-        if self._tab is Tab.REPORTS:
+        if self._tab is ModerationTab.REPORTS:
             if self._open_reports >= moderation.MAX_ROWS:
                 return "These are the newest. Older reports show as you close these."
             if case := self._case:
@@ -254,11 +261,11 @@ class ModerationScreen(Listing):
             how = f"{key_of('flag')} on a message, or /report for a person"
             return f"No report is open. Anyone can make one: {how}."
         if self.rows:
-            is_cut = self._tab is Tab.LOG and len(self._log) >= _LOG_ENTRIES
+            is_cut = self._tab is ModerationTab.LOG and len(self._log) >= _LOG_ENTRIES
             return f"The newest {_LOG_ENTRIES}. `buzz moderation audit` lists more." * is_cut
         if not self._is_loaded:
             return "Loading…"
-        if self._tab is Tab.RESTRICTED:
+        if self._tab is ModerationTab.RESTRICTED:
             return "Nobody is banned or timed out. Press t or b to choose someone."
         return "Nothing yet. Bans, timeouts and decisions on reports are listed here."
 
@@ -279,7 +286,7 @@ class ModerationScreen(Listing):
                 ("o", "go there"): case.message and case.channel in self._state.conversations,
             }
             hints = [hint for hint, applies in offered.items() if applies]
-        elif self._tab is Tab.RESTRICTED and self.rows:
+        elif self._tab is ModerationTab.RESTRICTED and self.rows:
             hints.insert(0, ("u", "lift it"))
         self.keys.show(*hints, ("←→", "tab"), ("esc", "back"))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from buzz_core.client.api.moderation import Case
+from buzz_core.client.api.moderation import ReportGroup
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.people.moderation import LogEntry, Report, ReportType, Restriction
 from buzz_core.text import counted, one_line, printable
@@ -62,12 +62,12 @@ def moment(seconds: float) -> str:
     return label.removeprefix("Today ").replace("Tomorrow", "tomorrow")
 
 
-def is_deleted(state: RelayState, case: Case) -> bool:
+def is_deleted(state: RelayState, case: ReportGroup) -> bool:
     """Whether its message is missing from a channel that I can read."""
     return case.message is None and case.channel in state.conversations
 
 
-def subject(state: RelayState, case: Case) -> str:
+def subject(state: RelayState, case: ReportGroup) -> str:
     if case.person:
         return state.people[case.person].name
     if case.kind == "blob":
@@ -75,7 +75,7 @@ def subject(state: RelayState, case: Case) -> str:
     return "A deleted message" if is_deleted(state, case) else "A message that you cannot read"
 
 
-def place(state: RelayState, case: Case) -> str:
+def place(state: RelayState, case: ReportGroup) -> str:
     if conversation := state.conversations.get(case.channel or ""):
         return titles.heading(state, conversation)
     if case.kind == "blob":
@@ -83,7 +83,7 @@ def place(state: RelayState, case: Case) -> str:
     return "profile or conduct" if case.kind == "pubkey" else ""
 
 
-def advice(state: RelayState, case: Case) -> str:
+def advice(state: RelayState, case: ReportGroup) -> str:
     """What the short names of the keys leave unsaid."""
     if case.message and case.channel:
         return "d deletes the message. r takes its author out of the channel."
@@ -96,7 +96,7 @@ def advice(state: RelayState, case: Case) -> str:
     return "It is gone, or private to others. Ask whoever reported it."
 
 
-def case_row(state: RelayState, case: Case, held: Restricted | None, width: int) -> Content:
+def case_row(state: RelayState, case: ReportGroup, held: Restricted | None, width: int) -> Content:
     """`held` is a ban or timeout that its person is under already."""
     age = clock.age_label(int(case.reports[0].created_at.timestamp()))
     details = " · ".join(filter(None, (place(state, case), age)))
@@ -120,7 +120,7 @@ def case_row(state: RelayState, case: Case, held: Restricted | None, width: int)
     return Content("\n").join(line.truncate(width, ellipsis=True) for line in lines)
 
 
-def case_text(state: RelayState, case: Case) -> str:
+def case_text(state: RelayState, case: ReportGroup) -> str:
     parts = [f"SHA-256 {case.target}"] if case.kind == "blob" else []
     for report in case.reports:
         who, when = state.people[report.reporter_pubkey].name, _when(report.created_at)
