@@ -1,11 +1,11 @@
 """The relay's core: who is admitted, and the one write path."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, Filter, Keys
+from buzz_core.nostr import Event, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import presence
@@ -23,6 +23,7 @@ from relay.read import visibility
 from relay.read.hub import SubscriptionHub
 from relay.read.live_summaries import LiveSummaries
 from relay.read.presence import GONE, Presence
+from relay.read.presence_reports import PresenceReports
 from relay.read.query_service import QueryService
 from relay.refusal import BANNED, Refusal
 from relay.state import (
@@ -80,6 +81,7 @@ class Community:
             self.directory = snapshot.directory()
             self.triggers = TriggerIndex(snapshot.workflows())
         self.hub = SubscriptionHub(self.directory)
+        self.presence_reports = PresenceReports(self.presence, self.hub, keys)
         self.queries = QueryService(store, keys, self.directory, self.why_not_admitted)
         self._timers = ExpiryTimers(self.directory, partial(self._enqueue, keys.public))
         self._reminders = DueReminders(self.queries, self.hub)
@@ -96,6 +98,7 @@ class Community:
         await self.writer.close()
         self._timers.stop()  # The last writes may have set more.
         self._reminders.stop()
+        self.presence_reports.stop()
         await self._summaries.stop()
         self.queries.close()
 
@@ -158,11 +161,6 @@ class Community:
             self.writer.broadcast(ClusterSignal(presence={key: GONE}))
         return was_last
 
-    def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
-        present = self.presence.of(key for wanted in filters for key in wanted.authors or ())
-        entries = (presence.snapshot_entry(key, status) for key, status in present.items())
-        return [entry.sign(self.keys).to_json() for entry in entries]
-
     def _writer_for(self, store: Store) -> StoreWriter:
         if store.feed:
             return ClusterWriter(
@@ -185,7 +183,9 @@ class Community:
             return WriteOutcome()
         signal = ClusterSignal()
         if event.kind == Kind.PRESENCE:
-            signal.presence = self.presence.announce(event.pubkey, presence.status_of(event))
+            status = presence.status_of(event)
+            signal.can_wait = self.presence.latest(event.pubkey)[0] is status
+            signal.presence = self.presence.announce(event.pubkey, status)
             signal.announced_at = self.presence.announced_here_at([event.pubkey])
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL

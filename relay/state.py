@@ -180,6 +180,8 @@ class ClusterSignal:
     announced_at: dict[str, float] = field(default_factory=dict)
     """When each of those statuses was announced."""
     asks_who_is_there: bool = False
+    can_wait: bool = False
+    """It is a heartbeat that changes no status, so it may go with later ones."""
 
 
 class WriteOutcome(msgspec.Struct):

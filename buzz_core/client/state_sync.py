@@ -17,16 +17,14 @@ from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.client.api.tasks import TaskApi
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
-from buzz_core.client.transport import failures
+from buzz_core.client.sync.presence import PresenceSync
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import (
     AccessRevoked,
     Banned,
-    Busy,
     BuzzError,
     Refused,
     StorageError,
-    TimedOut,
     Unreachable,
 )
 from buzz_core.nostr import Event, Filter
@@ -36,7 +34,13 @@ from buzz_core.protocol.chat import channels, dms, presence, read_state
 from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members, profiles
-from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, WORKFLOW_RUNS, RelayInfo
+from buzz_core.protocol.relay_info import (
+    GENEROUS_RATE,
+    LIVE_DIRECTORY,
+    PRESENCE_REPORTS,
+    WORKFLOW_RUNS,
+    RelayInfo,
+)
 from buzz_core.protocol.tasks import activity, reviews
 from buzz_core.protocol.tasks import records as task_records
 
@@ -54,7 +58,6 @@ _CACHED_RECORDS = (
     Kind.HIDDEN_DMS,
     Kind.PRIVATE_REMINDER,
 )
-_KEYS_PER_QUERY = 1000
 _BANNED_PAUSE_SECONDS = 60
 """A ban can end or be lifted, and only another login shows that."""
 _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
@@ -80,6 +83,7 @@ class StateSync:
     ) -> None:
         self.live_kinds = live_kinds
         self.shows_presence = shows_presence
+        self.presence = PresenceSync(state, http)
         self.listeners: list[ChannelListener] = []
         self.also_wanted: list[Filter] = []
         """Further records to fetch and follow."""
@@ -237,12 +241,12 @@ class StateSync:
                 self._connection, self.access_revoked = connection, None
                 self._tried.set()
                 self._state.set_offline(None)
-                await self._exchange_presence(connection)
+                await self._start_presence(connection)
                 await self._follow_joined()
                 await self._read_tasks()
                 self.first_sync_done.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
-                    await self._exchange_presence(connection)
+                    await self._renew_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):
                         await self.read_channels()
                     await self._follow_joined()
@@ -259,7 +263,7 @@ class StateSync:
     async def _subscribe_globally(self, connection: Connection) -> None:
         me = self._state.me
         await connection.subscribe([members.notices_for(me)], lambda _: self._refresh_soon())
-        kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT, Kind.PRESENCE]
+        kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT]
         if self.info.supports(LIVE_DIRECTORY):
             kinds += _CHANNEL_RECORDS
         mine = [read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
@@ -324,24 +328,16 @@ class StateSync:
         for wanted in (profiles.of(), profiles.statuses(), directory.directory()):
             self.apply(*await self._http.query_all(wanted))
 
-    async def _exchange_presence(self, connection: Connection) -> None:
-        online = self._http.identity.sign(presence.announce(presence.PresenceStatus.ONLINE))
+    async def _start_presence(self, connection: Connection) -> None:
         if self.shows_presence:
-            with suppress(TimedOut, Busy):  # Reading goes on.
-                await failures.retry_while_busy(partial(connection.publish, online))
-        # A client that crashes sends no offline status, so only a snapshot shows that it left.
-        before = self._state.people.statuses
-        keys = list({self._state.me, *self._state.people.records})
-        snapshot = {
-            key: presence.status_of(entry)
-            for start in range(0, len(keys), _KEYS_PER_QUERY)
-            for entry in await self._http.query(
-                presence.snapshot_of(keys[start : start + _KEYS_PER_QUERY])
-            )
-            for key in tags.people_of(entry)
-        }
-        changed_meanwhile = self._state.people.statuses.items() - before.items()
-        self._state.set_statuses(snapshot | dict(changed_meanwhile))
+            await self.presence.announce(connection)
+        await self.presence.start(connection, is_reported=self.info.supports(PRESENCE_REPORTS))
+        self._in_background(partial(self.presence.keep_following, connection))
+
+    async def _renew_presence(self, connection: Connection) -> None:
+        if self.shows_presence:
+            await self.presence.announce(connection)
+        await self.presence.poll()
 
     async def _follow_joined(self) -> None:
         """Follow the channels that we are in or have open, the open ones first."""

@@ -35,6 +35,9 @@ ERASURE = "buzz-tui/erasure"
 CHECKED_MEMORY = "buzz-tui/checked-memory"
 """A write to memory is refused if the revision that it names is no longer the newest."""
 
+PRESENCE_REPORTS = "buzz-tui/presence-reports"
+"""A subscription can follow changes of status in place of heartbeats."""
+
 REMINDERS = "nip-er"
 """Private reminders are stored, and only their author can read them."""
 
@@ -43,6 +46,7 @@ EXTENSIONS = (
     CHECKED_MEMORY,
     LIVE_DIRECTORY,
     GENEROUS_RATE,
+    PRESENCE_REPORTS,
     JOBS,
     MERGES,
     WORKFLOW_RUNS,

@@ -8,7 +8,8 @@ from textual.content import Content
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.errors import InvalidInput, Unreachable
+from buzz_core.client.sync.presence import SMALL_WORKSPACE
+from buzz_core.errors import BuzzError, InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.people import roster
@@ -195,13 +196,27 @@ def choose(
     take: Callable[[str], object],
     roles: Mapping[str, Role] | None = None,
 ) -> None:
-    state, roles = room.state, roles or {}
-    in_order = sorted(among, key=lambda x: (not state.people.is_present(x.key), x.name.casefold()))
-    items = [
-        PickerItem(x.name, partial(take, x.key), _summary(state, x, roles.get(x.key)))
-        for x in in_order
-    ]
-    room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
+    state, roles, listed = room.state, roles or {}, list(among)
+    presence = room.workspace.client.sync.presence
+
+    def show() -> None:
+        listed.sort(key=lambda x: (not state.people.is_present(x.key), x.name.casefold()))
+        items = [
+            PickerItem(x.name, partial(take, x.key), _summary(state, x, roles.get(x.key)))
+            for x in listed
+        ]
+        room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
+
+    async def fetch_and_show(keys: set[str]) -> None:
+        with suppress(BuzzError):
+            await presence.fetch(keys)
+        show()
+
+    unfollowed = ({x.key for x in listed} & state.people.records.keys()) - presence.followed
+    if unfollowed and len(state.people.records) > SMALL_WORKSPACE and not state.offline_reason:
+        room.notifier.run(fetch_and_show(unfollowed))
+    else:
+        show()
 
 
 def _summary(state: RelayState, member: Profile, role: Role | None) -> str:

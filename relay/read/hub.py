@@ -1,5 +1,6 @@
-"""Live subscriptions, indexed by channel, and the fan-out to them."""
+"""Live subscriptions, indexed by what they ask for, and the fan-out to them."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
@@ -7,11 +8,22 @@ from typing import Protocol
 
 import msgspec
 
-from buzz_core.nostr import Filter
+from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, Kind
 from relay.read import visibility
 from relay.state import GLOBAL, ChannelState, Directory, Principal, StoredEvent, is_repo
+
+IndexKey = tuple[str, str | int]
+_CHANNEL, _AUTHOR, _ADDRESSEE, _KIND, _PRESENCE = (
+    "channel",
+    "author",
+    "addressee",
+    "kind",
+    "presence",
+)
+_ANYTHING: IndexKey = (_CHANNEL, GLOBAL)
 
 
 class Listener(Protocol):
@@ -27,10 +39,22 @@ class LiveSubscription:
     def __init__(self, listener: Listener, id_: str, filters: Sequence[Filter]) -> None:
         self.listener = listener
         self.id = id_
-        self.channels = channels_named_by(filters) or {GLOBAL}
+        self.follows = [*map(sys.intern, presence.subjects_followed_by(filters))]
+        """The keys whose changes of status it gets, in place of events."""
+        self._named = channels_named_by(filters)
         self.wants_summaries = any(Kind.THREAD_SUMMARY in (f.kinds or ()) for f in filters)
         self._frame_start = b'["EVENT",' + msgspec.json.encode(id_) + b","
-        self._tests = [(tags.channels_wanted(f), tags.without_channels(f)) for f in filters]
+        self._tests = [
+            (tags.channels_wanted(f), tags.without_channels(f)) for f in filters if not self.follows
+        ]
+
+    def index_keys(self) -> set[IndexKey]:
+        """Every event that it wants has one of these."""
+        if self.follows:
+            return {(_PRESENCE, key) for key in self.follows}
+        if self._named:
+            return {(_CHANNEL, id_) for id_ in self._named}
+        return {key for _, wanted in self._tests for key in _keys_of_filter(wanted)}
 
     def wants(self, stored_event: StoredEvent, values: Callable[[str], frozenset[str]]) -> bool:
         return any(
@@ -49,29 +73,47 @@ def channels_named_by(filters: Sequence[Filter]) -> set[str]:
     return set() if None in named else {id_ for ids in named for id_ in ids or ()}
 
 
+def _keys_of_filter(wanted: Filter) -> list[IndexKey]:
+    if wanted.authors is not None:
+        return [(_AUTHOR, key) for key in wanted.authors]
+    if (people := tags.people_wanted(wanted)) is not None:
+        return [(_ADDRESSEE, key) for key in people]
+    return [_ANYTHING] if wanted.kinds is None else [(_KIND, kind) for kind in wanted.kinds]
+
+
+def _keys_of_event(event: Event) -> list[IndexKey]:
+    addressees = ((_ADDRESSEE, key) for key in event.values(tags.PERSON))
+    return [_ANYTHING, (_KIND, event.kind), (_AUTHOR, event.pubkey), *addressees]
+
+
 class SubscriptionHub:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
-        self._by_channel: defaultdict[str, set[LiveSubscription]] = defaultdict(set)
+        self._index: defaultdict[IndexKey, set[LiveSubscription]] = defaultdict(set)
 
     def add(self, subscription: LiveSubscription) -> None:
-        for channel in subscription.channels:
-            self._by_channel[channel].add(subscription)
+        for key in subscription.index_keys():
+            self._index[key].add(subscription)
 
     def remove(self, subscription: LiveSubscription) -> None:
-        for channel in subscription.channels:
-            self._by_channel[channel].discard(subscription)
-            if not self._by_channel[channel]:
-                del self._by_channel[channel]
+        for key in subscription.index_keys():
+            self._index[key].discard(subscription)
+            if not self._index[key]:
+                del self._index[key]
 
     def wants_summaries(self, channel: str) -> bool:
-        return any(each.wants_summaries for each in self._by_channel.get(channel, ()))
+        return any(each.wants_summaries for each in self._index.get((_CHANNEL, channel), ()))
+
+    def followers_of(self, key: str) -> Collection[LiveSubscription]:
+        return self._index.get((_PRESENCE, key), ())
 
     def deliver(self, stored_event: StoredEvent) -> None:
-        audience: Collection[LiveSubscription] = self._by_channel.get(stored_event.channel, ())
+        place = stored_event.channel
+        audience: Collection[LiveSubscription] = self._index.get((_CHANNEL, place), ())
         # A repository's events are global to a client, and so are records by our extension.
-        if stored_event.event.kind in CHANNEL_STATE_KINDS or is_repo(stored_event.channel):
-            audience = {*audience, *self._by_channel.get(GLOBAL, ())}
+        if place == GLOBAL or stored_event.event.kind in CHANNEL_STATE_KINDS or is_repo(place):
+            keys = _keys_of_event(stored_event.event)
+            audience = set(audience).union(*filter(None, map(self._index.get, keys)))
         if not audience:
             return
         event_json = stored_event.event.to_json()
@@ -85,7 +127,14 @@ class SubscriptionHub:
         self, before: ChannelState | None, channel: ChannelState, departed: str | None
     ) -> None:
         """End the subscriptions of a member who left, and of those now locked out."""
-        for subscription in list(self._by_channel.get(channel.info.id, ())):
+        if (
+            before
+            and not departed
+            and before.info.is_private == channel.info.is_private
+            and before.members.keys() <= channel.members.keys()
+        ):
+            return
+        for subscription in list(self._index.get((_CHANNEL, channel.info.id), ())):
             key = subscription.listener.reader.key
             keeps_access = channel.deleted or visibility.can_enter(key, channel)
             if key == departed or (visibility.can_enter(key, before) and not keeps_access):

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from buzz_core.protocol.chat.presence import LIFETIME_SECONDS, PresenceStatus
@@ -23,6 +23,7 @@ class Presence:
     def __init__(self) -> None:
         self.sockets = 0
         """How many sockets have logged in."""
+        self.on_update: Callable[[str], None] = lambda _: None
         self._sockets: Counter[str] = Counter()
         self._announced: dict[str, dict[str, _Entry]] = {}
         """By key, and then by the process that it is connected to."""
@@ -56,6 +57,7 @@ class Presence:
             entries = self._announced.pop(key, {}) | {process: entry}
             if live := {where: each for where, each in entries.items() if each.end > now}:
                 self._announced[key] = live
+            self.on_update(key)
 
     def here(self) -> PresenceUpdates:
         ours = ((key, each[HERE]) for key, each in self._announced.items() if HERE in each)
@@ -64,12 +66,13 @@ class Presence:
     def announced_here_at(self, keys: Iterable[str]) -> dict[str, float]:
         return {key: self._announced[key][HERE].announced_at for key in keys}
 
+    def latest(self, key: str) -> tuple[PresenceStatus, float]:
+        """Return a key's status, and how many more seconds that holds."""
+        entry = max(self._announced.get(key, {}).values(), default=None)
+        left = entry.end - time.monotonic() if entry else 0
+        return (entry.status, left) if entry and left > 0 else GONE
+
     def of(self, keys: Iterable[str]) -> dict[str, PresenceStatus]:
-        """Return the latest status of those who are not offline."""
-        latest = ((x, max(self._announced[x].values())) for x in keys if x in self._announced)
-        now = time.monotonic()
-        return {
-            key: entry.status
-            for key, entry in latest
-            if entry.status != PresenceStatus.OFFLINE and entry.end > now
-        }
+        """Return the status of those who are not offline."""
+        statuses = ((key, self.latest(key)[0]) for key in keys)
+        return {key: status for key, status in statuses if status is not PresenceStatus.OFFLINE}

@@ -199,6 +199,11 @@ class WebSocketSession:
         if huddles.asks_for_liveness(filters):
             directory, keys = self._community.directory, self._community.keys
             found = live_huddles.answer(self.reader, filters, directory, keys)
+        elif subscription.follows:
+            # With no pause between them, so that a change cannot overtake the snapshot.
+            for entry in self._community.presence_reports.snapshot(subscription.follows):
+                self.push(subscription.frame(entry))
+            found = []
         else:
             found = await self._community.queries.query(self.reader, filters)
         for event_json in found:

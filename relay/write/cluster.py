@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -16,6 +17,7 @@ from relay.store import Feed, Snapshot, Store, Transaction
 from relay.write.writer import StoreWriter, WriteJob, WriteResult, outcomes_in, run, wait_for_result
 
 _SIGNAL_SECONDS = 10
+_HEARTBEAT_DELAY_SECONDS = 0.5
 _NOTHING = WriteOutcome()
 
 
@@ -48,6 +50,8 @@ class ClusterWriter(StoreWriter):
         self._reload = reload
         self._last_post_read: int | None = None
         self._watching: asyncio.Task[None] | None = None
+        self._unsent: list[WriteJob] = []
+        self._signal_timer: asyncio.TimerHandle | None = None
         self._decode = msgspec.msgpack.Decoder(_FeedPost).decode
 
     async def start(self) -> None:
@@ -63,10 +67,24 @@ class ClusterWriter(StoreWriter):
                 await wait_for_result(self._submit_empty_write)
 
     def broadcast(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
-        outcome = WriteOutcome(cluster_signal=cluster_signal)
-        self.submit(WriteJob(lambda _: outcome, lambda _: None, size=size))
+        """Heartbeats go together, since a commit for each would keep the store's lock busy."""
+        self._unsent.append(
+            WriteJob(partial(_signalling, cluster_signal), lambda _: None, size=size)
+        )
+        if not cluster_signal.can_wait:
+            self._send_signals()
+        elif self._signal_timer is None:
+            self._signal_timer = self._loop.call_later(_HEARTBEAT_DELAY_SECONDS, self._send_signals)
+
+    def _send_signals(self) -> None:
+        if self._signal_timer:
+            self._signal_timer.cancel()
+        jobs, self._unsent, self._signal_timer = self._unsent, [], None
+        for job in jobs:
+            self.submit(job)
 
     async def close(self) -> None:
+        self._send_signals()
         if self._watching:
             self._watching.cancel()
             await asyncio.wait([self._watching])
@@ -124,6 +142,10 @@ class ClusterWriter(StoreWriter):
                     self._announce_presence(asks_back=False)
                 if not is_late:
                     self._apply(WriteOutcome(deliveries=signal.signals))
+
+
+def _signalling(signal: ClusterSignal, _: Transaction) -> WriteOutcome:
+    return WriteOutcome(cluster_signal=signal)
 
 
 def _for_others(outcome: WriteOutcome) -> WriteOutcome:

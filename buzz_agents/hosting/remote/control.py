@@ -23,9 +23,8 @@ from buzz_core.errors import Busy, BuzzError, InvalidInput, Unreachable
 from buzz_core.local import files, pins
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand
-from buzz_core.protocol.chat import messages, presence
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.channels import FORUM
-from buzz_core.protocol.chat.presence import PresenceStatus
 
 ONLINE_SECONDS = 60
 _OFFLINE_SECONDS = 30
@@ -184,11 +183,8 @@ class RemoteAgent:
 
     async def _is_online(self) -> bool:
         """Ask the relay, since the client's copy of presence may be half a minute old."""
-        state, key = self.client.state, self.agent.key
-        entries = await self.client.http.query(presence.snapshot_of([key]))
-        status = presence.status_of(entries[0]) if entries else PresenceStatus.OFFLINE
-        state.set_statuses(state.people.statuses | {key: status})
-        return status is not PresenceStatus.OFFLINE
+        await self.client.sync.presence.fetch([self.agent.key])
+        return self.client.state.people.is_present(self.agent.key)
 
     async def _wait_for(self, seconds: float, *, online: bool) -> bool:
         """Return whether it came online, or went offline, in time."""

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
@@ -24,6 +25,8 @@ class People:
     def __init__(self) -> None:
         self.records: dict[str, Event] = {}
         self.statuses: dict[str, PresenceStatus] = {}
+        self.owners: dict[str, str] = {}
+        """Each agent's owner."""
         self.status_records: dict[str, Event] = {}
         self.timed_out: set[str] = set()
         """Those of my agents that have reported a moderator's timeout."""
@@ -75,6 +78,9 @@ class People:
         profile = self._profiles[record.pubkey] = Profile.parse(record)
         for skeleton in names.skeletons_of(profile.name):
             self._by_skeleton[skeleton].add(record.pubkey)
+        self.owners.pop(record.pubkey, None)
+        if profile.owner:
+            self.owners[record.pubkey] = profile.owner
         self._by_key_prefix[record.pubkey[:_BADGE_DIGITS]].add(record.pubkey)
         self._shown.clear()
         return True
@@ -143,9 +149,16 @@ class People:
             raise NotFound(f"{self[key].name} is no agent of yours. Yours: {yours}.")
         return key
 
+    def update_statuses(self, statuses: Mapping[str, PresenceStatus]) -> bool:
+        """Return whether any has changed."""
+        offline = PresenceStatus.OFFLINE
+        changed = {key: x for key, x in statuses.items() if x != self.statuses.get(key, offline)}
+        self.statuses.update(changed)
+        return bool(changed)
+
     def is_present(self, key: str) -> bool:
         return self.statuses.get(key, PresenceStatus.OFFLINE) is not PresenceStatus.OFFLINE
 
     def agents(self) -> list[Profile]:
-        owned = (profile for profile in self.all_profiles() if profile.owner)
+        owned = (self[key] for key in self.owners if not self.is_deleted(key))
         return sorted(owned, key=lambda profile: (profile.name.casefold(), profile.key))

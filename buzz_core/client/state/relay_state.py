@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from buzz_core.client.identity import Identity
 from buzz_core.client.state import notifications
@@ -151,9 +151,8 @@ class RelayState:
                 self._not_offline.set()
             self.notify(notifications.ConnectionChanged())
 
-    def set_statuses(self, statuses: dict[str, PresenceStatus]) -> None:
-        if statuses != self.people.statuses:
-            self.people.statuses = statuses
+    def update_statuses(self, statuses: Mapping[str, PresenceStatus]) -> None:
+        if self.people.update_statuses(statuses):
             self.notify(notifications.PresenceChanged())
 
     def advance_marks(self, marks: Marks) -> Marks:
@@ -217,9 +216,7 @@ class RelayState:
             return True
         if event.kind == Kind.PRIVATE_REMINDER:
             return self._apply_reminder(event)
-        if event.kind == Kind.PRESENCE:
-            self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
-        elif event.kind == Kind.OBSERVER_FRAME:
+        if event.kind == Kind.OBSERVER_FRAME:
             self.notify(notifications.FrameArrived(event))
         elif event.kind == Kind.WORKFLOW_GATE and self.workflow_approvals.apply(event):
             self.notify(notifications.ApprovalsChanged())

@@ -98,15 +98,20 @@ class Connection:
         filters: list[Filter],
         on_event: Callable[[Event], None],
         on_closed: Callable[[], None] = lambda: None,
+        *,
+        id_: str = "",
     ) -> None:
-        """Return once stored events have been handed over. Live ones follow."""
-        subscription = _Handlers(on_event, on_closed)
-        await failures.retry_while_busy(partial(self._request, filters, subscription), math.inf)
+        """Return once stored events have been handed over. Live ones follow.
 
-    async def _request(self, filters: list[Filter], subscription: _Handlers) -> None:
+        A subscription with an `id_` replaces the last one that had it.
+        """
+        request = partial(self._request, id_, filters, _Handlers(on_event, on_closed))
+        await failures.retry_while_busy(request, math.inf)
+
+    async def _request(self, id_: str, filters: list[Filter], subscription: _Handlers) -> None:
         if self._paced:
             await self._pace()
-        id_ = f"s{next(self._ids)}"
+        id_ = id_ or f"s{next(self._ids)}"
         self._subscriptions[id_] = subscription
         reason = await self._round_trip(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
         if reason is not None:

@@ -11,6 +11,7 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput, Refused, UnknownKind, Unsupported
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.people import moderation
 from buzz_core.protocol.people.moderation import ReportType, Resolution
 from buzz_core.protocol.people.profiles import Profile
@@ -146,4 +147,4 @@ def mark_offline(state: RelayState, member: str) -> None:
     """A member who is cut off, and their agents, get no chance to announce that they have left."""
     people = state.people
     cut_off = {member, *(agent.key for agent in people.agents() if agent.owner == member)}
-    state.set_statuses({key: x for key, x in people.statuses.items() if key not in cut_off})
+    state.update_statuses(dict.fromkeys(cut_off, PresenceStatus.OFFLINE))

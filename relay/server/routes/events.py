@@ -56,7 +56,8 @@ class EventRoutes:
     async def _query(self, request: web.Request) -> web.Response:
         reader, filters = await self._read_request(request)
         if all(presence.asks_for_snapshot(wanted) for wanted in filters):
-            events = self.auth.community.presence_snapshot(filters)
+            keys = (key for wanted in filters for key in wanted.authors or ())
+            events = self.auth.community.presence_reports.snapshot(keys)
         else:
             host = self.auth.origins.named(request.host, request)
             events = await self.auth.community.queries.query(
