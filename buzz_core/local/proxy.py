@@ -23,7 +23,7 @@ class Proxy:
     def url_with_login(self) -> str:
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         # The port is spelled out, since git would take 1080 for a missing one.
-        return f"http://{login}{_host_and_port(self.address)}"
+        return f"http://{login}{host_and_port(self.address)}"
 
     @property
     def headers(self) -> dict[str, str]:
@@ -36,11 +36,11 @@ class Proxy:
         return f"Check {self.variable} and that the proxy is up, or add {relay.host} to NO_PROXY."
 
     def __str__(self) -> str:
-        return f"http://{_host_and_port(self.address)}"
+        return f"http://{host_and_port(self.address)}"
 
 
 def proxy_for(relay: RelayAddress) -> Proxy | None:
-    """The libraries' own look-ups differ, and aiohttp's would also read ~/.netrc."""
+    """One look-up for HTTP, the WebSocket and git, whose libraries' own look-ups differ."""
     if is_loopback(relay) or is_exempt(relay):
         return None
     given = _variables()
@@ -66,7 +66,7 @@ def is_exempt(relay: RelayAddress) -> bool:
             if ip_address(relay.host) in ip_network(entry.strip("[]"), strict=False):
                 return True
         domain = "." + entry.lstrip("*.")
-        names = (relay.host, _host_and_port(relay))
+        names = (relay.host, host_and_port(relay))
         if entry == "*" or any(f".{name}".endswith(domain) for name in names):
             return True
     return False
@@ -94,5 +94,5 @@ def _parse(url: str, variable: str, relay: RelayAddress) -> Proxy:
     )
 
 
-def _host_and_port(address: RelayAddress) -> str:
+def host_and_port(address: RelayAddress) -> str:
     return f"{address.authority.removesuffix(f':{address.port}')}:{address.port}"

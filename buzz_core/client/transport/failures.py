@@ -77,8 +77,7 @@ class Untrusted(Unreachable):
     """Something answers there, but its certificate does not show it to be the relay."""
 
 
-def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
-    cause = getattr(error, "os_error", error)
+def unreachable(relay: RelayAddress, cause: BaseException) -> Unreachable:
     proxy = proxy_for(relay)
     if proxy and isinstance(cause, ssl.SSLCertVerificationError):
         return Untrusted(

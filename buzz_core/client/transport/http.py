@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -13,6 +13,8 @@ from buzz_core import json_text
 from buzz_core.client import signer_link
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport import failures, late_tags, relay_clock, slow_relay
+from buzz_core.client.transport.http_link import Body, CutOff, NotHttp
+from buzz_core.client.transport.http_pool import HttpPool, NotConnected, TunnelRefused
 from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import (
     Busy,
@@ -32,9 +34,6 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import media
 from buzz_core.protocol.people import roster
 from buzz_core.protocol.relay_info import RelayInfo
-
-if TYPE_CHECKING:
-    import aiohttp
 
 T = TypeVar("T")
 
@@ -93,15 +92,14 @@ class HttpClient:
         self._before_publishing = before_publishing
         self.relay = relay
         self.identity = identity
-        self._session: aiohttp.ClientSession | None = None
+        self._pool = HttpPool()
         self._info: RelayInfo | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._session:
-            await self._session.close()
+        await self._pool.close()
 
     async def info(self) -> RelayInfo:
         accept = {"Accept": "application/nostr+json"}
@@ -246,7 +244,7 @@ class HttpClient:
         return await self._request("POST", path, shape, headers, body)
 
     async def _request(
-        self, method: str, path: str, shape: type[T], headers: dict[str, str], body: object = None
+        self, method: str, path: str, shape: type[T], headers: dict[str, str], body: Body = None
     ) -> T:
         async with self.stream(method, path, headers, body) as (status, _, chunks):
             answer = b"".join([chunk async for chunk in chunks])
@@ -258,52 +256,35 @@ class HttpClient:
 
     @asynccontextmanager
     async def stream(
-        self, method: str, path: str, headers: dict[str, str], body: object = None
+        self, method: str, path: str, headers: dict[str, str], body: Body = None
     ) -> AsyncIterator[Answer]:
         """Make one request. Its login is in `headers`, unless a signer adds that."""
-        import aiohttp  # Late: it takes as long as all else that a window needs to draw its cache.
-
-        self._session = self._session or aiohttp.ClientSession()
         if signer := self.identity.signer:
             peer, headers = signer.address, headers | signer.headers
         else:
             own_port.check(peer := self.relay)
             if self.identity.attestation:
                 headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}
-        if (proxy := proxy_for(peer)) and not peer.secure:
-            headers = headers | proxy.headers  # With no tunnel, the proxy reads this request.
-        silence, total = self._timeouts(path)
+        route, (silence, total) = (peer, proxy_for(peer)), self._timeouts(path)
         try:
-            # aiohttp's own read timeout does not start until the relay has taken the whole body.
-            async with (
-                slow_relay.silence_timeout(silence) as on_activity,
-                self._session.request(
-                    method,
-                    peer.http + path,
-                    headers=headers,
-                    data=_reporting_activity(body, on_activity)
-                    if isinstance(body, AsyncIterator)
-                    else body,
-                    timeout=aiohttp.ClientTimeout(total, sock_connect=10),
-                    allow_redirects=False,
-                    ssl=pins.ssl_context(peer.pin) if peer.pin else True,
-                    proxy=str(proxy) if proxy else None,
-                    proxy_headers=proxy.headers if proxy else None,
-                ) as response,
-            ):
-                relay_clock.record_date(self.relay, response.headers.get("Date"))
-                chunks = _reporting_activity(response.content.iter_any(), on_activity)
-                yield Answer(response.status, response.content_type, chunks)
-        except aiohttp.ClientResponseError as error:
-            if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
-                raise failures.proxy_refused(self.relay, proxy, error.status) from None
-            if proxy and error.request_info.method == "CONNECT":  # It does not speak HTTP.
-                raise self._unreachable(error) from None
+            async with asyncio.timeout(total), slow_relay.silence_timeout(silence) as on_activity:
+                if isinstance(body, AsyncIterator):
+                    body = _reporting_activity(body, on_activity)
+                async with self._pool.request(route, method, path, headers, body) as link:
+                    given = link.response.headers
+                    relay_clock.record_date(self.relay, given.get("date"))
+                    kind = given.get("content-type", "").partition(";")[0].strip().lower()
+                    chunks = _reporting_activity(link.body(), on_activity)
+                    yield Answer(link.response.status, kind or "application/octet-stream", chunks)
+        except TunnelRefused as refusal:
+            raise failures.proxy_refused(self.relay, refusal.proxy, refusal.status) from None
+        except NotHttp:
             raise failures.not_a_relay(self.relay) from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise self._unreachable(error) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise failures.ResponseLost(str(self._unreachable(error))) from None
+        except NotConnected as error:
+            raise self._unreachable(error.__cause__ or error) from None
+        except (CutOff, TimeoutError) as error:
+            cause = error.cause if isinstance(error, CutOff) else None
+            raise failures.ResponseLost(str(self._unreachable(cause or error))) from None
 
     def _timeouts(self, path: str) -> tuple[float, float]:
         """Return the longest silence, and the longest time in all."""
