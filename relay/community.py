@@ -18,6 +18,7 @@ from buzz_core.protocol.kinds import (
 from relay import effects, policy, refusal
 from relay.due_reminders import DueReminders
 from relay.effects import roster
+from relay.member_records import MemberRecords, outdated_in
 from relay.policy import envelope, moderation
 from relay.read import visibility
 from relay.read.hub import SubscriptionHub
@@ -82,7 +83,10 @@ class Community:
             self.triggers = TriggerIndex(snapshot.workflows())
         self.hub = SubscriptionHub(self.directory)
         self.presence_reports = PresenceReports(self.presence, self.hub, keys)
-        self.queries = QueryService(store, keys, self.directory, self.why_not_admitted)
+        self._member_records = MemberRecords(partial(self._enqueue, keys.public))
+        self.queries = QueryService(
+            store, keys, self.directory, self.why_not_admitted, self._member_records.before_reading
+        )
         self._timers = ExpiryTimers(self.directory, partial(self._enqueue, keys.public))
         self._reminders = DueReminders(self.queries, self.hub)
         self._summaries = LiveSummaries(self.queries, self.hub)
@@ -95,8 +99,10 @@ class Community:
 
     async def close(self) -> None:
         self._timers.stop()
+        self._member_records.stop()
         await self.writer.close()
         self._timers.stop()  # The last writes may have set more.
+        self._member_records.stop()
         self._reminders.stop()
         self.presence_reports.stop()
         await self._summaries.stop()
@@ -176,6 +182,7 @@ class Community:
             everywhere = list(self.directory.channels)
             self._timers.reload_state(open_requests(everywhere, self.keys.public, snapshot))
             self._reminders.reload_state(snapshot.outside_channels(Kind.PRIVATE_REMINDER))
+            self._member_records.reload_state(outdated_in(snapshot, self.directory))
         return StoreWriter(store, self.triggers.learn)
 
     def _broadcast_ephemeral(self, event: Event, size: int) -> WriteOutcome:
@@ -198,14 +205,20 @@ class Community:
         directory = store.directory()
         open_jobs = open_requests(list(directory.channels), self.keys.public, store)
         reminders = store.outside_channels(Kind.PRIVATE_REMINDER)
-        return partial(self._install_state, directory, open_jobs, reminders)
+        outdated = outdated_in(store, directory)
+        return partial(self._install_state, directory, open_jobs, reminders, outdated)
 
     def _install_state(
-        self, directory: Directory, open_jobs: list[Event], reminders: list[Event]
+        self,
+        directory: Directory,
+        open_jobs: list[Event],
+        reminders: list[Event],
+        outdated: list[str],
     ) -> None:
         vars(self.directory).update(vars(directory))
         self._timers.reload_state(open_jobs)
         self._reminders.reload_state(reminders)
+        self._member_records.reload_state(outdated)
         for observer in self.observers:
             observer.on_resync()
 
@@ -253,11 +266,16 @@ class Community:
         if outcome.erased_repo:
             self.directory.repos.pop(outcome.erased_repo, None)
 
-    def _notify_observers(self, outcome: WriteOutcome) -> None:
+    def _may_shut_anyone_out(self, outcome: WriteOutcome) -> bool:
+        """A write that makes the roster longer removes nobody, unless it closes the relay."""
+        before, after = self.directory.roster, outcome.roster
+        return outcome.bans is not None or (after is not None and not 0 < len(before) < len(after))
+
+    def _notify_observers(self, outcome: WriteOutcome, may_shut_out: bool) -> None:
         channel, repo = outcome.channel, outcome.repo
         has_deleted = (channel and channel.deleted) or (repo and repo.deleted)
         for observer in self.observers:
-            if outcome.roster is not None or outcome.bans is not None:
+            if may_shut_out:
                 observer.on_admission_change()
             if outcome.workflows:
                 observer.on_workflow_updates(outcome.workflows)
@@ -265,8 +283,9 @@ class Community:
                 observer.on_deletion()
 
     def _apply(self, outcome: WriteOutcome) -> None:
+        may_shut_out = self._may_shut_anyone_out(outcome)
         self._update_directory(outcome)
-        self._notify_observers(outcome)
+        self._notify_observers(outcome, may_shut_out)
         changed = outcome.channel
         before = self.directory.channels.get(changed.info.id) if changed else None
         # A deleted channel's last events must be delivered while its members can still see it.
@@ -276,6 +295,7 @@ class Community:
             self.hub.deliver(stored_event)
             self._timers.on_event(stored_event.event)
             self._summaries.on_event(stored_event)
+            self._member_records.on_event(stored_event)
             if stored_event.event.kind == Kind.PRIVATE_REMINDER:
                 self._reminders.watch(stored_event.event)
         if changed:

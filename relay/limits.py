@@ -14,6 +14,9 @@ CLOCK_DRIFT_SECONDS = 900
 ERASE_AFTER_SECONDS = 7 * 86_400
 """A deleted channel or repository is kept this long."""
 
+MEMBER_RECORD_SECONDS = 5
+"""How long the record of a long list of members may wait, if nobody reads it."""
+
 SUBSCRIPTIONS = 1024
 SUBSCRIPTION_ID_BYTES = 256
 SUBSCRIPTION_BYTES = 1 * MIB

@@ -103,6 +103,8 @@ class StoredEvent(msgspec.Struct, frozen=True, gc=False):
     """If it is private, the only keys and groups of keys that may see it."""
     thread: Thread | None = None
     depth: int = 0
+    is_restated: bool = False
+    """It is a list of members that tells nothing new to whoever follows its changes. Not stored."""
 
 
 class Invite(msgspec.Struct, frozen=True):

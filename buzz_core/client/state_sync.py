@@ -265,7 +265,7 @@ class StateSync:
         await connection.subscribe([members.notices_for(me)], lambda _: self._refresh_soon())
         kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT]
         if self.info.supports(LIVE_DIRECTORY):
-            kinds += _CHANNEL_RECORDS
+            kinds += (*_CHANNEL_RECORDS, Kind.MEMBER_CHANGE)
         mine = [read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
         if self.info.supports(WORKFLOW_RUNS):
             mine.append(workflows.approvals_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
@@ -349,7 +349,8 @@ class StateSync:
                 await self.follow(conversation.id)
 
     async def _start_following(self, connection: Connection, channel: str) -> None:
-        kinds = {*self.live_kinds, *_CHANNEL_RECORDS, Kind.SYSTEM}
+        records = () if self.info.supports(LIVE_DIRECTORY) else _CHANNEL_RECORDS
+        kinds = {*self.live_kinds, *records, Kind.SYSTEM}
         await connection.subscribe(
             [tags.channel_filter(channel, kinds, limit=0)],
             partial(self._apply_live, channel),

@@ -9,7 +9,9 @@ from buzz_core.protocol.chat.channels import Channel, ChannelChanges
 from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
+from buzz_core.protocol.people.member_changes import LONG_LIST, MemberChange, applied
 from buzz_core.protocol.people.members import Role
+from relay.effects import member_lists
 from relay.state import ChannelState
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
@@ -34,7 +36,8 @@ def edit(context: EventContext, write: WriteContext) -> None:
     after = ChannelChanges.parse(context.event).applied_to(state.info)
     for report in _differences(state.info, after, write.actor):
         _report(state, report, write)
-    _save(replace(state, info=after), write)
+    is_restated = len(state.members) > LONG_LIST and after.visibility == state.info.visibility
+    _save(replace(state, info=after), write, is_restated=is_restated)
     if state.info.archived and not after.archived:  # Buzz's harness subscribes again on this.
         _tell_members(state, write.actor, write)
 
@@ -56,12 +59,12 @@ def add_member(context: EventContext, write: WriteContext) -> None:
     if held is None:
         admit(state, subject, role, write)
     elif role is not held:
-        _save(replace(state, members=state.members | {subject: role}), write)
+        _set_role(state, subject, role, write)
 
 
 def admit(state: ChannelState, key: str, role: Role, write: WriteContext) -> None:
     _report(state, SystemReport(SystemEventType.MEMBER_JOINED, write.actor, target=key), write)
-    _save(replace(state, members=state.members | {key: role}), write)
+    _set_role(state, key, role, write)
     write.emit(members.notice(state.info.id, key, write.actor, added=True))
 
 
@@ -72,7 +75,8 @@ def remove_member(context: EventContext, write: WriteContext) -> None:
     )
     named = None if context.event.kind == Kind.LEAVE else subject
     _report(state, SystemReport(event_type, write.actor, target=named), write)
-    drop_members(state, [subject], write)
+    _set_role(state, subject, None, write)
+    write.emit(members.notice(state.info.id, subject, write.actor, added=False))
     write.outcome.departed = subject
 
 
@@ -123,12 +127,19 @@ def channel_of(context: EventContext) -> ChannelState:
     return context.channel
 
 
-def _save(state: ChannelState, write: WriteContext) -> None:
+def _set_role(state: ChannelState, key: str, role: Role | None, write: WriteContext) -> None:
+    id_ = state.info.id
+    if len(state.members) > LONG_LIST and not state.info.ttl:  # Else its deadline moves too.
+        member_lists.record_change(id_, key, role, write)
+    else:
+        _save(replace(state, members=applied(state.members, [MemberChange(id_, key, role)])), write)
+
+
+def _save(state: ChannelState, write: WriteContext, *, is_restated: bool = False) -> None:
     state = replace(state, last_active=time.time())
     write.put_state(state)
-    id_ = state.info.id
-    for record in (state.info.record(state.deadline), *members.records(id_, state.members)):
-        write.emit(record, id_)
+    write.emit(state.info.record(state.deadline), state.info.id)
+    member_lists.record_members(state, write, is_restated=is_restated)
 
 
 def _tell_members(state: ChannelState, actor: str, write: WriteContext) -> None:

@@ -40,9 +40,12 @@ def start(context: EventContext, write: WriteContext) -> None:
 def follow_parent(before: ChannelState, write: WriteContext) -> None:
     """In the same write, take a channel's rooms from those who lose it, or delete them with it."""
     parent = write.outcome.channel
-    if parent is None or parent.info.id != before.info.id or not _narrows(before, parent):
+    if parent is None or parent.info.id != before.info.id:
         return
-    for room in filter(None, map(write.store.channel, write.store.rooms_of(parent.info.id))):
+    rooms = write.store.rooms_of(parent.info.id)
+    if not (rooms and _narrows(before, parent)):
+        return
+    for room in filter(None, map(write.store.channel, rooms)):
         if parent.deleted and not room.deleted:
             channels.mark_deleted(room, write)
         elif not room.deleted:

@@ -9,11 +9,13 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import workspace_icon
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.member_changes import LONG_LIST, MemberChange, applied
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from relay.audit import AuditAction
+from relay.effects import member_lists
 from relay.policy.roster import role_after
 from relay.refusal import forbidden, invalid
-from relay.state import Invite
+from relay.state import GLOBAL, Invite
 from relay.write.write_context import WriteContext
 
 JOINED, ALREADY_MEMBER = "joined", "already_member"
@@ -112,18 +114,16 @@ def _revoke(invite: Invite, write: WriteContext) -> None:
 
 
 def _set_role(key: str, role: Role | None, write: WriteContext) -> None:
-    members = dict(write.store.roster())
-    held = members.pop(key, None)
-    if held is role:
+    listed = write.store.roster()
+    if (held := listed.get(key)) is role:
         return
-    if role:
-        members[key] = role
-    write.store.put_roster(members)
-    write.outcome.roster = members
     write.audit(AuditAction.ROLE_SET if role else AuditAction.MEMBER_REMOVED, key, role or "")
     if None in (held, role):
         write.emit(roster.notice(key, joined=held is None))
-    write.emit(roster.record(members))
+    if len(listed) > LONG_LIST:
+        member_lists.record_change(GLOBAL, key, role, write)
+    else:
+        member_lists.record_roster(applied(listed, [MemberChange(GLOBAL, key, role)]), write)
     if held in ADMIN_ROLES and role not in ADMIN_ROLES:
         # Otherwise a removed admin could come back by their own invite.
         for invite in write.store.invites():

@@ -14,7 +14,7 @@ from buzz_core.nostr.event import HexId, is_ephemeral
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, Kind
-from buzz_core.protocol.people import members, roster
+from buzz_core.protocol.people import member_changes, members, roster
 from buzz_core.protocol.people.moderation import LogEntry, Report, Restriction
 from relay import limits, policy
 from relay.audit import AuditAction
@@ -31,7 +31,7 @@ from relay.write.write_context import WriteContext
 FORMAT = 2
 _RECORDS = (
     *(Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS),
-    *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE, Kind.REPO_REFS),
+    *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE, Kind.REPO_REFS, *member_changes.KINDS),
 )
 _MAX_LINE_BYTES = 128 * limits.MIB  # An unfinished run may hold the answers to fifty calls.
 
@@ -223,6 +223,8 @@ def _restore_channel(context: event_context.EventContext, store: Transaction) ->
         store.put_channel(replace(state, members=members.parse(event)))
     elif event.kind == Kind.ROSTER:
         store.put_roster(roster.parse(event))
+    elif event.kind in member_changes.KINDS:
+        store.change_member(member_changes.MemberChange.parse(event))
     elif line and line.report.type is SystemEventType.CHANNEL_DELETED:
         store.put_channel(replace(state, deleted=True))
     elif state.info.ttl:

@@ -13,6 +13,7 @@ from relay import audit
 from relay.audit import AuditAction, AuditLink
 from relay.blob_store import BlobStore
 from relay.read import visibility
+from relay.state import GLOBAL
 from relay.store import Snapshot
 from relay.store.snapshot import EventRow
 from relay.store.tombstones import is_tombstone
@@ -97,13 +98,17 @@ def _checked(row: EventRow | None, link: AuditLink, is_deleted: bool) -> Event:
 
 def _check_state(record: Event, store: Snapshot) -> None:
     """Check that the state that the relay acts on matches the record that it signed."""
-    if record.kind == Kind.ROSTER and store.roster() != roster.parse(record):
-        raise Tampered("the roster differs from its signed record")
+    if record.kind == Kind.ROSTER:
+        signed = store.with_member_changes(GLOBAL, roster.parse(record))
+        if store.roster() != signed:
+            raise Tampered("the roster differs from its signed record")
     if record.kind in (Kind.CHANNEL, Kind.MEMBERS):
         id_ = channels.id_of_record(record)
         state = store.channel(id_)
         if record.kind == Kind.MEMBERS:
-            agrees = state and state.members == members.parse(record)
+            agrees = state and state.members == store.with_member_changes(
+                id_, members.parse(record)
+            )
         else:
             agrees = state and state.info == channels.Channel.parse(record)
         if not agrees:

@@ -2,8 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -43,6 +42,7 @@ class LiveSubscription:
         """The keys whose changes of status it gets, in place of events."""
         self._named = channels_named_by(filters)
         self.wants_summaries = any(Kind.THREAD_SUMMARY in (f.kinds or ()) for f in filters)
+        self._wants_changes = any(Kind.MEMBER_CHANGE in (f.kinds or ()) for f in filters)
         self._frame_start = b'["EVENT",' + msgspec.json.encode(id_) + b","
         self._tests = [
             (tags.channels_wanted(f), tags.without_channels(f)) for f in filters if not self.follows
@@ -57,11 +57,18 @@ class LiveSubscription:
         return {key for _, wanted in self._tests for key in _keys_of_filter(wanted)}
 
     def wants(self, stored_event: StoredEvent, values: Callable[[str], frozenset[str]]) -> bool:
-        return any(
-            (channels is None or (stored_event.channel and stored_event.channel in channels))
-            and rest.matches(stored_event.event, values)
-            for channels, rest in self._tests
-        )
+        if stored_event.is_restated and self._wants_changes:
+            return False
+        for channels, rest in self._tests:
+            is_here = channels is None or (
+                stored_event.channel and stored_event.channel in channels
+            )
+            if is_here and rest.matches(stored_event.event, values):
+                return True
+        return False
+
+    def frames(self, events: Iterable[bytes]) -> list[bytes]:
+        return [self._frame_start + event_json + b"]" for event_json in events]
 
     def frame(self, event_json: bytes) -> bytes:
         return self._frame_start + event_json + b"]"
@@ -84,6 +91,16 @@ def _keys_of_filter(wanted: Filter) -> list[IndexKey]:
 def _keys_of_event(event: Event) -> list[IndexKey]:
     addressees = ((_ADDRESSEE, key) for key in event.values(tags.PERSON))
     return [_ANYTHING, (_KIND, event.kind), (_AUTHOR, event.pubkey), *addressees]
+
+
+class _TagValues(dict[str, frozenset[str]]):
+    """An event's values for each name of tag, found once for all filters."""
+
+    def __init__(self, event: Event) -> None:
+        self._event = event
+
+    def __missing__(self, name: str) -> frozenset[str]:
+        return self.setdefault(name, frozenset(self._event.values(name)))
 
 
 class SubscriptionHub:
@@ -117,11 +134,13 @@ class SubscriptionHub:
         if not audience:
             return
         event_json = stored_event.event.to_json()
-        values = cache(lambda name: frozenset(stored_event.event.values(name)))
-        sees = partial(visibility.can_see, stored_event=stored_event, lookup=self._directory)
+        values = _TagValues(stored_event.event).__getitem__
         for subscription in audience:
-            if subscription.wants(stored_event, values) and sees(subscription.listener.reader):
-                subscription.listener.push(subscription.frame(event_json))
+            listener = subscription.listener
+            if subscription.wants(stored_event, values) and visibility.can_see(
+                listener.reader, stored_event, self._directory
+            ):
+                listener.push(subscription.frame(event_json))
 
     def revoke_lost_access(
         self, before: ChannelState | None, channel: ChannelState, departed: str | None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -30,6 +30,7 @@ class QueryService:
     keys: Keys
     directory: Directory
     why_not_admitted: Callable[[Principal, Snapshot], Refusal | None]
+    before_reading: Callable[[Sequence[Filter]], Awaitable[None]]
     _threads: Executor = field(default_factory=lambda: ThreadPoolExecutor(_THREADS, "reader"))
 
     async def query(
@@ -39,6 +40,7 @@ class QueryService:
 
         `host` is the name by which they called the relay. A thread window is bound to it.
         """
+        await self.before_reading(filters)
         read = self._scoped(
             reader, filters, partial(views.answer, views.OverlaySigner(self.keys, host))
         )
@@ -49,6 +51,7 @@ class QueryService:
         return await self.with_snapshot(read)
 
     async def count(self, reader: Principal, filters: Sequence[Filter]) -> int:
+        await self.before_reading(filters)
         return await self.with_snapshot(self._scoped(reader, filters, views.count))
 
     async def with_snapshot(self, read: Callable[[Snapshot], T]) -> T:

@@ -1,6 +1,7 @@
 """Every read of a store: events, the JSON records beside them, and the audit chain."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,6 +11,8 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import search
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people.member_changes import LONG_LIST, MemberChange, applied
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.moderation import LogEntry, Report, Restriction
 from relay import limits
@@ -101,6 +104,15 @@ class Record(NamedTuple):
     value: bytes
 
 
+@dataclass
+class DecodedLists:
+    """Channels and the roster as read at one `version`. A long list takes milliseconds to read."""
+
+    version: int = -1
+    channels: dict[str, ChannelState] = field(default_factory=dict)
+    roster: Roster | None = None
+
+
 class Snapshot:
     """One consistent state. Hidden events are left out unless a method says otherwise.
 
@@ -109,7 +121,7 @@ class Snapshot:
 
     def __init__(self, sql: SqlReader) -> None:
         self._sql = sql
-        self._channels: dict[str, ChannelState | None] = {}
+        self.decoded = DecodedLists()
 
     def query(self, query: ScopedQuery, limit: int, offset: int = 0) -> list[bytes]:
         """Newest first, then by id."""
@@ -183,6 +195,11 @@ class Snapshot:
         condition = "author = ? AND kind = ? AND slot = ?"
         return self._find(condition, bytes.fromhex(author), int(kind), slot)
 
+    def date_in_slot(self, kind: int, author: str, slot: str) -> int:
+        statement = "SELECT created_at FROM events WHERE author = ? AND kind = ? AND slot = ?"
+        row = self._first(statement, bytes.fromhex(author), int(kind), slot)
+        return int(row[0]) if row else 0
+
     def newest(self, channel: str, kind: int) -> Event | None:
         condition = "channel = ? AND kind = ? ORDER BY created_at DESC, id"
         found = self._find(condition, channel, int(kind))
@@ -240,7 +257,7 @@ class Snapshot:
             yield Record(found, key.decode() if isinstance(key, bytes) else key, value)
 
     def directory(self) -> Directory:
-        channels = {state.info.id: state for state in self._all("channel", ChannelState)}
+        channels = {x.info.id: self._with_changes(x) for x in self._all("channel", ChannelState)}
         repos = {repo_place(state.info.id): state for state in self.repos()}
         return Directory(
             channels,
@@ -255,9 +272,20 @@ class Snapshot:
         )
 
     def channel(self, channel_id: str) -> ChannelState | None:
-        if channel_id not in self._channels:
-            self._channels[channel_id] = self._one("channel", channel_id, ChannelState)
-        return self._channels[channel_id]
+        known = self._lists().channels
+        if channel_id not in known and (state := self._one("channel", channel_id, ChannelState)):
+            known[channel_id] = self._with_changes(state)
+        return known.get(channel_id)
+
+    def member_changes(self, place: str) -> list[Event]:
+        """The changes to a channel's members, or to the roster, that its record lacks."""
+        kind = Kind.ROSTER_CHANGE if place == GLOBAL else Kind.MEMBER_CHANGE
+        statement = "SELECT seq, json FROM events WHERE channel = ? AND kind = ?"
+        rows = sorted(self._sql.run(statement, (place, int(kind)), replan=True))
+        return [Event.from_json(event) for _, event in rows]
+
+    def with_member_changes(self, place: str, members: Roster) -> dict[str, Role]:
+        return applied(members, map(MemberChange.parse, self.member_changes(place)))
 
     def repo(self, place: str) -> RepoState | None:
         return self._one("repo", place, RepoState)
@@ -275,7 +303,12 @@ class Snapshot:
         return {x.key: msgspec.json.decode(x.value, type=str) for x in self.records("owner")}
 
     def roster(self) -> Roster:
-        return self._one("roster", "", dict[str, Role]) or {}
+        lists = self._lists()
+        if lists.roster is None:
+            stored = self._one("roster", "", dict[str, Role]) or {}
+            is_long = len(stored) > LONG_LIST
+            lists.roster = self.with_member_changes(GLOBAL, stored) if is_long else stored
+        return lists.roster
 
     def bans(self) -> frozenset[str]:
         return self._one("bans", "", frozenset[str]) or frozenset()
@@ -363,6 +396,15 @@ class Snapshot:
     def runs(self) -> list[RunState]:
         """The runs that have not ended."""
         return self._all("run", RunState)
+
+    def _lists(self) -> DecodedLists:
+        return self.decoded
+
+    def _with_changes(self, state: ChannelState) -> ChannelState:
+        if len(state.members) <= LONG_LIST:
+            return state
+        members = self.with_member_changes(state.info.id, state.members)
+        return msgspec.structs.replace(state, members=members)
 
     def _one(self, sort: str, key: str, shape: type[T]) -> T | None:
         statement = "SELECT value FROM records WHERE sort = ? AND key = ?"

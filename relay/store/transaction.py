@@ -4,12 +4,13 @@ import time
 
 import msgspec
 
+from buzz_core.protocol.people.member_changes import MemberChange, applied
 from buzz_core.protocol.people.moderation import LogEntry, Report, Restriction
 from relay import audit
 from relay.audit import AuditLink
 from relay.huddle_state import Huddle
-from relay.state import Blob, ChannelState, Invite, RepoState, Roster, repo_place
-from relay.store.snapshot import Record, Snapshot
+from relay.state import GLOBAL, Blob, ChannelState, Invite, RepoState, Roster, repo_place
+from relay.store.snapshot import DecodedLists, Record, Snapshot
 from relay.store.sql import MAX_BUFFERED, SqlReader, SqlWriter
 from relay.workflow_state import RunState, StoredWorkflow
 
@@ -17,8 +18,11 @@ from relay.workflow_state import RunState, StoredWorkflow
 class Transaction(Snapshot):
     """A snapshot that can be written to. Its lookups see its own writes."""
 
-    def __init__(self, sql: SqlReader, events: SqlWriter) -> None:
+    def __init__(self, sql: SqlReader, events: SqlWriter, decoded: DecodedLists) -> None:
+        """`decoded` is that of the last transaction that committed. This one may change it."""
         super().__init__(sql)
+        self.decoded = decoded
+        self._has_checked_version = False
         self.events = events
         self._last_link = events.last_link
         self._unwritten_links: list[AuditLink] = []
@@ -50,7 +54,7 @@ class Transaction(Snapshot):
             self.flush()
 
     def put_channel(self, state: ChannelState) -> None:
-        self._channels[state.info.id] = state
+        self._lists().channels[state.info.id] = state
         self._put_in_directory("channel", state.info.id, state)
         if state.info.participants:
             self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
@@ -62,7 +66,17 @@ class Transaction(Snapshot):
         self._put("owner", agent, owner)
 
     def put_roster(self, roster: Roster) -> None:
+        self._lists().roster = roster
         self._put_in_directory("roster", "", roster)
+
+    def change_member(self, change: MemberChange) -> None:
+        """Change a long list without writing it. The caller stores the change's event."""
+        if change.channel == GLOBAL:
+            self._lists().roster = applied(self.roster(), [change])
+        elif state := self.channel(change.channel):
+            members = applied(state.members, [change])
+            self._lists().channels[change.channel] = msgspec.structs.replace(state, members=members)
+        self._raise_version()
 
     def put_bans(self, keys: frozenset[str]) -> None:
         self._put_in_directory("bans", "", sorted(keys))
@@ -115,7 +129,7 @@ class Transaction(Snapshot):
 
     def drop_repo(self, place: str) -> None:
         self._drop("repo", place)
-        self._put("version", "", self.version() + 1)
+        self._raise_version()
 
     def put_cleanup_token(self, token: str | None) -> None:
         if token:
@@ -151,7 +165,19 @@ class Transaction(Snapshot):
 
     def _put_in_directory(self, sort: str, key: str, value: object) -> None:
         self._put(sort, key, value)
-        self._put("version", "", self.version() + 1)
+        self._raise_version()
+
+    def _raise_version(self) -> None:
+        lists = self._lists()
+        lists.version += 1
+        self._put("version", "", lists.version)
+
+    def _lists(self) -> DecodedLists:
+        if not self._has_checked_version:
+            self._has_checked_version = True
+            if (version := self.version()) != self.decoded.version:  # Another process wrote.
+                self.decoded = DecodedLists(version)
+        return self.decoded
 
     def _put(self, sort: str, key: str, value: object) -> None:
         self._records_put += 1

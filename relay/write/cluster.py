@@ -9,15 +9,19 @@ from functools import partial
 
 import msgspec
 
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import member_changes
+from buzz_core.protocol.people.member_changes import MemberChange
 from relay.read.presence import Presence
 from relay.read.query_service import QueryService
 from relay.refusal import Refusal
-from relay.state import ClusterSignal, WriteOutcome
+from relay.state import ClusterSignal, Directory, WriteOutcome
 from relay.store import Feed, Snapshot, Store, Transaction
 from relay.write.writer import StoreWriter, WriteJob, WriteResult, outcomes_in, run, wait_for_result
 
 _SIGNAL_SECONDS = 10
 _HEARTBEAT_DELAY_SECONDS = 0.5
+_OF_LISTS = {*member_changes.KINDS, Kind.MEMBERS, Kind.ROSTER}
 _NOTHING = WriteOutcome()
 
 
@@ -102,7 +106,11 @@ class ClusterWriter(StoreWriter):
         with self._store.transaction(event_ids) as transaction:
             self._last_post_read = newest = self._read_feed(transaction)
             results = [run(job, transaction) for job in jobs]
-            shared = [x for x in map(_for_others, outcomes_in(results)) if x != _NOTHING]
+            shared = [
+                x
+                for x in map(_for_others, map(_without_lists, outcomes_in(results)))
+                if x != _NOTHING
+            ]
             if shared:
                 newest += 1
                 post = _FeedPost(self._feed.process, time.time(), shared)
@@ -135,7 +143,7 @@ class ClusterWriter(StoreWriter):
         is_late = time.time() - post.at > _SIGNAL_SECONDS
         for outcome in post.outcomes:
             if not (signal := outcome.cluster_signal):
-                self._apply(outcome)
+                self._apply(_with_lists(outcome, self._queries.directory))
             elif post.process != self._feed.process:
                 self._presence.update(signal.presence, signal.announced_at, post.process)
                 if signal.asks_who_is_there:
@@ -154,3 +162,30 @@ def _for_others(outcome: WriteOutcome) -> WriteOutcome:
         return outcome
     workflows = outcome.workflows and replace(outcome.workflows, calls={})
     return msgspec.structs.replace(outcome, message="", workflows=workflows)
+
+
+def _only_change_in(outcome: WriteOutcome) -> MemberChange | None:
+    """Return the change to a long list, if it alone gives that list's new state."""
+    events = [x.event for x in outcome.deliveries if x.event.kind in _OF_LISTS]
+    is_alone = len(events) == 1 and events[0].kind in member_changes.KINDS
+    return MemberChange.parse(events[0]) if is_alone else None
+
+
+def _without_lists(outcome: WriteOutcome) -> WriteOutcome:
+    if not (change := _only_change_in(outcome)):
+        return outcome
+    if change.channel:
+        return msgspec.structs.replace(outcome, channel=None)
+    return msgspec.structs.replace(outcome, roster=None)
+
+
+def _with_lists(outcome: WriteOutcome, directory: Directory) -> WriteOutcome:
+    if not (change := _only_change_in(outcome)):
+        return outcome
+    if change.channel:
+        state = directory.channels[change.channel]
+        members = member_changes.applied(state.members, [change])
+        outcome.channel = msgspec.structs.replace(state, members=members)
+    else:
+        outcome.roster = member_changes.applied(directory.roster, [change])
+    return outcome

@@ -93,14 +93,15 @@ class WriteContext:
                 profiles.describe("Buzz", "Posts for workflows, repositories and moderators", None)
             )
 
-    def emit(self, template: Template, channel: str = GLOBAL) -> None:
+    def emit(self, template: Template, channel: str = GLOBAL, *, is_restated: bool = False) -> None:
         """Sign an event as the relay. A record takes the place of its previous version."""
         event = template.sign(self._relay_keys)
         slot = replacement_slot(event)
         if slot is not None and (previous := self.relay_record(event.kind, slot)):
             self.discard(previous)
             event = template.replacing(previous.created_at).sign(self._relay_keys)
-        stored_event = StoredEvent(event, channel, slot, visibility.readers_of(event))
+        readers = visibility.readers_of(event)
+        stored_event = StoredEvent(event, channel, slot, readers, is_restated=is_restated)
         self.insert(stored_event)
         self.outcome.deliveries.append(stored_event)
 

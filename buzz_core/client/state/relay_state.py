@@ -25,6 +25,7 @@ from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.people import members
+from buzz_core.protocol.people.member_changes import MemberChange, applied
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.tasks import activity, records, reviews
 
@@ -49,6 +50,7 @@ class RelayState:
         self._not_offline.set()
         self._hidden_dms: Event | None = None
         self._records: dict[tuple[int, str], Event] = {}
+        self._member_changes: dict[str, dict[str, MemberChange]] = {}
         self._in_order: list[Conversation] | None = None
         self._listeners: list[Callable[[Notification], object]] = []
 
@@ -191,6 +193,7 @@ class RelayState:
     def forget(self, channel: str) -> None:
         if self.conversations.pop(channel, None):
             self.lost.add(channel)
+            self._member_changes.pop(channel, None)
             self._records = {key: e for key, e in self._records.items() if key[1] != channel}
             self.notify(notifications.ChannelsChanged())
 
@@ -207,6 +210,8 @@ class RelayState:
         """Apply an event that belongs to no timeline. Return whether it is a new record."""
         if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
             return self._apply_record(event)
+        if event.kind == Kind.MEMBER_CHANGE:
+            self._apply_member_change(MemberChange.parse(event))
         if self.people.apply(event):
             self.notify(notifications.PeopleChanged())
             return True
@@ -298,9 +303,20 @@ class RelayState:
             conversation.channel = channel
             conversation.outbox_entries = self._outbox_entries_for(id_)
             if roster := self._records.get((Kind.MEMBERS, id_)):
-                conversation.members = members.parse(roster)
+                known = self._member_changes.get(id_, {}).values()
+                later = (change for change in known if change.after >= roster.created_at)
+                conversation.members = applied(members.parse(roster), later)
             self.notify(notifications.ChannelsChanged())
         return True
+
+    def _apply_member_change(self, change: MemberChange) -> None:
+        """It is kept, since a record that lacks it may still be on its way."""
+        self._member_changes.setdefault(change.channel, {})[change.key] = change
+        roster = self._records.get((Kind.MEMBERS, change.channel))
+        conversation = self.conversations.get(change.channel)
+        if conversation and roster and change.after >= roster.created_at:
+            conversation.members = applied(conversation.members, [change])
+            self.notify(notifications.ChannelsChanged())
 
     def _on_approval(self, approval: Approval | None) -> None:
         if approval is None:

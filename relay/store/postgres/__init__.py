@@ -18,6 +18,7 @@ from relay.store.postgres.feed import PostgresFeed
 from relay.store.postgres.reading import PostgresReader
 from relay.store.postgres.schema import MIGRATIONS
 from relay.store.postgres.writing import PostgresWriter
+from relay.store.snapshot import DecodedLists
 
 _OLDEST_SERVER = 14
 
@@ -26,6 +27,7 @@ class PostgresStore:
     def __init__(self, url: str) -> None:
         address = address_of(url)
         self._pool = ConnectionPool(address)
+        self._decoded = DecodedLists()
         self.feed = PostgresFeed(address, self._pool)
 
     def prepare(self, relay_key: str | None) -> str | None:
@@ -52,10 +54,12 @@ class PostgresStore:
     def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
         with self._pool.connection(begin_writing) as database:
             writer = PostgresWriter(database, expected)
-            transaction = Transaction(PostgresReader(writer.run), writer)
+            decoded, self._decoded = self._decoded, DecodedLists()  # A rollback forgets it.
+            transaction = Transaction(PostgresReader(writer.run), writer, decoded)
             yield transaction
             transaction.flush()
             writer.analyze_if_grown()
+        self._decoded = transaction.decoded
 
     @contextmanager
     def snapshot(self, seconds: float = math.inf) -> Iterator[Snapshot]:

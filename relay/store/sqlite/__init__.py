@@ -9,6 +9,7 @@ from pathlib import Path
 
 from buzz_core.local.stores import open_database, truncate_log
 from relay.store import Snapshot, StoreFailure, Transaction
+from relay.store.snapshot import DecodedLists
 from relay.store.sqlite.reading import SqliteReader
 from relay.store.sqlite.schema import MIGRATIONS
 from relay.store.sqlite.writing import SqliteWriter
@@ -25,15 +26,19 @@ class SqliteStore:
         self._writing.execute("PRAGMA cache_size = -16000")
         self._writing.execute("PRAGMA wal_autocheckpoint = 4000")
         self._writing.execute("PRAGMA temp_store = MEMORY")
+        self._decoded = DecodedLists()
         self._idle: list[sqlite3.Connection] = []
 
     @contextmanager
     def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
         with _transaction(self._writing, "IMMEDIATE"):
             writer = SqliteWriter(self._writing, expected)
-            transaction = Transaction(SqliteReader(self._writing, writer.flush_events), writer)
+            reader = SqliteReader(self._writing, writer.flush_events)
+            decoded, self._decoded = self._decoded, DecodedLists()  # A rollback forgets it.
+            transaction = Transaction(reader, writer, decoded)
             yield transaction
             transaction.flush()
+        self._decoded = transaction.decoded
 
     @contextmanager
     def snapshot(self, seconds: float = math.inf) -> Iterator[Snapshot]:
