@@ -1,6 +1,12 @@
-"""Where `buzz` starts. A prompt asks for the count at every line, so that loads almost nothing."""
+"""Where `buzz` starts. It loads almost nothing for a prompt's count, or for a sandbox's standby."""
 
+import gc
 import sys
+
+from buzz_agents.cli import hand_over
+
+_OBJECTS_BEFORE_COLLECTING = 100_000
+"""More than its imports make, none of which is garbage."""
 
 
 def main() -> None:
@@ -11,6 +17,12 @@ def main() -> None:
         if (count := live_count(home())) is not None:
             print(count)
             return
+    if (code := hand_over.run(sys.argv[1:])) is not None:
+        sys.exit(code)
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
     from buzz_agents.cli import main as command
 
-    command.main()
+    try:
+        command.main()
+    finally:
+        gc.freeze()  # Collecting as Python exits would take a tenth of a command's time.

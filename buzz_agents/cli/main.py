@@ -7,7 +7,8 @@ it needs no relay), and add a line to the group's examples. What it returns is p
 
 `@connected` passes a `Queries`, from buzz_core/client/api/queries.py. For a list, see `@paged` in
 `commands/messages.py`. Agents learn of commands from harness/config/base_prompt.md, and run one
-without asking only if it and its flags are in harness/approvals/buzz_calls.py.
+without asking only if it and its flags are in harness/approvals/buzz_calls.py. One that opens
+no file and starts no program is quicker in a sandbox if `standby.py` lists it.
 """
 
 import importlib
@@ -66,10 +67,12 @@ class _LazyGroups(click.Group):
         return list(_GROUPS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _GROUPS:
-            return None
-        group: click.Group = importlib.import_module(f"{__package__}.commands.{cmd_name}").group
-        return group
+        return group_named(cmd_name) if cmd_name in _GROUPS else None
+
+
+def group_named(name: str) -> click.Group:
+    group: click.Group = importlib.import_module(f"{__package__}.commands.{name}").group
+    return group
 
 
 @click.group(

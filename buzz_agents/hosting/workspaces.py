@@ -252,9 +252,9 @@ class Workspaces:
                 await first()
             if own:
                 await asyncio.to_thread(own.restart)
-            # In a thread, so that these slow imports do not hold up the first key presses.
-            for module in ("aiohttp", "buzz_core.client.transport.connection"):
-                await asyncio.to_thread(importlib.import_module, module)
+            # In a thread, so that this slow import does not hold up the first key presses.
+            module = "buzz_core.client.transport.connection"
+            await asyncio.to_thread(importlib.import_module, module)
 
         address = remote or self._own.address or await asyncio.to_thread(self._own.start)
         folder = folder_of(remote, self._identity.key, self._home)

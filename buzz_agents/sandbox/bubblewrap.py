@@ -54,6 +54,7 @@ class Bubblewrap(Isolation):
     ) -> asyncio.subprocess.Process:
         descriptor = self._inner_control.fileno()
         first = (*bare_python(entry.__file__), str(descriptor), str(self._most_tasks))
+        first += (str(len(self.companion)), *self.companion)
         whole = [self._program, *arguments(layout, folder, self._tmp_bytes), "--", *first, *command]
         with self._inner_control:
             process = await spawn(whole, folder, variables, output, [descriptor])

@@ -29,8 +29,22 @@ def _serve(control: _socket.socket) -> bytes:
     return request
 
 
-def _main(descriptor: str, most_tasks: str, *command: str) -> None:
-    """The command starts with its program's whole path."""
+def _start_companion(command: tuple[str, ...]) -> None:
+    if (child := posix.fork()) == 0:
+        try:
+            if posix.fork() == 0:
+                nothing = posix.open("/dev/null", posix.O_RDWR)
+                for stream in range(3):
+                    posix.dup2(nothing, stream)
+                posix.execv(command[0], command)
+        finally:
+            posix._exit(0)
+    posix.waitpid(child, 0)
+
+
+def _main(descriptor: str, most_tasks: str, count: str, *words: str) -> None:
+    """The first `count` words are the companion. Each command starts with its program's path."""
+    companion, command = words[: int(count)], words[int(count) :]
     control = _socket.socket(fileno=int(descriptor))
     if _serve(control) != GO:
         return
@@ -46,6 +60,8 @@ def _main(descriptor: str, most_tasks: str, *command: str) -> None:
     soft, _ = resource.getrlimit(resource.RLIMIT_NPROC)
     if (most := int(most_tasks)) and not 0 <= soft <= most:
         resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+    if companion:
+        _start_companion(companion)
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores them, which is inherited.
         _signal.signal(number, _signal.SIG_DFL)
     try:

@@ -22,6 +22,8 @@ class Isolation:
     """Then a port of the host's is there only if the caller listens on it and passes it on."""
     own_processes = 0
     """How many of the first processes are the sandbox's, and take the others with them."""
+    companion: Sequence[str] = ()
+    """A command that starts beside the other, with no streams, if there is `has_own_loopback`."""
 
     def __init__(self) -> None:
         self._listeners: dict[tuple[str, int], socket.socket] = {}

@@ -3,13 +3,10 @@
 import fcntl
 import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
-
-import platformdirs
 
 from buzz_core.errors import StorageError
 
@@ -19,10 +16,11 @@ if TYPE_CHECKING:
 
 def home() -> Path:
     """The folder that holds everything we store."""
-    chosen = os.environ.get("BUZZ_HOME")
-    return (
-        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("buzz-tui")
-    )
+    if chosen := os.environ.get("BUZZ_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs  # Late: a program that we launch has the variable.
+
+    return platformdirs.user_data_path("buzz-tui")
 
 
 def agent_folder(key: str, home: Path) -> Path:
@@ -53,7 +51,8 @@ def private_folder(path: Path) -> Path:
 def private_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
     """Write an owner-only file whole or not at all. Without `overwrite`, an existing one wins."""
     with writing(path):
-        descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".new-")
+        temporary = private_folder(path.parent) / f".new-{os.urandom(8).hex()}"
+        descriptor = os.open(temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 yield file
@@ -64,7 +63,7 @@ def private_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
         except FileExistsError:
             pass
         finally:
-            Path(temporary).unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from buzz_core.errors import Unreachable
-from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr.address import RelayAddress
 
 VARIABLE = "BUZZ_OWN_RELAY_FOLDER"
@@ -19,6 +18,8 @@ def check(relay: RelayAddress) -> None:
     """Any program can claim the relay's public key, but only yours can hold its folder's lock."""
     if not is_own(relay):
         return
+    from buzz_core.local.process_lock import ProcessLock  # Late: only a local agent needs it.
+
     running = ProcessLock(Path(os.environ[VARIABLE])).running()
     if not (running and running.ready):
         raise Unreachable("Your workspace's relay is not running. Open buzz-tui to start it.")

@@ -4,6 +4,7 @@ import asyncio
 import compileall
 import contextlib
 import io
+import json
 import os
 import re
 import statistics
@@ -15,12 +16,26 @@ from pathlib import Path
 import psutil
 
 from tests.support.agent import Scout, acp_messages
-from tests.support.programs import relay_process, run, variables_for
+from tests.support.programs import program, relay_process, run, variables_for
 from tests.support.relay import clients_of
+from tests.support.sandboxed import write
 from tests.support.soak import soak
 from tests.support.waiting import until
 
 TRIES = 50
+TIMER = """
+import json, pathlib, shlex, subprocess, sys, time
+here = pathlib.Path(__file__).parent
+lines = [shlex.split(line) for line in (here / "lines").read_text().splitlines()]
+times = [[] for _ in lines]
+for _ in range(30):
+    for line, took in zip(lines, times):
+        started = time.perf_counter()
+        subprocess.run(line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True)
+        took.append(1000 * (time.perf_counter() - started))
+(here / "times").write_text(json.dumps(times))
+(here / "times").rename(here / sys.argv[1])
+"""
 
 
 def p95(values):
@@ -65,24 +80,48 @@ async def speed(folder):
 
 
 async def command(folder):
-    async def milliseconds(*line):
-        started = time.perf_counter()
-        finished = await run(*line, **variables)
-        assert finished.code == 0, finished.err
-        return 1000 * (time.perf_counter() - started)
-
     compileall.compile_dir(Path(__file__).parents[2], rx=re.compile(r"/(\.|tests)"), quiet=2)
     async with (
         relay_process(folder / "relay", "--no-rate-limit") as (_, address),
         clients_of(address) as relay,
     ):
         scout = await Scout.enrol(relay, folder / "work")
-        variables, root = variables_for(scout.identity, address), await scout.ask("hello")
-        send = ("buzz", "messages", "send", f"--reply-to={root.id}", "--content=Done, @Ada")
-        lines = [("python", "-c", "import aiohttp"), (*send, "--channel=lab")]
-        times = [[await milliseconds(*line) for line in lines] for _ in range(TRIES)]
-    bare, whole = map(statistics.median, zip(*times, strict=True))
-    return [("`buzz messages send`", f"{whole:.0f} ms; {whole / bare:.2f}× `import aiohttp`")]
+        root = (await scout.owner.send(scout.channel, "hello")).id
+        commands = {
+            "messages send": f"--channel=lab --reply-to={root} '--content=Done, @Ada'",
+            "messages thread": f"--channel=lab --event={root} --limit=10",
+            "messages get": "--channel=lab --limit=10",
+            "reactions add": f"--event={root} --emoji=👍",
+            "channels list": "",
+            "mem set": "notes 'Builds are green'",
+        }
+        lines = [f"buzz {name} {flags}" for name, flags in commands.items()]
+        write(scout.folder / "timer.py", TIMER)
+        write(scout.folder / "lines", "\n".join(lines))
+        variables = variables_for(scout.identity, address)
+        variables["PATH"] = f"{Path(program('buzz')).parent}:{os.environ['PATH']}"
+        timer = ["-I", str(scout.folder / "timer.py")]
+        finished = await run("python", *timer, "plain.json", **variables)
+        assert finished.code == 0, finished.err
+        async with scout.running("--sandbox=on", "--permission-mode=bypass-permissions"):
+            await scout.ask(f"run {sys.executable} {' '.join(timer)} boxed.json")
+            async with asyncio.timeout(150):
+                while not (scout.folder / "boxed.json").exists():
+                    await asyncio.sleep(0.5)
+    plain, boxed = (
+        json.loads((scout.folder / f"{x}.json").read_text()) for x in ("plain", "boxed")
+    )
+    return [
+        *(
+            (
+                f"`buzz {name}`{where}",
+                f"{statistics.median(ms):.0f} ms; {p95(ms):.0f} at the 95th percentile",
+            )
+            for name, *both in zip(commands, plain, boxed, strict=True)
+            for where, ms in zip(("", " in a sandbox"), both, strict=True)
+        ),
+        ("The first `buzz messages send` in a new sandbox", f"{boxed[0][0]:.0f} ms"),
+    ]
 
 
 async def soaked(folder):

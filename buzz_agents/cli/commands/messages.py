@@ -17,8 +17,7 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat import diffs, media, messages, reactions, views
-from buzz_core.protocol.chat.links import MessageLink
+from buzz_core.protocol.chat import media, messages, reactions
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 
@@ -84,6 +83,8 @@ async def send_diff(
     queries: Queries, channel: str, diff: str, reply_to: str | None, **origin: Any
 ) -> object:
     """Post a code diff."""
+    from buzz_core.protocol.chat import diffs  # Late: `send` does not wait for it.
+
     thread = await queries.thread_answering(reply_to)
     channel = await queries.channel_id(channel)
     post = diffs.post(channel, inputs.text_or_stdin(diff), diffs.DiffSource(**origin), thread)
@@ -208,6 +209,8 @@ async def search(
     page = partial(output.event_page, queries, as_edited=True, names_channels=True)
     if not query:
         return await page(*await paging.events(queries, wanted))
+    from buzz_core.protocol.chat import views  # Late: `send` does not wait for it.
+
     # By relevance, so a page has a number and not a place in time.
     wanted = replace(wanted, search=query, limit=paging.limit)
     number = paging.offset or 1
@@ -242,6 +245,8 @@ async def watch(
 
 
 def _linked_message(text: str) -> tuple[str, str]:
+    from buzz_core.protocol.chat.links import MessageLink  # Late: `send` does not wait for it.
+
     match MessageLink.all_in(text):
         case [MessageLink(channel, str(event))]:
             return channel, event

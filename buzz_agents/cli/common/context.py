@@ -5,11 +5,11 @@ import functools
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 from click.core import ParameterSource
 
 from buzz_agents.cli.common import output, relay_timeout
@@ -39,8 +39,7 @@ SECONDS = click.IntRange(0, 2**53)
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(msgspec.Struct, frozen=True):
     """The global flags. With `as_me`, no `relay` means your own workspace."""
 
     relay: str | None
@@ -161,9 +160,9 @@ def caller(context: click.Context | None = None) -> Caller:
     if who.as_me and who.relay is None:
         from buzz_agents.hosting.own_relay import default_relay  # Late, as in `Caller`.
 
-        return replace(who, relay=default_relay(home()))
+        return msgspec.structs.replace(who, relay=default_relay(home()))
     if who.relay and who.is_own_relay(who.relay):
-        return replace(who, relay=None)
+        return msgspec.structs.replace(who, relay=None)
     return who
 
 

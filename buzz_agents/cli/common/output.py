@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import click
@@ -22,15 +21,13 @@ SILENT = object()
 _CONTROLS = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
-@dataclass(frozen=True)
-class ResultPage:
+class ResultPage(msgspec.Struct, frozen=True):
     rows: Sequence[object]
     cursor: str | None
     """What `--cursor` takes for the next page, if there is one."""
 
 
-@dataclass(frozen=True)
-class ExactOutput:
+class ExactOutput(msgspec.Struct, frozen=True):
     """A text that gets no line end added, since it may be hashed or patched."""
 
     text: str

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 import click
+import msgspec
 
 from buzz_agents.cli.common.output import ResultPage
 from buzz_core.client.api.queries import Queries
@@ -18,8 +18,7 @@ _EVENT_CURSOR = re.compile(r"(\d{1,15})-(\d{1,3})-([0-9a-f]{64})")
 _OFFSET_CURSOR = re.compile(r"\d{1,6}")
 
 
-@dataclass(frozen=True)
-class PageRequest:
+class PageRequest(msgspec.Struct, frozen=True):
     limit: int
     cursor: str | None
 

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from buzz_agents import shims
 from buzz_agents.checkouts.in_use import InUseLock
 from buzz_agents.config import providers
 from buzz_agents.harness import processes
@@ -120,6 +121,7 @@ class Sandbox:
         self.mcp_servers = environment.mcp_servers(config, ServerVariables(common, identity))
         command = list(occupant.command)
         if occupant.runtime:
+            self._isolation.companion = shims.command_of("buzz_agents.cli.standby")
             command += environment.mcp_arguments(
                 self.mcp_servers, occupant.runtime, self.run_folder
             )

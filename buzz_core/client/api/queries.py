@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from buzz_core.client.state.people import People
 from buzz_core.client.transport.http import HttpClient, Receipt
@@ -32,8 +34,7 @@ def checked_event_id(text: str, lister: str = "messages get") -> str:
     return event_id
 
 
-@dataclass(frozen=True)
-class Queries:
+class Queries(msgspec.Struct, frozen=True):
     http: HttpClient
 
     @property
@@ -106,7 +107,8 @@ class Queries:
         return members.parse(records[0])
 
     async def profiles(self, keys: Collection[str] | None = None) -> list[Profile]:
-        return [Profile.parse(event) for event in await self.http.query_all(profiles.of(keys))]
+        found = await self.http.query_all(profiles.of(keys), most=len(set(keys)) if keys else None)
+        return [Profile.parse(event) for event in found]
 
     async def creation_times(self, records: Sequence[Event]) -> dict[str, int]:
         """By channel. Its record is signed anew at each change, so its first event says when."""
@@ -214,14 +216,20 @@ class Queries:
     ) -> OutgoingMessage:
         """Look up the channel, members and parent that a message needs, and compose it."""
         channel = await self.channel_id(channel)
+        has_mentions = bool(mention or "@" in text)
+        kinds = [Kind.CHANNEL, Kind.MEMBERS] if has_mentions else [Kind.CHANNEL]
+        found = await self.http.query(channels.records(channel, kinds=kinds))
+        records = {each.kind: each for each in reversed(found)}
         roster: list[Profile] = []
-        if mention or "@" in text:
-            keys = await self.members(channel)
+        if has_mentions:
+            if Kind.MEMBERS not in records:
+                raise channels.not_found(channel)
+            keys = members.parse(records[Kind.MEMBERS])
             mention = [await self._member_key(each, keys) for each in mention]
             roster = await self.profiles(keys)
         parent = await self.event(reply_to) if reply_to else None
         return compose(
-            await self.channel(channel),
+            _channel_in(records.get(Kind.CHANNEL), channel),
             self.me,
             media.with_links(text, files),
             thread=Thread.answering(parent) if parent else None,
@@ -234,9 +242,7 @@ class Queries:
         )
 
     async def channel(self, channel_id: str) -> Channel:
-        """One that we cannot see comes back blank, so the relay's refusal can say why."""
-        record = await self.current(channels.records(channel_id))
-        return Channel.parse(record) if record else Channel(channel_id, "")
+        return _channel_in(await self.current(channels.records(channel_id)), channel_id)
 
     async def _dm_id(self, name: str, known: Iterable[Channel]) -> str:
         pair = {self.me, await self.key_of(name)}
@@ -252,3 +258,8 @@ class Queries:
             name = known[0].name if known else to_npub(key)
             raise InvalidInput(f"{name} is not in this channel. Add them first.")
         return key
+
+
+def _channel_in(record: Event | None, channel_id: str) -> Channel:
+    """One that we cannot see comes back blank, so the relay's refusal can say why."""
+    return Channel.parse(record) if record else Channel(channel_id, "")

@@ -9,8 +9,6 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import BinaryIO
 
-import filetype
-
 from buzz_core.client.transport.failures import HasMetadata
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput, NotFound, Refused
@@ -129,4 +127,6 @@ def _open_clean(path: Path, is_strict: bool) -> BinaryIO:
 
 
 def _is_picture(path: Path) -> bool:
+    import filetype  # Late: most messages have no file.
+
     return filetype.guess_mime(path) in (*media.PICTURES, "image/apng")

@@ -1,6 +1,5 @@
 """Names, owners and presence."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -132,6 +131,8 @@ class People:
                 f"{len(keys)} people are called {name}. Give the npub of one: {some}"
             )
         if not keys:
+            import difflib  # Late: every `buzz` command loads this module.
+
             close = difflib.get_close_matches(name, [self[key].name for key in self.records], n=1)
             remedy = (
                 f"Did you mean “{close[0]}”?" if close else "Check the name, or give their npub."

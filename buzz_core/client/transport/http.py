@@ -128,15 +128,23 @@ class HttpClient:
         return list({event.id: event for event in events}.values())
 
     async def _query_once(self, *filters: Filter) -> list[Event]:
-        body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
-        found = await self._read(partial(self.post, "/query", body, list[msgspec.Raw]))
-        return decode_authentic(found)
+        return decode_authentic(await self.query_unchecked(*filters))
 
-    async def query_all(self, wanted: Filter) -> list[Event]:
-        """Follow the cursor to the end. Only an empty page is the end; a short one is not."""
+    async def query_unchecked(self, *filters: Filter) -> list[msgspec.Raw]:
+        """The caller must verify each event."""
+        body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
+        return await self._read(partial(self.post, "/query", body, list[msgspec.Raw]))
+
+    async def query_all(self, wanted: Filter, most: int | None = None) -> list[Event]:
+        """Follow the cursor to an empty page, since a short one is not the end.
+
+        `most` is how many there can be, and saves the last request if there are that many.
+        """
         found: dict[str, Event] = {}
         while page := [event for event in await self.query(wanted) if event.id not in found]:
             found |= {event.id: event for event in page}
+            if len(found) == most:
+                break
             wanted = wanted.older_than(page[-1])
         return list(found.values())
 

@@ -1,8 +1,9 @@
 """Estimate a relay's clock, since it accepts only logins that are dated close to it."""
 
+import re
 import time
 from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime
 
 from buzz_core.nostr.address import RelayAddress
 
@@ -14,17 +15,22 @@ OVERLAP_SECONDS = 2 * MAX_SECONDS
 
 _NOISE_SECONDS = 2  # An HTTP date has whole seconds, and takes a moment to arrive.
 
+# The one form that a server may send (RFC 9110, 5.6.7). `email.utils` is slow to load.
+_DATE = re.compile(r"\w{3}, (\d\d) (\w{3}) (\d{4}) (\d\d):(\d\d):(\d\d) GMT")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
 _ahead_by: dict[RelayAddress, float] = {}
 
 
 def record_date(relay: RelayAddress, date: str | None) -> None:
     """Read the Date header of an answer that has just arrived."""
-    from email.utils import parsedate_to_datetime  # Late: a window's first frame needs none.
-
     _ahead_by.setdefault(relay, 0)
-    with suppress(ValueError, OverflowError):
-        then = parsedate_to_datetime(date or "")
-        seconds = then.replace(tzinfo=then.tzinfo or UTC).timestamp() - time.time()
+    if not (found := _DATE.fullmatch(date or "")):
+        return
+    with suppress(ValueError):
+        day, year, hour, minute, second = map(int, found.group(1, 3, 4, 5, 6))
+        then = datetime(year, _MONTHS.index(found[2]) + 1, day, hour, minute, second, tzinfo=UTC)
+        seconds = then.timestamp() - time.time()
         _ahead_by[relay] = seconds if abs(seconds) > _NOISE_SECONDS else 0
 
 

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+import msgspec
 
 SLOW_SECONDS = 3
 
 
-@dataclass
-class SlowRelayWatcher:
+class SlowRelayWatcher(msgspec.Struct):
     on_slow: Callable[[], object]
     accepted_writes: int = 0
     unanswered_writes: int = 0

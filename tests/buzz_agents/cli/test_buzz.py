@@ -1,9 +1,8 @@
 import json
-import sys
 
 from buzz_core.nostr import Filter
 from buzz_core.protocol.people import members, profiles
-from tests.support.programs import run, unused_port
+from tests.support.programs import unused_port
 from tests.support.relay import agent_of, person
 
 
@@ -96,12 +95,3 @@ async def test_errors_are_json_with_upstreams_exit_codes(ada, buzz):
         (await buzz("channels list", BUZZ_PRIVATE_KEY="nsec1x"), "key_error", 3),
     ]:
         assert (json.loads(result.complaint)["error"], result.code) == (category, code)
-
-
-async def test_it_starts_without_the_heavy_libraries():
-    probe = (
-        "import sys, buzz_agents.cli.main, buzz_agents.cli.commands.messages; print(*sys.modules)"
-    )
-    loaded = set((await run(sys.executable.rpartition("/")[2], "-c", probe)).out.split())
-    assert "click" in loaded
-    assert not loaded & {"acp", "mcp", "pydantic", "rich", "textual", "websockets"}

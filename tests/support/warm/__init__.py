@@ -13,13 +13,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_CLIENT = ("aiohttp", "filelock", "buzz_core.client")
+_CLIENT = ("filelock", "buzz_core.client")
 _PROVIDERS = ("anthropic.resources", "openai.resources", "httpcore2")
 _ANYIO = "anyio._backends._asyncio"
 # Each program's module, with its command and what it imports only when it is needed.
 PROGRAMS = {
     "buzz_agents.cli": ("buzz", (*_CLIENT, "buzz_core.personas")),
-    "buzz_agents.harness": ("buzz-acp", _CLIENT),
+    "buzz_agents.harness": ("buzz-acp", (*_CLIENT, "aiohttp.web")),
+    "buzz_agents.harness.fork_server": (None, (*_CLIENT, "buzz_agents.harness")),
     "buzz_agents.runtime": ("buzz-agent", (*_PROVIDERS, _ANYIO)),
     "buzz_agents.tools.dev": ("buzz-dev-mcp", ("rich.logging", _ANYIO)),
     "buzz_agents.tools.posting": (None, (*_CLIENT, "rich.logging", _ANYIO)),
