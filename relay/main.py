@@ -1,6 +1,7 @@
 """The `buzz-relay` command."""
 
 import asyncio
+import gc
 import ipaddress
 import resource
 import shlex
@@ -28,6 +29,7 @@ from relay.server.tls import Tls, record_use
 from relay.workflows.webhook_client import WebhookClient
 
 _NAME_LENGTH = 60
+_MOST_FILES_ON_MACOS = 10_240
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ async def _serve(folder: DataFolder, options: _Options) -> None:
             if tls:
                 link = shlex.quote(server.origins.external_address(address.port).link)
                 click.echo(f"From another machine: buzz-tui --relay {link}")
+            _collect_less_often()
             await asyncio.wait([running])
 
 
@@ -165,7 +168,14 @@ def _from_here(address: RelayAddress) -> RelayAddress:
 def _allow_enough_files() -> None:
     """The usual soft limit, 1,024, is below the number of sockets that we accept."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * limits.CONNECTIONS
-    with suppress(ValueError, OSError):
-        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
+    for wanted in (2 * limits.CONNECTIONS, _MOST_FILES_ON_MACOS):
+        with suppress(ValueError, OSError):
+            allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
+            return
+
+
+def _collect_less_often() -> None:
+    """A group of writes makes thousands of objects that are soon freed, and few cycles."""
+    gc.freeze()
+    gc.set_threshold(10_000)

@@ -41,17 +41,16 @@ class Filter:
     @classmethod
     def from_wire(cls, fields: Mapping[str, Any]) -> Self:
         """Read a decoded JSON object."""
+        tags, extensions = {}, {}
         try:
             known = msgspec.convert(fields, _WireFields)
-            tags = {
-                key[1]: msgspec.convert(values, frozenset[str])
-                for key, values in fields.items()
-                if len(key) == 2 and key[0] == "#"
-            }
+            for key, value in fields.items():
+                if len(key) == 2 and key[0] == "#":
+                    tags[key[1]] = msgspec.convert(value, frozenset[str])
+                elif key not in _WireFields.__struct_fields__:
+                    extensions[key] = value
         except msgspec.ValidationError as error:
             raise InvalidInput(f"malformed filter: {error}") from None
-        standard = {*_WireFields.__struct_fields__, *(f"#{name}" for name in tags)}
-        extensions = {key: value for key, value in fields.items() if key not in standard}
         return cls(tags=tags, extensions=extensions, **msgspec.structs.asdict(known))
 
     def to_wire(self) -> dict[str, Any]:
@@ -62,6 +61,21 @@ class Filter:
             for name, value in fields.items()
             if value is not None
         }
+
+    def without_tag(self, name: str) -> "Filter":
+        # Spelled out, since `replace` takes several times as long, twice for each request.
+        return Filter(
+            ids=self.ids,
+            authors=self.authors,
+            kinds=self.kinds,
+            tags={key: values for key, values in self.tags.items() if key != name},
+            since=self.since,
+            until=self.until,
+            limit=self.limit,
+            search=self.search,
+            before_id=self.before_id,
+            extensions=self.extensions,
+        )
 
     def older_than(self, event: Event) -> Self:
         """Return the filter for the page that follows the one ending in this event."""
@@ -79,8 +93,8 @@ class Filter:
             and (self.since is None or event.created_at >= self.since)
             and (self.until is None or event.created_at <= self.until)
             and (event.created_at != self.until or event.id > (self.before_id or ""))
-            and all(
-                not (values(name) if values else set(event.values(name))).isdisjoint(wanted)
-                for name, wanted in self.tags.items()
-            )
+            and (not self.tags or self._has_tags(values or event.values))
         )
+
+    def _has_tags(self, values: Callable[[str], Collection[str]]) -> bool:
+        return all(not frozenset(values(name)).isdisjoint(x) for name, x in self.tags.items())

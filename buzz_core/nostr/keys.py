@@ -73,7 +73,7 @@ def verify_signature(public_key: str, message: bytes, signature: str) -> bool:
         return False
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def _point(public_key: str) -> PublicKeyXOnly:
     """Finding a key's point is a fifth of the cost of a check, and authors repeat."""
     return PublicKeyXOnly(bytes.fromhex(public_key))

@@ -3,7 +3,6 @@
 import time
 import uuid
 from collections.abc import Collection
-from dataclasses import replace
 
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
@@ -108,4 +107,4 @@ def people_wanted(wanted: Filter) -> Collection[str] | None:
 
 def without_channels(wanted: Filter) -> Filter:
     """Drop the channel test, which applies to where an event is stored and not to its tags."""
-    return replace(wanted, tags={k: v for k, v in wanted.tags.items() if k != CHANNEL})
+    return wanted.without_tag(CHANNEL)

@@ -23,6 +23,11 @@ from relay.write.event_context import EventContext
 _LOGIN_KINDS = (nip42.KIND, nip98.KIND, Kind.MEDIA_LOGIN)
 _ADMIN_COMMANDS = ROSTER_COMMAND_KINDS | MODERATION_COMMAND_KINDS | {Kind.WORKSPACE_ICON}
 _UNSTORED = _ADMIN_COMMANDS | {Kind.REPORT}
+_DRIFTS: dict[int, float] = {
+    **dict.fromkeys(ARCHIVE_COMMAND_KINDS, archived_identities.MAX_DRIFT_SECONDS),
+    **dict.fromkeys(_ADMIN_COMMANDS, roster.MAX_DRIFT_SECONDS),
+    Kind.OBSERVER_FRAME: owner_events.FRAME_DRIFT_SECONDS,
+}
 
 
 def is_unstored_ephemeral(event: Event) -> bool:
@@ -62,12 +67,8 @@ def check_ephemeral(event: Event, directory: Directory) -> bool:
 
 
 def _allowed_drift(event: Event) -> float:
-    if event.kind in _ADMIN_COMMANDS:
-        return roster.MAX_DRIFT_SECONDS
-    if event.kind in ARCHIVE_COMMAND_KINDS:
-        return archived_identities.MAX_DRIFT_SECONDS
-    if event.kind == Kind.OBSERVER_FRAME:
-        return owner_events.FRAME_DRIFT_SECONDS
+    if event.kind in _DRIFTS:
+        return _DRIFTS[event.kind]
     return float("inf") if is_ephemeral(event.kind) else limits.CLOCK_DRIFT_SECONDS
 
 
@@ -78,7 +79,7 @@ def _check_size(event: Event) -> None:
         raise invalid(f"content exceeds {limits.CONTENT_BYTES} bytes")
     if len((replacement_slot(event) or "").encode()) > limits.SLOT_BYTES:
         raise invalid(f"d tag exceeds {limits.SLOT_BYTES} bytes")
-    if "\0" in event.content or any("\0" in item for tag in event.tags for item in tag):
+    if "\0" in event.content or "\0" in "".join(map("".join, event.tags)):
         raise invalid("text must not contain NUL")
     if len(media.files_linked_by(event)) > limits.LINKED_FILES:
         raise invalid(f"links to more than {limits.LINKED_FILES} files")

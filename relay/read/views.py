@@ -32,6 +32,8 @@ def answer(
     signer: OverlaySigner, requests: Sequence[tuple[Filter, Scope]], store: Snapshot
 ) -> list[bytes]:
     """Return each event once. An answer of huge events ends early, as a short page."""
+    if len(requests) == 1 and not requests[0][0].extensions:  # It cannot find an event twice.
+        return _view(*requests[0], signer, store)
     windows = sum(wanted.extensions.get("thread_window") is True for wanted, _ in requests)
     if windows and not windows == len(requests) <= limits.THREAD_WINDOWS:
         raise InvalidInput(

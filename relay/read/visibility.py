@@ -12,6 +12,7 @@ from buzz_core.protocol.kinds import (
     CHANNEL_KINDS,
     DM_COMMAND_KINDS,
     GIT_KINDS,
+    MESSAGE_KINDS,
     Kind,
 )
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
@@ -38,6 +39,8 @@ _SEEN_BY_GROUPS = {Kind.WORKFLOW, *AMENDING_KINDS}
 
 def readers_of(event: Event) -> tuple[str, ...] | None:
     """Return the only keys and groups that may see an event, or `None` if its channel decides."""
+    if event.kind in MESSAGE_KINDS:  # Most events are, and this spares them the tests below.
+        return None
     if event.kind in ADDRESSED_KINDS:
         return tuple(tags.people_of(event))
     if event.kind == Kind.MEMORY:

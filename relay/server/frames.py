@@ -1,8 +1,9 @@
 """Turn what a client sends into typed requests, or say what is wrong with it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -12,6 +13,8 @@ from buzz_core.protocol.chat import search
 from relay import limits
 
 T = TypeVar("T")
+
+_PARTS, _FIELDS = list[msgspec.Raw], dict[str, Any]
 
 
 class Publish(msgspec.Struct):
@@ -48,7 +51,7 @@ Frame = Publish | Authenticate | Subscribe | Count | Unsubscribe
 
 
 def parse(data: str | bytes) -> Frame:
-    parts = decode_json(data, list[msgspec.Raw])
+    parts = decode_json(data, _PARTS)
     if len(parts) < 2:
         raise InvalidInput("expected a verb and its arguments")
     match decode_json(parts[0], str):
@@ -66,7 +69,7 @@ def parse(data: str | bytes) -> Frame:
 
 
 def parse_filters(body: bytes) -> list[Filter]:
-    return _filters(decode_json(body, list[msgspec.Raw]), limits.HTTP_FILTERS)
+    return _filters(decode_json(body, _PARTS), limits.HTTP_FILTERS)
 
 
 def _request(id_: msgspec.Raw, filters: Sequence[msgspec.Raw]) -> tuple[str, list[Filter]]:
@@ -87,7 +90,7 @@ def _subscription_id(part: msgspec.Raw) -> str:
 def _filters(parts: Sequence[msgspec.Raw], most: int) -> list[Filter]:
     if not 0 < len(parts) <= most:
         raise InvalidInput(f"expected 1 to {most} filters")
-    filters = [Filter.from_wire(decode_json(part, dict[str, Any])) for part in parts]
+    filters = [Filter.from_wire(decode_json(part, _FIELDS)) for part in parts]
     for wanted in filters:
         _check_size(wanted)
     return [replace(x, search=search.without_options(x.search)) if x.search else x for x in filters]
@@ -96,15 +99,20 @@ def _filters(parts: Sequence[msgspec.Raw], most: int) -> list[Filter]:
 def _check_size(wanted: Filter) -> None:
     if len(wanted.search or "") > limits.SEARCH_CHARACTERS:
         raise InvalidInput(f"a search is at most {limits.SEARCH_CHARACTERS} characters")
-    lists = (wanted.ids, wanted.authors, wanted.kinds, *wanted.tags.values())
-    if sum(len(values or ()) for values in lists) > limits.FILTER_VALUES:
+    lists = (wanted.ids or (), wanted.authors or (), wanted.kinds or (), *wanted.tags.values())
+    if sum(map(len, lists)) > limits.FILTER_VALUES:
         raise InvalidInput(f"a filter lists at most {limits.FILTER_VALUES} values")
-    if any("\0" in value for values in wanted.tags.values() for value in values):
+    if "\0" in "".join(map("".join, wanted.tags.values())):
         raise InvalidInput("a filter must not contain NUL")
 
 
 def decode_json(data: str | bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(data, type=shape)
+        return cast(T, _decoder(shape)(data))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
         raise InvalidInput(str(problem)) from None
+
+
+@cache
+def _decoder(shape: Any) -> Callable[[str | bytes | msgspec.Raw], Any]:
+    return msgspec.json.Decoder(shape).decode

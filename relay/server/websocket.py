@@ -131,16 +131,17 @@ class WebSocketSession:
 
     async def _dispatch(self, frame: frames.Frame, size: int) -> None:
         match frame:
+            case frames.Publish() if self.principal:
+                await self._publish(frame.event, size)
             case frames.Authenticate(event):
                 self._authenticate(event)
             case _ if self.principal is None:
                 if isinstance(frame, frames.Subscribe):
                     self._send("NOTICE", "auth-required: authenticate before subscribing")
                 raise refusal.auth_required("not authenticated")
-            case frames.Publish(event):
-                await self._publish(event, size)
             case frames.Subscribe(id_, filters):
                 await self._community.writer.catch_up()
+                await self._community.queries.before_reading(filters)  # Or it would come twice.
                 await self._subscribe(id_, self._for_reading(filters), size)
             case frames.Count(id_, filters):
                 await self._community.writer.catch_up()
@@ -164,14 +165,15 @@ class WebSocketSession:
         self._send("OK", event.id, True, "")
 
     async def _publish(self, event: Event, size: int) -> None:
-        self._auth.check_rate_limit(self.key, is_ephemeral=is_unstored_ephemeral(event))
+        key = self.key
+        self._auth.check_rate_limit(key, is_ephemeral=is_unstored_ephemeral(event))
         self._auth.origins.check_attachments(event, self._request)
         await self._writes.acquire()
         acknowledge = partial(self._acknowledge, event.id)
         if self._ending:
             acknowledge(self._ending)
         else:
-            self._community.submit(event, self.key, size, acknowledge)
+            self._community.submit(event, key, size, acknowledge)
 
     def _acknowledge(self, event_id: str, result: WriteResult) -> None:
         self._writes.release()
@@ -185,7 +187,10 @@ class WebSocketSession:
         if self._ending:
             raise Refusal(self._ending.prefix, self._ending.reason)
         self._auth.check_rate_limit(self.key)
-        return [replace(wanted, before_id=None, extensions={}) for wanted in filters]
+        return [
+            replace(x, before_id=None, extensions={}) if x.before_id or x.extensions else x
+            for x in filters
+        ]
 
     async def _subscribe(self, id_: str, filters: list[Filter], size: int) -> None:
         self._unsubscribe(id_)
@@ -206,11 +211,8 @@ class WebSocketSession:
             found = []
         else:
             found = await self._community.queries.query(self.reader, filters)
-        for event_json in found:
-            self.push(subscription.frame(event_json))
-            if self._outbound.is_filling:
-                await self._outbound.flush()
-        self._send("EOSE", id_)
+        end = msgspec.json.encode(("EOSE", id_))
+        await self._outbound.push_all([*subscription.frames(found), end])
 
     def _check_request(self, filters: list[Filter], size: int) -> None:
         is_heavy = self._subscribed_bytes + size > limits.SUBSCRIPTION_BYTES
@@ -237,7 +239,7 @@ class WebSocketSession:
             self._unsubscribe(id_)
 
     def _send(self, *parts: object) -> None:
-        self.push(msgspec.json.encode(parts))
+        self._outbound.push(msgspec.json.encode(parts))
 
     def _drop_if_unauthenticated(self) -> None:
         if self.principal is None:

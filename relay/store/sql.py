@@ -123,16 +123,16 @@ class SqlWriter(Protocol):
 
 
 def all_of(clauses: Sequence[Clause]) -> Clause:
-    return " AND ".join(c[0] for c in clauses), *(value for c in clauses for value in c[1:])
+    return " AND ".join([c[0] for c in clauses]), *[value for c in clauses for value in c[1:]]
 
 
 def indexed_tags(stored_event: StoredEvent, files: Collection[str]) -> set[tuple[str, str]]:
-    own = (tag for tag in stored_event.event.tags if len(tag) > 1 and len(tag[0]) == 1)
-    return {
-        *((tag[0], tag[1]) for tag in own if tag[0] != tags.CHANNEL),
-        *((READER, key) for key in stored_event.readers or ()),
-        *((FILE, sha256) for sha256 in files),
-    }
+    own = stored_event.event.tags
+    found = {(x[0], x[1]) for x in own if len(x) > 1 and len(x[0]) == 1 and x[0] != tags.CHANNEL}
+    if stored_event.readers or files:
+        found.update((READER, key) for key in stored_event.readers or ())
+        found.update((FILE, sha256) for sha256 in files)
+    return found
 
 
 def row_of(stored_event: StoredEvent) -> tuple[object, ...]:

@@ -250,6 +250,7 @@ async def test_the_audit_notices_a_tombstone_in_place_of_a_message(relay, operat
 @pytest.mark.sqlite_only
 async def test_search_spans_partitions_and_survives_their_rebuilding(relay, holders, monkeypatch):
     monkeypatch.setattr(search_index, "PARTITION_EVENTS", 16)
+    monkeypatch.setattr(search_index, "RECENT_EVENTS", 24)
     ada, chance = await relay.peer(ADA), random.Random(7)
     room = await ada.create()
     texts = [f"common w{chance.getrandbits(64):x}" for _ in range(60)]

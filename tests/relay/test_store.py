@@ -13,6 +13,7 @@ from relay.audit import AuditLink
 from relay.folder import DataFolder
 from relay.state import ClusterSignal, StoredEvent, WriteOutcome
 from relay.store import Scope, ScopedQuery
+from relay.store.sqlite import search_index
 
 AUTHORS = [Keys(bytes([number]) * 32) for number in (1, 2, 3)]
 KINDS, CHANNELS = [1, 7, 9], ["", "a", "b"]
@@ -151,6 +152,39 @@ def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, q
         with store.snapshot() as snapshot:
             assert [*map(Event.from_json, snapshot.search(asked, 0, 100))] == expected
             assert snapshot.count(asked) == len(expected)
+
+
+def test_search_is_the_same_before_and_after_texts_enter_the_index(store, monkeypatch):
+    monkeypatch.setattr(search_index, "RECENT_EVENTS", 8)
+    chance, texts = random.Random(2), {}
+    for number in range(80):
+        stored_event = StoredEvent(Template(9, f"new {number}").sign(AUTHORS[0]))
+        with store.transaction() as transaction:
+            if (step := chance.random()) < 0.8 or not texts:
+                transaction.events.insert(stored_event, ())
+            else:
+                stored_event = chance.choice([*texts][-6:])
+            if step < 0.9 or not texts:
+                texts[stored_event] = " ".join(chance.choices(WORDS[:8], k=3))
+                transaction.events.index_text(stored_event, texts[stored_event])
+            else:
+                transaction.events.hide(stored_event.event.id)
+                del texts[stored_event]
+        query = chance.choice(["dep", "de-de", "b it", "本", "ploy"])
+        indexed = {x: " ".join(search.words(text)) for x, text in reversed(texts.items())}
+        found = [
+            (x.event, words[:2000]) for x, words in indexed.items() if search.matches(words, query)
+        ]
+        with store.snapshot() as snapshot:
+            answer = snapshot.search(ScopedQuery(Filter(search=query), Scope([""], "me")), 0, 100)
+            assert [*map(Event.from_json, answer)] == search.best_first(found, query)
+    with store.snapshot() as snapshot:
+        assert {x.stored_event: x.words for x in snapshot.event_copies() if x.words} == indexed
+
+
+def test_ascii_is_split_into_words_as_any_other_text_is():
+    text = "".join(f"A{chr(number)}b" for number in range(128))
+    assert [*search.words(text), "e"] == search.words(f"{text} é")
 
 
 def test_odd_values_are_only_values(store):

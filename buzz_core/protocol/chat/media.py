@@ -182,7 +182,8 @@ def attachments_of(event: Event) -> list[Attachment]:
 
 def files_linked_by(event: Event) -> set[str]:
     """Return the hash in every media URL: of an attachment, an avatar, an emoji or a link."""
-    return set(_LINK.findall(event.to_json().decode()))
+    text = event.to_json().decode()
+    return set(_LINK.findall(text)) if "/media/" in text else set()
 
 
 def name_in(text: str) -> str | None:

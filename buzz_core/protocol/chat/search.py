@@ -12,13 +12,15 @@ _STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i",
 # Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+_ASCII_WORDS = bytes(x if bytes([x]).isalnum() else 32 for x in range(256)).lower()
 _OPTION = re.compile(r"(?<!\S)[a-z][a-z_-]*:\w[\w.-]*(?!\S)")
 
 
 def words(text: str) -> list[str]:
     """Return the words of a text, without case or accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    if text.isascii():  # The same result, several times as fast.
+        return text.encode().translate(_ASCII_WORDS).decode().split()
+    text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     return _WORD.findall(text.casefold().translate(_STROKES))
 
 

@@ -31,7 +31,7 @@ class SqliteStore:
 
     @contextmanager
     def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
-        with _transaction(self._writing, "IMMEDIATE"):
+        with _Begun(self._writing, "BEGIN IMMEDIATE"):
             writer = SqliteWriter(self._writing, expected)
             reader = SqliteReader(self._writing, writer.flush_events)
             decoded, self._decoded = self._decoded, DecodedLists()  # A rollback forgets it.
@@ -42,16 +42,24 @@ class SqliteStore:
 
     @contextmanager
     def snapshot(self, seconds: float = math.inf) -> Iterator[Snapshot]:
-        with self._reading(seconds) as database, _transaction(database, "DEFERRED"):
-            yield Snapshot(SqliteReader(database))
+        database = self._reader(seconds)
+        try:
+            with _Begun(database, "BEGIN"):
+                yield Snapshot(SqliteReader(database))
+        finally:
+            self._idle.append(database)
 
     def copy_to(self, path: Path) -> None:
         with _failures(), closing(open_database(path, ())) as copy:
             self._writing.backup(copy)
 
     def truncate_log(self) -> bool:
-        with _failures(), self._reading(math.inf) as database:
-            return truncate_log(database)
+        database = self._reader(math.inf)
+        try:
+            with _failures():
+                return truncate_log(database)
+        finally:
+            self._idle.append(database)
 
     def compact(self) -> None:
         # Not on the writer's connection, which would build the copy in memory.
@@ -63,8 +71,7 @@ class SqliteStore:
         for database in (*self._idle, self._writing):
             database.close()
 
-    @contextmanager
-    def _reading(self, seconds: float) -> Iterator[sqlite3.Connection]:
+    def _reader(self, seconds: float) -> sqlite3.Connection:
         try:
             database = self._idle.pop()
         except IndexError:
@@ -73,21 +80,33 @@ class SqliteStore:
         database.set_progress_handler(
             lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
         )
-        try:
-            yield database
-        finally:
-            self._idle.append(database)
+        return database
 
 
-@contextmanager
-def _transaction(database: sqlite3.Connection, mode: str) -> Iterator[None]:
-    with _failures():
-        database.execute(f"BEGIN {mode}")
+class _Begun:
+    """A transaction. It is a class because nested generators cost a tenth of a page's time."""
+
+    def __init__(self, database: sqlite3.Connection, begin: str) -> None:
+        self._database = database
+        self._begin = begin
+
+    def __enter__(self) -> None:
         try:
-            yield
-            database.commit()
-        finally:
-            database.rollback()
+            self._database.execute(self._begin)
+        except sqlite3.Error as error:
+            raise StoreFailure(str(error)) from error
+
+    def __exit__(self, _: object, failure: BaseException | None, __: object) -> None:
+        try:
+            try:
+                if failure is None:
+                    self._database.commit()
+            finally:
+                self._database.rollback()
+        except sqlite3.Error as error:
+            failure = error
+        if isinstance(failure, sqlite3.Error):
+            raise StoreFailure(str(failure)) from failure
 
 
 @contextmanager

@@ -75,7 +75,12 @@ class SqliteReader:
         return Source("events e INDEXED BY by_channel", kinds, _NEWEST_FIRST)
 
     def text_sources(self, query: ScopedQuery, phrases: list[list[str]]) -> Iterator[Source]:
-        """One for each partition that has the words."""
+        """One for the recent texts, and one for each partition that has the words."""
+        yield Source(
+            "recent_texts texts CROSS JOIN events e ON e.seq = texts.seq",
+            [("instr(' ' || words, ?)", " " + " ".join(each)) for each in phrases],
+            "texts.seq DESC",
+        )
         origins = _origin_tests(query)
         for number in search_index.partitions(self._database):
             groups = [search_index.completions(self._database, number, each) for each in phrases]
@@ -96,24 +101,27 @@ class SqliteReader:
         self, source: Source, clauses: Sequence[Clause], limit: int, offset: int = 0
     ) -> list[bytes]:
         found, parameters = source.filtered(*clauses)
-        statement = f"SELECT e.seq FROM {found} ORDER BY {source.order} LIMIT ? OFFSET ?"
-        return self.load([seq for (seq,) in self.run(statement, [*parameters, limit, offset])])
+        # Only numbers are sorted, since an event may be large.
+        chosen = f"SELECT e.seq FROM {found} ORDER BY {source.order} LIMIT ? OFFSET ?"
+        return self._until_full(chosen, [*parameters, limit, offset])
 
     def load(self, sequence: list[int]) -> list[bytes]:
-        statement = "SELECT e.json FROM json_each(?) CROSS JOIN events e ON e.seq = value"
-        events, size = [], 0
-        for (event,) in self.run(statement, [str(sequence)]):
-            events.append(event)
-            size += len(event)
-            if size > limits.RESULT_BYTES:
-                break
-        return events
+        return self._until_full("SELECT value AS seq FROM json_each(?)", [str(sequence)])
 
     def words_between(self, first: int, last: int) -> dict[int, str]:
         return search_index.words_between(self._database, first, last)
 
     def record_key(self, key: str) -> str:
         return key
+
+    def _until_full(self, chosen: str, parameters: Sequence[object]) -> list[bytes]:
+        statement = f"SELECT json FROM ({chosen}) chosen CROSS JOIN events USING (seq)"
+        events, room = [], limits.RESULT_BYTES
+        for (event,) in self.run(statement, parameters):
+            events.append(event)
+            if (room := room - len(event)) < 0:
+                break
+        return events
 
 
 def _origin_tests(query: ScopedQuery) -> list[str]:

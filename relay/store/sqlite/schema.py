@@ -51,4 +51,5 @@ MIGRATIONS = (
     )
     """,
     _to_format_2,
+    "CREATE TABLE recent_texts (seq INTEGER PRIMARY KEY, words TEXT, origin TEXT)",
 )

@@ -3,6 +3,9 @@
 FTS5 keeps a deleted text's words until it happens to merge them away. Forcing that rewrites the
 whole index, and on SQLite 3.40 corrupts it after about a thousand times. So a partition is built
 afresh instead, which takes the same time however long the history is.
+
+FTS5 writes a new segment at each commit, whether of one text or hundreds. So the newest texts wait
+in the plain table `recent_texts`, which a search reads through, and enter the index together.
 """
 
 import sqlite3
@@ -14,6 +17,8 @@ import msgspec
 from relay.store.sqlite.bulk import insert_rows
 
 PARTITION_EVENTS = 16_384
+RECENT_EVENTS = 512
+_LONG_TEXT = 4000
 _MAX_COMPLETIONS = 64
 
 Entry = tuple[int, str, str]
@@ -48,7 +53,8 @@ def completions(database: sqlite3.Connection, partition: int, run: Sequence[str]
 
 
 def words_between(database: sqlite3.Connection, first: int, last: int) -> dict[int, str]:
-    words: dict[int, str] = {}
+    statement = "SELECT seq, words FROM recent_texts WHERE seq BETWEEN ? AND ?"
+    words: dict[int, str] = dict(database.execute(statement, (first, last)))
     for number in partitions(database):
         if first // PARTITION_EVENTS <= number <= last // PARTITION_EVENTS:
             statement = f"SELECT rowid, words FROM texts_{number} WHERE rowid BETWEEN ? AND ?"
@@ -56,7 +62,18 @@ def words_between(database: sqlite3.Connection, first: int, last: int) -> dict[i
     return words
 
 
-def add(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
+def add(database: sqlite3.Connection, entries: Sequence[Entry], *, may_wait: bool) -> None:
+    """Only texts that are newer than all others may wait, since a search reads those first."""
+    if may_wait and all(len(words) < _LONG_TEXT for _, words, _ in entries):
+        insert_rows(database, "INSERT INTO recent_texts", entries)
+    else:
+        statement = "SELECT json_group_array(json_array(seq, words, origin)) FROM recent_texts"
+        ((recent,),) = database.execute(statement)
+        database.execute("DELETE FROM recent_texts")
+        _index(database, [*msgspec.json.decode(recent, type=list[Entry]), *entries])
+
+
+def _index(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
     grouped: defaultdict[int, list[Entry]] = defaultdict(list)
     for entry in entries:
         grouped[entry[0] // PARTITION_EVENTS].append(entry)
@@ -64,24 +81,25 @@ def add(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
         if database.execute("INSERT OR IGNORE INTO partitions VALUES (?, 0)", [number]).rowcount:
             _create(database, number)
         insert_rows(database, f"INSERT INTO texts_{number} (rowid, words, origin)", rows)
-        words = msgspec.json.encode(set(" ".join(row[1] for row in rows).split())).decode()
-        database.execute(
-            f"INSERT OR IGNORE INTO words_{number} SELECT value FROM json_each(?)", [words]
-        )
+        words = sorted(set(" ".join(row[1] for row in rows).split()))
+        statement = f"INSERT OR IGNORE INTO words_{number} SELECT value FROM json_each(?)"
+        database.execute(statement, [msgspec.json.encode(words).decode()])
 
 
 def remove(database: sqlite3.Connection, sequence: Collection[int]) -> None:
     touched = {seq // PARTITION_EVENTS for seq in sequence}
     if not touched:
         return
+    among, listed = "rowid IN (SELECT value FROM json_each(?))", [str(list(sequence))]
+    database.execute(f"DELETE FROM recent_texts WHERE {among}", listed)
     for number in touched.intersection(partitions(database)):
-        statement = f"DELETE FROM texts_{number} WHERE rowid IN (SELECT value FROM json_each(?))"
-        if database.execute(statement, [str(list(sequence))]).rowcount:
+        if database.execute(f"DELETE FROM texts_{number} WHERE {among}", listed).rowcount:
             database.execute("UPDATE partitions SET is_stale = 1 WHERE number = ?", [number])
 
 
 def rebuild_one(database: sqlite3.Connection) -> bool:
     """Rebuild a partition that holds the words of removed texts. Say whether there are more."""
+    add(database, (), may_wait=False)  # Emptying `recent_texts` wipes its pages.
     stale = database.execute("SELECT number FROM partitions WHERE is_stale").fetchall()
     if stale:
         (number,) = stale[0]
@@ -89,7 +107,7 @@ def rebuild_one(database: sqlite3.Connection) -> bool:
         database.execute(f"DROP TABLE texts_{number}")
         database.execute(f"DROP TABLE words_{number}")
         database.execute("DELETE FROM partitions WHERE number = ?", [number])
-        add(database, entries)
+        _index(database, entries)
     return len(stale) > 1
 
 
@@ -98,7 +116,7 @@ def split_format_1(database: sqlite3.Connection) -> None:
     (last,) = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()
     for start in range(0, last + 1, PARTITION_EVENTS):
         statement = "SELECT rowid, words, origin FROM texts WHERE rowid >= ? AND rowid < ?"
-        add(database, database.execute(statement, (start, start + PARTITION_EVENTS)).fetchall())
+        _index(database, database.execute(statement, (start, start + PARTITION_EVENTS)).fetchall())
     database.execute("DROP TABLE texts")
     database.execute("DROP TABLE vocabulary")
 

@@ -11,22 +11,27 @@ from relay.store.sql import MAX_BUFFERED, READER, indexed_tags, row_of
 from relay.store.sqlite import search_index
 from relay.store.sqlite.bulk import insert_rows
 
+_START = """
+    SELECT (SELECT ifnull(max(seq), 0) FROM events),
+        (SELECT group_concat(hex(id)) FROM events WHERE id IN ({})), last.*
+    FROM (SELECT 1) LEFT JOIN audit last ON last.seq = (SELECT max(seq) FROM audit)
+"""
+
 
 class SqliteWriter:
     def __init__(self, database: sqlite3.Connection, expected: Collection[str]) -> None:
         self._database = database
         self._events: dict[str, tuple[object, ...]] = {}
         self._tags: list[tuple[object, ...]] = []
-        self._texts: dict[int, tuple[str, str]] = {}
+        self._texts: dict[int, search_index.Entry] = {}
         self._outdated_texts: set[int] = set()
-        last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
-        self.last_link = AuditLink._make(last) if last else None
-        (last_seq,) = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()
-        self._last_seq: int = last_seq
         ids = list(expected)[:MAX_BUFFERED]
-        statement = f"SELECT id FROM events WHERE id IN ({','.join('?' * len(ids))})"
-        stored = database.execute(statement, [bytes.fromhex(id_) for id_ in ids])
-        self.absent = set(ids) - {id_.hex() for (id_,) in stored}
+        statement = _START.format(",".join("?" * len(ids)))
+        ((last_seq, stored, *last),) = database.execute(statement, [*map(bytearray.fromhex, ids)])
+        self.last_link = AuditLink._make(last) if last[0] is not None else None
+        self.absent = set(ids).difference((stored or "").lower().split(","))
+        self._last_seq: int = last_seq
+        self._flushed_seq = self._last_seq
 
     def insert(self, stored_event: StoredEvent, files: Collection[str]) -> None:
         if len(self._events) >= MAX_BUFFERED:
@@ -36,9 +41,8 @@ class SqliteWriter:
         seq = self._last_seq
         self.absent.discard(event.id)
         self._events[event.id] = (seq, *row_of(stored_event))
-        self._tags += (
-            (*tag, event.created_at, seq, event.kind) for tag in indexed_tags(stored_event, files)
-        )
+        for name, value in indexed_tags(stored_event, files):
+            self._tags.append((name, value, event.created_at, seq, event.kind))
 
     def hide(self, event_id: str) -> None:
         seq = self._remove_text(event_id)
@@ -64,7 +68,7 @@ class SqliteWriter:
         is_new = next(reversed(self._events), "") == event.id
         seq = self._last_seq if is_new else self._remove_text(event.id)
         origin = " ".join(search_index.origin_words(stored_event.channel, event.pubkey))
-        self._texts[seq] = (" ".join(search.words(text)), origin)
+        self._texts[seq] = (seq, " ".join(search.words(text)), origin)
 
     def clean_up(self) -> bool:
         self.flush()
@@ -74,8 +78,11 @@ class SqliteWriter:
         self.flush_events()
         insert_rows(self._database, "INSERT INTO audit", links)
         search_index.remove(self._database, self._outdated_texts)
-        search_index.add(self._database, ((seq, *text) for seq, text in self._texts.items()))
-        self._texts, self._outdated_texts = {}, set()
+        every = search_index.RECENT_EVENTS
+        is_due = self._flushed_seq // every != self._last_seq // every
+        may_wait = not is_due and self._outdated_texts.isdisjoint(self._texts)
+        search_index.add(self._database, [*self._texts.values()], may_wait=may_wait)
+        self._texts, self._outdated_texts, self._flushed_seq = {}, set(), self._last_seq
 
     def flush_events(self) -> None:
         """This is enough before a lookup: none reads the audit chain or the search index."""
