@@ -3,7 +3,7 @@
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-client benchmark-git benchmark-huddles benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows keys screenshots
+.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-channels benchmark-client benchmark-git benchmark-huddles benchmark-idle-agents benchmark-people benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -30,6 +30,9 @@ benchmark: .venv/installed-dev .peers/installed
 benchmark-agents: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.harness $(ARGS)
 
+benchmark-channels: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.channels $(ARGS)
+
 benchmark-client: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.client $(ARGS)
 
@@ -38,6 +41,12 @@ benchmark-git: .venv/installed-dev
 
 benchmark-huddles: .venv/installed-dev .peers/speech-models
 	$(BIN)/python -m tests.benchmarks.huddles $(ARGS)
+
+benchmark-idle-agents: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.idle_agents $(ARGS)
+
+benchmark-people: .venv/installed-dev .peers/installed
+	$(BIN)/python -m tests.benchmarks.people $(ARGS)
 
 benchmark-postgres: .venv/installed-dev .peers/installed
 	$(BIN)/python -m tests.benchmarks.postgres
