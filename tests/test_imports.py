@@ -3,7 +3,7 @@ from graphlib import TopologicalSorter
 import grimp
 import pytest
 
-from buzz_agents.cli import standby
+from buzz_agents.cli import preloaded
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.people import profiles
 from tests.support.programs import run, variables_for
@@ -37,7 +37,7 @@ async def test_sending_a_message_loads_no_slow_library(relay):
 
 @pytest.mark.cold
 async def test_no_everyday_group_loads_a_slow_library():
-    groups = ", ".join(f"buzz_agents.cli.commands.{each}" for each in standby.COMMANDS)
+    groups = ", ".join(f"buzz_agents.cli.commands.{each}" for each in preloaded.COMMANDS)
     probe = await run("python", "-c", f"import sys, {groups}; print(*sys.modules)")
     assert "click" in probe.out.split()
     assert not SLOW_TO_LOAD & set(probe.out.split())

@@ -1,4 +1,4 @@
-"""Where `buzz` starts. It loads almost nothing for a prompt's count, or for a sandbox's standby."""
+"""Where `buzz` starts. It loads almost nothing for a prompt's count, or to hand a command over."""
 
 import gc
 import sys

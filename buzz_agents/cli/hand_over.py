@@ -1,4 +1,4 @@
-"""Hand a command to the `standby` of the sandbox that it runs in, which has loaded all it needs.
+"""Hand a command to the `preloaded` process of the sandbox that it runs in.
 
 Every `buzz` in a sandbox waits for this module, so it imports only what Python has built in.
 """
@@ -12,7 +12,7 @@ WILL_RUN, GO = b"+", b"g"
 
 _SIGNER = "BUZZ_SIGNER_URL"
 _VARIABLES = (_SIGNER, "BUZZ_AGENT_NPUB", "BUZZ_RELAY_URL", "BUZZ_AUTH_TAG", "TZ")
-"""All that the commands of a standby read."""
+"""All that the commands of that process read."""
 _ANSWER_SECONDS = 5
 _ENDED = (
     '{"error":"error","message":"Something ended this command, and it may have taken effect. '

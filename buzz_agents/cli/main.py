@@ -8,7 +8,7 @@ it needs no relay), and add a line to the group's examples. What it returns is p
 `@connected` passes a `Queries`, from buzz_core/client/api/queries.py. For a list, see `@paged` in
 `commands/messages.py`. Agents learn of commands from harness/config/base_prompt.md, and run one
 without asking only if it and its flags are in harness/approvals/buzz_calls.py. One that opens
-no file and starts no program is quicker in a sandbox if `standby.py` lists it.
+no file and starts no program is quicker in a sandbox if `preloaded.py` lists it.
 """
 
 import importlib

@@ -121,7 +121,7 @@ class Sandbox:
         self.mcp_servers = environment.mcp_servers(config, ServerVariables(common, identity))
         command = list(occupant.command)
         if occupant.runtime:
-            self._isolation.companion = shims.command_of("buzz_agents.cli.standby")
+            self._isolation.companion = shims.command_of("buzz_agents.cli.preloaded")
             command += environment.mcp_arguments(
                 self.mcp_servers, occupant.runtime, self.run_folder
             )

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from buzz_agents import shims
-from buzz_agents.cli import hand_over, main, standby
+from buzz_agents.cli import hand_over, main, preloaded
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.nostr import Filter
 from buzz_core.protocol.kinds import Kind
@@ -24,7 +24,7 @@ from tests.support.waiting import until
 WHO_RUNS = """
 who() {
     PYTHONPROFILEIMPORTTIME=1 "$@" 2>imports >/dev/null; code=$?
-    if grep -q ' click$' imports; then echo caller $code; else echo standby $code; fi
+    if grep -q ' click$' imports; then echo caller $code; else echo preloaded $code; fi
 }
 until grep -q @buzz- /proc/net/unix; do sleep 0.05; done
 buzz channels list >/dev/null  # The first may not wait until it has loaded.
@@ -47,8 +47,8 @@ async def agent(relay, tmp_path):
 
 async def test_it_runs_what_needs_no_file_and_the_caller_sees_no_difference(agent):
     checks = {
-        "printf 'Déjà, @Ada' | who buzz messages send --channel lab --content -": "standby 0",
-        "who buzz --format compact messages get --channel nowhere": "standby 1",
+        "printf 'Déjà, @Ada' | who buzz messages send --channel lab --content -": "preloaded 0",
+        "who buzz --format compact messages get --channel nowhere": "preloaded 1",
         "who buzz messages send --channel lab --content log --file=log.txt": "caller 0",
         "who buzz --private-key-file log.txt channels list": "caller 3",
         "who env BUZZ_SIGNER_URL=${BUZZ_SIGNER_URL}x buzz channels list": "caller 3",
@@ -72,7 +72,7 @@ async def _messages_of(agent):
         return await http.query(Filter(kinds=[Kind.MESSAGE], authors=[agent.key]))
 
 
-async def test_a_command_and_its_caller_end_together_and_buzz_outlasts_the_standby(agent):
+async def test_a_command_and_its_caller_end_together_and_buzz_works_without_it(agent):
     script = f"""{WHO_RUNS}
     mkfifo never; exec 3<>never
     for round in 1 2; do
@@ -82,7 +82,7 @@ async def test_a_command_and_its_caller_end_together_and_buzz_outlasts_the_stand
 
     def reader():
         """The fork that has taken the caller's input."""
-        for each in processes_with(standby.__name__, harness):
+        for each in processes_with(preloaded.__name__, harness):
             with suppress(OSError):
                 if Path(f"/proc/{each.pid}/fd/0").readlink().name == "never":
                     return each
@@ -118,7 +118,7 @@ async def test_it_answers_only_a_caller_that_has_its_signers_token(monkeypatch):
             link.sendall(request)
             return link.recv(1)
 
-    process = await asyncio.create_subprocess_exec(*shims.command_of(standby.__name__))
+    process = await asyncio.create_subprocess_exec(*shims.command_of(preloaded.__name__))
     try:
         assert await until(lambda: answer_to(hand_over.password())) == hand_over.WILL_RUN
         assert answer_to(hand_over.address().removeprefix(b"\0buzz-")) == b""
@@ -128,16 +128,16 @@ async def test_it_answers_only_a_caller_that_has_its_signers_token(monkeypatch):
 
 
 def test_it_takes_no_command_that_is_given_a_file():
-    for group, names in standby.COMMANDS.items():
+    for group, names in preloaded.COMMANDS.items():
         for name in names.split():
-            assert standby.takes([group, name])
+            assert preloaded.takes([group, name])
             for each in main.group_named(group).commands[name].params:
                 assert not each.envvar
                 if isinstance(each.type, click.Path | click.File):
                     assert isinstance(each, click.Option)
                     for flag in each.opts:
                         assert flag.startswith("--"), "a short flag can be joined to its value"
-                        assert not standby.takes([group, name, flag, "x"])
-                        assert not standby.takes(["--format=json", group, name, f"{flag}=x"])
-    assert not standby.takes(["--as-me", "channels", "list"])
-    assert not standby.takes(["channels", "create", "--name=x", "--template=y"])
+                        assert not preloaded.takes([group, name, flag, "x"])
+                        assert not preloaded.takes(["--format=json", group, name, f"{flag}=x"])
+    assert not preloaded.takes(["--as-me", "channels", "list"])
+    assert not preloaded.takes(["channels", "create", "--name=x", "--template=y"])
