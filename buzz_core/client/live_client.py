@@ -183,7 +183,7 @@ class LiveClient:
             await self.publish(dms.hide(conversation.id))
         else:
             await self.publish(members.leave(conversation.id))
-        await self.sync.read_channels()
+        await self.sync.read_channels(conversation.id)
 
     async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:
         await self._command(conversation.id, members.add(conversation.id, key, role))
@@ -203,7 +203,7 @@ class LiveClient:
 
     async def delete_channel(self, conversation: Conversation) -> None:
         await self.publish(channels.delete(conversation.id))
-        await self.sync.read_channels()
+        await self.sync.read_channels(conversation.id)
 
     @asynccontextmanager
     async def running(
@@ -239,7 +239,7 @@ class LiveClient:
     async def _command(self, channel: str, command: Template) -> Conversation:
         """An OK does not prove a command's effect, so read the channel back."""
         await self.publish(command)
-        await self.sync.read_channels()
+        await self.sync.read_channels(channel)
         if channel not in self.state.conversations:
             raise Refused("The relay accepted the change but does not list the channel. Try again.")
         await self.sync.follow(channel)

@@ -6,15 +6,18 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from buzz_core.client.api.approvals import ApprovalApi
+from buzz_core.client.api.channel_pages import ChannelPages
 from buzz_core.client.api.tasks import TaskApi
+from buzz_core.client.following import Follower
+from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
 from buzz_core.client.sync.presence import PresenceSync
@@ -58,6 +61,9 @@ _CACHED_RECORDS = (
     Kind.HIDDEN_DMS,
     Kind.PRIVATE_REMINDER,
 )
+_CHANNELS_PER_QUERY = 400
+_RECORDS_AT_A_TIME = 100
+_POLLED_CHANNELS_PER_SECOND = 100
 _BANNED_PAUSE_SECONDS = 60
 """A ban can end or be lifted, and only another login shows that."""
 _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
@@ -88,6 +94,7 @@ class StateSync:
         self.also_wanted: list[Filter] = []
         """Further records to fetch and follow."""
         self.info = RelayInfo()
+        self.pages = ChannelPages(http, lambda: self.info)
         self.first_error: BuzzError | None = None
         self.access_revoked: AccessRevoked | None = None
         """Set while the last attempt to connect ended in that."""
@@ -99,8 +106,11 @@ class StateSync:
         self._connection: Connection | None = None
         self._tried = asyncio.Event()
         self._skips_pause = asyncio.Event()
-        self._following: dict[str, asyncio.Task[None]] = {}
+        self._follower: Follower | None = None
         self._channels_lock = asyncio.Lock()
+        self._listed_at = 0.0
+        self._changed_channels: set[str] = set()
+        self._rereading = asyncio.Lock()
         self._is_refilling = False
         self._refreshes: set[asyncio.Task[None]] = set()
 
@@ -161,13 +171,21 @@ class StateSync:
 
     def apply(self, *events: Event) -> None:
         """Apply and cache events that belong to no timeline."""
-        changed = [event for event in events if self._state.apply(event)]
+        with self._state.notifying_once():
+            changed = [event for event in events if self._state.apply(event)]
         uncached = events if self._is_refilling else changed
         if records := [event for event in uncached if event.kind in _CACHED_RECORDS]:
             try:
                 self._cache.save_records(records)
             except StorageError as error:  # What has arrived is shown even if the disk is full.
                 log.warning("Could not cache: %s", error)
+
+    async def _apply_many(self, events: Sequence[Event]) -> None:
+        with self._state.notifying_once():
+            for start in range(0, len(events), _RECORDS_AT_A_TIME):
+                if start:
+                    await pause_if_due()
+                self.apply(*events[start : start + _RECORDS_AT_A_TIME])
 
     def refill_cache(self) -> None:
         """Fetch the people and channels again, for a cache that has been emptied."""
@@ -189,39 +207,51 @@ class StateSync:
                 listener.on_live_event(channel, event)
         line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
         if line and line.report.type is SystemEventType.CHANNEL_DELETED:
-            self._refresh_soon()
+            self._reread_soon([channel])
 
     async def refresh(self) -> None:
         """Fetch the channels again, and follow any new ones."""
         await self.read_channels()
-        await self._follow_joined()
+        await self.follow(*self._to_follow(self._state.conversations))
 
-    async def read_channels(self) -> None:
+    async def read_channels(self, *only: str) -> None:
+        """Fetch the records of these channels, or of all. Forget those that have none."""
         async with self._channels_lock:
-            known = set(self._state.conversations)
-            records = await self._http.query_all(channels.records(kinds=_CHANNEL_RECORDS))
-            self.apply(*records)
-            for gone in known - {channels.id_of_record(record) for record in records}:
-                self._state.forget(gone)
-                self._cache.forget(gone)
-                self._stop_following(gone)
+            state = self._state
+            known = state.conversations.keys() & only if only else set(state.conversations)
+            wanted = channels.records(*only, kinds=_CHANNEL_RECORDS)
+            records = await self.pages.records(wanted, known=state.records_of(known))
+            # The members first, so that a new channel is never shown without them.
+            await self._apply_many(sorted(records, key=lambda x: x.kind == Kind.CHANNEL))
+            with state.notifying_once():
+                for gone in known - {channels.id_of_record(record) for record in records}:
+                    state.forget(gone)
+                    self._cache.forget(gone)
+                    if self._follower:
+                        self._follower.drop(gone)
+                    await pause_if_due()
+            if not only:
+                self._listed_at = time.monotonic()
+
+    @property
+    def least_interval(self) -> float:
+        """The seconds between two looks at every channel, so that many cost no more than a few."""
+        return len(self._state.conversations) / _POLLED_CHANNELS_PER_SECOND
+
+    @property
+    def polled(self) -> Collection[str]:
+        """The followed channels that the relay does not deliver live."""
+        return self._follower.polled if self._follower else ()
 
     def is_following(self, channel: str) -> bool:
-        return channel in self._following
+        return self._follower is not None and channel in self._follower
 
-    async def follow(self, channel: str) -> None:
-        """Return once the channel's events are delivered live."""
-        connection = await self.connection()
-        task = self._following.get(channel)
-        if task is None or (task.done() and (task.cancelled() or task.exception())):
-            task = asyncio.create_task(self._start_following(connection, channel))
-            self._following[channel] = task
-            for listener in self.listeners:  # First, so that no live event passes for complete.
-                listener.add_gap(channel)
-        await asyncio.wait([task])
-        if task.cancelled():
-            raise Unreachable("The connection was lost. Try again once it is back.")
-        task.result()
+    async def follow(self, *channel_ids: str) -> None:
+        """Return once the events of these channels are delivered live, or are left to polls."""
+        await self.connection()
+        assert self._follower, "a connection has one"
+        self._start_following(channel_ids)
+        await self._follower.wait_for(channel_ids)
 
     async def _stay_connected(self) -> None:
         # Late, like aiohttp: the first frame is drawn from the cache.
@@ -234,35 +264,41 @@ class StateSync:
         async with Connection.open(self._http.relay, self._http.identity, paced) as connection:
             try:
                 await self._subscribe_globally(connection)
-                await self.read_channels()
-                await self._follow_approvals(connection)
-                await self._follow_tasks(connection)
-                await self._follow_also_wanted(connection)
+                await _together(self._read_directory(), self.read_channels(), self._read_others())
+                await _together(self._read_drafts(), self._read_approvals())  # By who owns whom.
                 self._connection, self.access_revoked = connection, None
+                self._follower = self._new_follower(connection)
+                self._in_background(self._follower.run)
                 self._tried.set()
                 self._state.set_offline(None)
-                await self._start_presence(connection)
-                await self._follow_joined()
-                await self._read_tasks()
+                await _together(
+                    self.follow(*self._to_follow(self._state.conversations)),
+                    self._start_presence(connection),
+                    self._read_tasks(),
+                )
                 self.first_sync_done.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
                     await self._renew_presence(connection)
-                    if not self.info.supports(LIVE_DIRECTORY):
+                    is_due = time.monotonic() > self._listed_at + self.least_interval
+                    if is_due and not self.info.supports(LIVE_DIRECTORY):
                         await self.read_channels()
-                    await self._follow_joined()
+                    self._start_following(self._to_follow(self._state.conversations))
                     await self._check_shared_tasks()
                 if connection.ban:
                     raise connection.ban
             finally:
-                self._connection = None
-                for task in (*self._refreshes, *self._following.values()):
+                if self._follower:
+                    self._follower.close()
+                self._connection = self._follower = None
+                for task in self._refreshes:
                     task.cancel()
-                for channel in list(self._following):
-                    self._stop_following(channel)
+                self._changed_channels.clear()
+                for conversation in self._state.conversations.values():
+                    conversation.is_current = False
 
     async def _subscribe_globally(self, connection: Connection) -> None:
+        """In several requests, since one takes only ten filters."""
         me = self._state.me
-        await connection.subscribe([members.notices_for(me)], lambda _: self._refresh_soon())
         kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT]
         if self.info.supports(LIVE_DIRECTORY):
             kinds += (*_CHANNEL_RECORDS, Kind.MEMBER_CHANGE)
@@ -271,20 +307,37 @@ class StateSync:
             mine.append(workflows.approvals_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
         live = [Filter(kinds=kinds), drafts.dismissals_by(me), drafts.addressed_to(me)]
         live.append(decisions.with_rules_for(me))
-        await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.apply)
-        await self._read_directory()
+        requests = [
+            connection.subscribe([members.notices_for(me)], self._on_notice),
+            connection.subscribe([*_live_only(live), *mine], self.apply),
+        ]
+        if not self._http.identity.attestation:  # An agent owns no agents, and lists no tasks.
+            owners = [approvals.addressed_to(me, 0), decisions.made_by(me)]
+            owners += (each.readable_by(me) for each in (task_records, activity, reviews))
+            requests.append(connection.subscribe(_live_only(owners), self.apply))
+
+        async def subscribe_if_known(wanted: Filter) -> None:
+            with suppress(Refused):  # An older relay may not know the kind.
+                await connection.subscribe(_live_only([wanted]), self.apply)
+
+        await _together(*requests, *map(subscribe_if_known, self.also_wanted))
+
+    async def _read_others(self) -> None:
+        for wanted in self.also_wanted:
+            with suppress(Refused):
+                self.apply(*await self._http.query_all(wanted))
+
+    async def _read_drafts(self) -> None:
+        me = self._state.me
         if senders := self._state.own_agents():
             for wanted in (drafts.dismissals_by(me), drafts.addressed_to(me, senders)):
                 self.apply(*await self._http.query_all(wanted))
 
-    async def _follow_approvals(self, connection: Connection) -> None:
-        """In a request of their own, since one takes only ten filters."""
-        if self._http.identity.attestation:  # An agent owns no agents.
+    async def _read_approvals(self) -> None:
+        if self._http.identity.attestation:
             return
         state = self._state
         known = state.approvals.open()
-        live = (approvals.addressed_to(state.me, 0), decisions.made_by(state.me))
-        await connection.subscribe([replace(each, limit=0) for each in live], self.apply)
         events = await ApprovalApi(self._http).waiting(state.own_agents())
         self.apply(*events)
         if known:
@@ -293,18 +346,6 @@ class StateSync:
             state.drop_approvals(
                 x for x in state.approvals.open() if x in known and x not in listed
             )
-
-    async def _follow_tasks(self, connection: Connection) -> None:
-        if self._http.identity.attestation:  # An agent reads a task only when it is asked there.
-            return
-        live = (each.readable_by(self._state.me) for each in (task_records, activity, reviews))
-        await connection.subscribe([replace(each, limit=0) for each in live], self.apply)
-
-    async def _follow_also_wanted(self, connection: Connection) -> None:
-        for wanted in self.also_wanted:
-            with suppress(Refused):  # An older relay may not know the kind.
-                await connection.subscribe([replace(wanted, limit=0)], self.apply)
-                self.apply(*await self._http.query_all(wanted))
 
     async def _read_tasks(self) -> None:
         """Fetch the open ones, and any that may have been closed or withdrawn unseen."""
@@ -325,8 +366,9 @@ class StateSync:
         self.apply(*await TaskApi(self._http).of_checkouts({task.checkout for task in shared}))
 
     async def _read_directory(self) -> None:
-        for wanted in (profiles.of(), profiles.statuses(), directory.directory()):
-            self.apply(*await self._http.query_all(wanted))
+        wanted = (profiles.of(), profiles.statuses(), directory.directory())
+        known = self._state.people.records.values()
+        await self._apply_many(await self.pages.records(*wanted, known=known))
 
     async def _start_presence(self, connection: Connection) -> None:
         if self.shows_presence:
@@ -339,35 +381,63 @@ class StateSync:
             await self.presence.announce(connection)
         await self.presence.poll()
 
-    async def _follow_joined(self) -> None:
-        """Follow the channels that we are in or have open, the open ones first."""
-        for conversation in sorted(self._state.conversations.values(), key=lambda c: not c.loaded):
-            is_listed = conversation.id in self._state.conversations
-            is_over = conversation.is_huddle_room and conversation.channel.archived
-            is_joined = self._state.is_member(conversation) and not is_over
-            if is_listed and (conversation.loaded or is_joined):
-                await self.follow(conversation.id)
-
-    async def _start_following(self, connection: Connection, channel: str) -> None:
+    def _new_follower(self, connection: Connection) -> Follower:
         records = () if self.info.supports(LIVE_DIRECTORY) else _CHANNEL_RECORDS
-        kinds = {*self.live_kinds, *records, Kind.SYSTEM}
-        await connection.subscribe(
-            [tags.channel_filter(channel, kinds, limit=0)],
-            partial(self._apply_live, channel),
-            partial(self._on_unsubscribed, channel),
+        return Follower(
+            connection,
+            self.info,
+            {*self.live_kinds, *records, Kind.SYSTEM},
+            in_groups=self.pages.has_labels,
+            on_event=self._apply_live,
+            on_gap=self._on_gap,
+            on_ended=self._on_unsubscribed,
         )
 
-    def _stop_following(self, channel: str) -> None:
-        self._following.pop(channel, None)
-        if conversation := self._state.conversations.get(channel):
+    def _to_follow(self, channel_ids: Collection[str]) -> list[str]:
+        """Return those that we are in or have open: first the open ones, then direct messages."""
+        listed = filter(None, map(self._state.conversations.get, channel_ids))
+        wanted = (
+            x
+            for x in listed
+            if x.loaded
+            or (self._state.is_member(x) and not (x.channel.archived and x.is_huddle_room))
+        )
+        return [x.id for x in sorted(wanted, key=lambda x: (not x.loaded, not x.is_direct))]
+
+    def _start_following(self, channel_ids: Collection[str]) -> None:
+        if self._follower:
+            for channel in channel_ids:
+                conversation = self._state.conversations.get(channel)
+                self._follower.add(channel, is_open=bool(conversation and conversation.loaded))
+
+    def _on_gap(self, channel: str) -> None:
+        for listener in self.listeners:
+            listener.add_gap(channel)
+
+    def _on_unsubscribed(self, channel_ids: Collection[str]) -> None:
+        for conversation in filter(None, map(self._state.conversations.get, channel_ids)):
             conversation.is_current = False
+        self._reread_soon(channel_ids)
 
-    def _on_unsubscribed(self, channel: str) -> None:
-        self._stop_following(channel)
-        self._refresh_soon()
+    def _on_notice(self, notice: Event) -> None:
+        if channel := tags.channel_of(notice):
+            self._reread_soon([channel])
+        else:
+            self._in_background(self.refresh)
 
-    def _refresh_soon(self) -> None:
-        self._in_background(self.refresh)
+    def _reread_soon(self, channel_ids: Collection[str]) -> None:
+        """Those that change during one request share the next."""
+        if not self._changed_channels:
+            self._in_background(self._reread)
+        self._changed_channels.update(channel_ids)
+
+    async def _reread(self) -> None:
+        async with self._rereading:
+            changed = list(self._changed_channels)
+            self._changed_channels.clear()
+            for start in range(0, len(changed), _CHANNELS_PER_QUERY):
+                await self.read_channels(*changed[start : start + _CHANNELS_PER_QUERY])
+            self._start_following(self._to_follow(changed))
 
     def _in_background(self, fetch: Callable[[], Awaitable[None]]) -> None:
         """A failure is only logged, since the next connection fetches everything again."""
@@ -381,6 +451,20 @@ class StateSync:
         task = asyncio.create_task(refresh())
         self._refreshes.add(task)
         task.add_done_callback(self._refreshes.discard)
+
+
+def _live_only(filters: list[Filter]) -> list[Filter]:
+    return [replace(each, limit=0) for each in filters]
+
+
+async def _together(*jobs: Coroutine[Any, Any, None]) -> None:
+    """Run them at once. The first failure ends the others, and is raised as it is."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 def _delays() -> Iterator[float]:

@@ -61,6 +61,7 @@ from buzz_core.protocol.tags import PERSON
 
 _LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING}
 _ENTRIES_PER_LOAD = 50
+_CHANNELS_BEFORE_OPENING = 64
 _HELD_AFTER_LEAVING = 1000
 _ERASE_DELAY_SECONDS = 0.5
 
@@ -94,8 +95,9 @@ class Workspace:
         cache.on_erased = self._has_erased.set
         # Deferred, because damage can be found in the middle of any read.
         cache.on_rebuilt = partial(asyncio.get_running_loop().call_soon, self._refill_cache)
-        for record in cache.records():
-            self.state.apply(record)
+        with self.state.notifying_once():
+            for record in cache.records():
+                self.state.apply(record)
 
     @classmethod
     @asynccontextmanager
@@ -133,7 +135,7 @@ class Workspace:
             stack.push_async_callback(workspace._read_marks.share_before_closing)
             stack.push_async_callback(workspace.preferences.share_before_closing)
             if not has_channels:
-                await workspace._subscription.fill_gaps()
+                await workspace._subscription.fill_gaps(_CHANNELS_BEFORE_OPENING)
             yield workspace
 
     async def wait_for_first_sync(self) -> None:
@@ -152,10 +154,9 @@ class Workspace:
         """Count from the cache, without waiting for the relay. Yields so the screen can draw."""
         for conversation in self.state.joined():
             if not (conversation.loaded or conversation.is_current):
-                self._history.load_cached_unread(conversation)
+                await self._history.load_unread_gradually(conversation)
                 if conversation.unread():
                     self.state.notify(notifications.ConversationChanged(conversation.id))
-                await asyncio.sleep(0)
 
     def unload(self, conversation: Conversation) -> None:
         """Free the memory of a channel that has been left, if it has grown large."""

@@ -19,7 +19,7 @@ async def find_live(client: LiveClient, parent: Conversation) -> Huddle | None:
     """Ask the relay, since the start may be further back than what has been read."""
     starts = await client.http.query(tags.channel_filter(parent.id, [Kind.HUDDLE_STARTED], _STARTS))
     if since := min((each.created_at for each in starts), default=0):
-        for event in await client.queries.events_since([parent.id], HUDDLE_KINDS, since):
+        for event in await client.queries.events_since(parent.id, HUDDLE_KINDS, since):
             parent.huddles.apply(event)
     return parent.huddles.live()
 

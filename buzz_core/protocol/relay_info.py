@@ -13,6 +13,9 @@ LIVE_DIRECTORY = "buzz-tui/live-directory"
 GENEROUS_RATE = "buzz-tui/generous-rate"
 """A client need not pace its subscriptions."""
 
+MANY_CHANNELS = "buzz-tui/many-channels"
+"""Filters take `with_channel` and `accepted_after`, and `/query` takes 128 of them."""
+
 JOBS = "buzz-tui/jobs"
 WORKFLOW_RUNS = "buzz-tui/workflow-runs"
 """Runs are readable as events, and approvals work."""
@@ -46,6 +49,7 @@ EXTENSIONS = (
     CHECKED_MEMORY,
     LIVE_DIRECTORY,
     GENEROUS_RATE,
+    MANY_CHANNELS,
     PRESENCE_REPORTS,
     JOBS,
     MERGES,
@@ -75,6 +79,12 @@ class RelayInfo(msgspec.Struct, frozen=True, omit_defaults=True):
         """The longest frame that it takes. Buzz's relays have always taken the default."""
         limit = (self.limitation or {}).get("max_message_length")
         return limit if isinstance(limit, int) else 65_536
+
+    @property
+    def subscriptions(self) -> int:
+        """How many a socket may have."""
+        limit = (self.limitation or {}).get("max_subscriptions")
+        return limit if isinstance(limit, int) else 1024
 
     @property
     def is_ours(self) -> bool:

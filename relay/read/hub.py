@@ -9,7 +9,7 @@ import msgspec
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat import presence
+from buzz_core.protocol.chat import many_channels, presence
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, Kind
 from relay.read import visibility
 from relay.state import GLOBAL, ChannelState, Directory, Principal, StoredEvent, is_repo
@@ -42,6 +42,7 @@ class LiveSubscription:
         """The keys whose changes of status it gets, in place of events."""
         self._named = channels_named_by(filters)
         self.wants_summaries = any(Kind.THREAD_SUMMARY in (f.kinds or ()) for f in filters)
+        self.wants_channel = any(map(many_channels.wants_channel, filters))
         self._wants_changes = any(Kind.MEMBER_CHANGE in (f.kinds or ()) for f in filters)
         self._frame_start = b'["EVENT",' + msgspec.json.encode(id_) + b","
         self._tests = [
@@ -133,14 +134,18 @@ class SubscriptionHub:
             audience = set(audience).union(*filter(None, map(self._index.get, keys)))
         if not audience:
             return
-        event_json = stored_event.event.to_json()
+        event_json, with_channel = stored_event.event.to_json(), b""
         values = _TagValues(stored_event.event).__getitem__
         for subscription in audience:
             listener = subscription.listener
             if subscription.wants(stored_event, values) and visibility.can_see(
                 listener.reader, stored_event, self._directory
             ):
-                listener.push(subscription.frame(event_json))
+                if not subscription.wants_channel:
+                    listener.push(subscription.frame(event_json))
+                    continue
+                with_channel = with_channel or many_channels.Labels(place).added_to(event_json)
+                listener.push(subscription.frame(with_channel))
 
     def revoke_lost_access(
         self, before: ChannelState | None, channel: ChannelState, departed: str | None

@@ -9,10 +9,12 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import views
+from buzz_core.protocol.chat.many_channels import WITH_CHANNEL
 from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.chat.views import QueryView, ThreadSummary, ThreadWindow
 from buzz_core.protocol.kinds import AMENDING_KINDS, DELETE_KINDS, Kind
 from relay import limits
+from relay.read import many_channels
 from relay.store import Scope, ScopedQuery, Snapshot
 from relay.store.snapshot import ReplyRow
 
@@ -48,7 +50,7 @@ def answer(
 
 
 def is_small(filters: Sequence[Filter]) -> bool:
-    is_plain = all(wanted.search is None and not wanted.extensions for wanted in filters)
+    is_plain = all(x.search is None and x.extensions.keys() <= {WITH_CHANNEL} for x in filters)
     return (
         is_plain and sum(_limit(each, limits.ROWS, limits.ROWS) for each in filters) <= _SMALL_ROWS
     )
@@ -79,6 +81,8 @@ def _view(wanted: Filter, scope: Scope, signer: OverlaySigner, store: Snapshot) 
         limit = _limit(wanted, 100, 500)
         return store.search(query, (view.page - 1) * limit, limit)
     limit = _limit(wanted, limits.ROWS, limits.ROWS)
+    if many_channels.is_asked(wanted):
+        return many_channels.page(wanted, scope, limit, store)
     page = store.query(query, limit, (view.page - 1) * limit)
     if "page" in wanted.extensions and len(page) < limit and _is_full(page):
         raise InvalidInput("a page of these events is too large; lower the limit")

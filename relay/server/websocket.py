@@ -12,7 +12,7 @@ from aiohttp import WSMsgType, web
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol.chat import huddles
+from buzz_core.protocol.chat import huddles, many_channels
 from relay import limits, refusal
 from relay.policy.envelope import is_unstored_ephemeral
 from relay.read import live_huddles, visibility
@@ -44,7 +44,8 @@ class WebSocketSession:
         self._challenge: str | None = secrets.token_hex(32)
         self._subscriptions: dict[str, tuple[LiveSubscription, int]] = {}
         self._subscribed_bytes = 0
-        self._writes = asyncio.Semaphore(limits.WRITES_IN_FLIGHT)
+        self._unanswered = 0
+        self._has_room = asyncio.Event()
         self._finished = asyncio.Event()
         self._ending: Refusal | None = None
         self._closing: asyncio.Task[None] | None = None
@@ -168,7 +169,10 @@ class WebSocketSession:
         key = self.key
         self._auth.check_rate_limit(key, is_ephemeral=is_unstored_ephemeral(event))
         self._auth.origins.check_attachments(event, self._request)
-        await self._writes.acquire()
+        while self._unanswered >= limits.WRITES_IN_FLIGHT:
+            self._has_room.clear()
+            await self._has_room.wait()
+        self._unanswered += 1
         acknowledge = partial(self._acknowledge, event.id)
         if self._ending:
             acknowledge(self._ending)
@@ -176,7 +180,8 @@ class WebSocketSession:
             self._community.submit(event, key, size, acknowledge)
 
     def _acknowledge(self, event_id: str, result: WriteResult) -> None:
-        self._writes.release()
+        self._unanswered -= 1
+        self._has_room.set()
         if isinstance(result, Refusal):
             self._send("OK", event_id, False, str(result))
         else:
@@ -187,10 +192,7 @@ class WebSocketSession:
         if self._ending:
             raise Refusal(self._ending.prefix, self._ending.reason)
         self._auth.check_rate_limit(self.key)
-        return [
-            replace(x, before_id=None, extensions={}) if x.before_id or x.extensions else x
-            for x in filters
-        ]
+        return [_for_socket(x) if x.before_id or x.extensions else x for x in filters]
 
     async def _subscribe(self, id_: str, filters: list[Filter], size: int) -> None:
         self._unsubscribe(id_)
@@ -248,3 +250,8 @@ class WebSocketSession:
     def _drop(self) -> None:
         if transport := self._request.transport:
             transport.abort()
+
+
+def _for_socket(wanted: Filter) -> Filter:
+    kept = {many_channels.WITH_CHANNEL: True} if many_channels.wants_channel(wanted) else {}
+    return replace(wanted, before_id=None, extensions=kept)

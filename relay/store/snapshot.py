@@ -127,6 +127,12 @@ class Snapshot:
         """Newest first, then by id."""
         return self._sql.page(self._sql.source(query), self._clauses(query), limit, offset)
 
+    def last_accepted(self, query: ScopedQuery) -> str:
+        """Return its id, or nothing. The sum keeps a planner from reading every row in order."""
+        found, parameters = self._sql.source(query).filtered(*self._clauses(query))
+        row = self._first(f"SELECT e.id FROM {found} ORDER BY e.seq + 0 DESC LIMIT 1", *parameters)
+        return bytes(row[0]).hex() if row else ""
+
     def search(self, query: ScopedQuery, offset: int, limit: int) -> list[bytes]:
         """Best first, among the newest `limits.SEARCH_CANDIDATES` matches."""
         candidates: list[tuple[int, str]] = []
@@ -415,7 +421,7 @@ class Snapshot:
         return [msgspec.json.decode(each.value, type=shape) for each in self.records(sort)]
 
     def _clauses(self, query: ScopedQuery) -> list[Clause]:
-        sql, (wanted, scope, top_level) = self._sql, query
+        sql, (wanted, scope, top_level, accepted_after) = self._sql, query
         clauses = []
         for column, keys in (("e.id", wanted.ids), ("e.author", wanted.authors)):
             if keys is not None:
@@ -429,6 +435,11 @@ class Snapshot:
             if wanted.before_id:
                 cursor = (wanted.until, bytes.fromhex(wanted.before_id))
                 clauses.append(("(e.created_at < ? OR e.id > ?)", *cursor))
+        if accepted_after:
+            is_here, *channels = sql.among("earlier.channel", scope.channels)
+            number = f"SELECT earlier.seq FROM events earlier WHERE earlier.id = ? AND {is_here}"
+            test = f"e.seq + 0 > coalesce(({number}), 0)"
+            clauses.append((test, bytes.fromhex(accepted_after), *channels))
         clauses += (sql.has_tag(name, values) for name, values in wanted.tags.items())
         names_reader, *readers = sql.has_tag(READER, [scope.reader, *scope.groups])
         clauses += [

@@ -32,6 +32,8 @@ class ScopedQuery(NamedTuple):
     wanted: Filter
     scope: Scope
     top_level: bool = False
+    accepted_after: str = ""
+    """An event's id. One that is not stored in the scope leaves nothing out."""
 
 
 class Source(NamedTuple):

@@ -24,6 +24,8 @@ from tests.support.relay import running_relay
 
 FRAME_BYTES = 512 * 1024
 MAX_ROWS = 1000
+MAX_NAMED_CHANNELS = 128
+"""Later than August. It counts each `#h` value of each filter."""
 _REFUSED_KINDS = JOB_KINDS | {Kind.MASKED_WORKFLOW, Kind.WORKFLOW_SECRET, Kind.PRIVATE_AGENT}
 _UNKNOWN_KIND = "restricted: unknown event kind"
 _NIPS = [1, 2, 10, 11, 16, 17, 23, 25, 29, 33, 38, 42, 50, 56]
@@ -52,6 +54,8 @@ class Imitation:
         # Block counts the last two by the minute, 60 and 300. Shorter windows keep a test short.
         self.frames, self.events, self.requests = Quota(50, 5), Quota(10, 2), Quota(60, 2)
         self.frame_bytes = FRAME_BYTES
+        self.subscriptions = 1024
+        """For each socket."""
         self.sockets = 0
         self.pushes = True
         self.empty_listings = 0
@@ -100,7 +104,7 @@ class Imitation:
             "supported_extensions": ["nip-er"],
             "limitation": {
                 "max_message_length": self.frame_bytes,
-                "max_subscriptions": 1024,
+                "max_subscriptions": self.subscriptions,
                 "max_filters": 10,
                 "max_limit": MAX_ROWS,
                 "min_pow_difficulty": None,
@@ -125,6 +129,10 @@ class Imitation:
         if path == "/query" and self.empty_listings and b"%d" % Kind.CHANNEL in body:
             self.empty_listings -= 1
             return web.json_response([])
+        if path == "/query" and _names_too_many(json.loads(body)):
+            return _error(400, "too many explicit channels")
+        if path == "/query" and re.search(b"with_channel|accepted_after", body):
+            return _error(400, "a test's failure: Block's relay would pass over these fields")
         if path == "/upload" and _has_metadata(body):
             return _error(422, "media contains metadata")
         if path.startswith("/git/") and request.headers.get("Authorization", "")[:5] == "Basic":
@@ -151,7 +159,7 @@ class Imitation:
 
     async def _socket(self, request):
         client = web.WebSocketResponse(max_msg_size=self.frame_bytes)
-        single_channel, live = {}, set()
+        single_channel, live, held = {}, set(), set()
         await client.prepare(request)
         self.sockets += 1
         async with self.http.ws_connect(self.relay.address.websocket) as relay:
@@ -164,6 +172,7 @@ class Imitation:
                         continue
                     if verb == "EOSE":
                         live.add(id_)
+                    held.difference_update([id_] if verb == "CLOSED" else ())
                     is_of_channel = verb == "EVENT" and rest[0]["kind"] in CHANNEL_KINDS
                     is_live = verb == "EVENT" and id_ in live
                     if not is_live or (self.pushes and (single_channel[id_] or not is_of_channel)):
@@ -178,16 +187,20 @@ class Imitation:
                 if verb == "REQ":
                     named = {tuple(wanted.get("#h", ())) for wanted in filters}
                     single_channel[first] = len(named) == 1 and len(named.pop()) == 1
-                if refusal := self._refusal(verb, first):
+                if refusal := self._refusal(verb, first, held):
                     await client.send_json(refusal)
                 else:
                     await relay.send_str(frame.data)
             forwarding.cancel()
         return client
 
-    def _refusal(self, verb, first):
+    def _refusal(self, verb, first, held):
         if verb == "REQ" and (reason := self.frames.refusal()):
             return ["CLOSED", first, reason]
+        if verb == "REQ" and first not in held and len(held) >= self.subscriptions:
+            return ["CLOSED", first, "error: too many subscriptions"]
+        if verb == "REQ":
+            held.add(first)
         if verb != "EVENT":
             return None
         if reason := self.frames.refusal() or self.events.refusal():
@@ -195,6 +208,10 @@ class Imitation:
         return (
             ["OK", first["id"], False, _UNKNOWN_KIND] if first["kind"] in _REFUSED_KINDS else None
         )
+
+
+def _names_too_many(filters):
+    return sum(len(wanted.get("#h", ())) for wanted in filters) > MAX_NAMED_CHANNELS
 
 
 def _late_tags(wanted):

@@ -1,13 +1,14 @@
 """Subscribe to the agent's channels, and keep in the ledger how far each has been read."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from buzz_agents.harness.events.lookups import Lookups
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_core.client.live_client import LiveClient
-from buzz_core.client.subscription import Subscription
+from buzz_core.client.pausing import pause_if_due
+from buzz_core.client.subscription import Fetched, Position, Subscription
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import DELETE_KINDS
@@ -33,8 +34,9 @@ class ChannelReader:
         self.behind: set[str] = set()
         """The channels with a gap to fill, in which a request may have been edited or deleted."""
 
-    def since(self, channel: str) -> int:
-        return max(self.ledger.horizon, self.ledger.channel(channel).read_at - BACKDATING_SECONDS)
+    def positions(self, channels: Collection[str]) -> Mapping[str, Position]:
+        horizon, read_at = self.ledger.horizon, self.ledger.read_at(channels)
+        return {x: Position(max(horizon, at - BACKDATING_SECONDS)) for x, at in read_at.items()}
 
     def on_event(self, channel: str, event: Event) -> None:
         self.receive(channel, event, False)
@@ -42,30 +44,31 @@ class ChannelReader:
     def on_gap(self, channel: str) -> None:
         self.behind.add(channel)
 
-    async def on_fetched(self, channel: str, events: list[Event], as_of: int) -> None:
-        for event in events:
-            self.receive(channel, event, self._predates_start(event))
-        if had_gap := channel in self.behind:
-            await self._read_old_deletions(channel)
+    async def on_fetched(self, found: Mapping[str, Fetched], as_of: int) -> None:
+        for channel, (events, _) in found.items():
+            for event in events:
+                self.receive(channel, event, self._predates_start(event))
+            await pause_if_due()
+        had_gaps = self.behind & found.keys()
+        for channel, oldest in self.ledger.oldest_open_requests().items() if had_gaps else ():
+            if channel in had_gaps and oldest < self.ledger.horizon:
+                await self._read_old_deletions(channel, oldest)
         await self.lookups.finish()
-        if had_gap:
-            self.ledger.update_channel(channel, read_at=as_of)
-        elif as_of - self.ledger.channel(channel).read_at > _SAVE_POSITION_SECONDS:
-            self.ledger.update_channel(channel, read_at=as_of)
+        read_at = self.ledger.read_at(self.client.state.conversations.keys() & found.keys())
+        due = {x for x, at in read_at.items() if as_of - at > _SAVE_POSITION_SECONDS} - had_gaps
+        self.ledger.mark_read(had_gaps | due, as_of)
+        if due:
             self.ledger.prune()
 
-    def on_caught_up(self, channel: str) -> None:
-        self.behind.discard(channel)
+    def on_caught_up(self, channels: Collection[str]) -> None:
+        self.behind.difference_update(channels)
         self.on_up_to_date()
 
-    async def _read_old_deletions(self, channel: str) -> None:
+    async def _read_old_deletions(self, channel: str, oldest: int) -> None:
         """A gap is filled only a day back, but an open request may be older, and deleted since."""
-        oldest = self.ledger.oldest_open_request(channel)
-        if oldest is not None and oldest < self.ledger.horizon:
-            since = max(oldest, self.ledger.channel(channel).read_at) - BACKDATING_SECONDS
-            queries = self.client.queries
-            for deletion in await queries.events_since([channel], DELETE_KINDS, since):
-                self.receive(channel, deletion, self._predates_start(deletion))
+        since = max(oldest, self.ledger.channel(channel).read_at) - BACKDATING_SECONDS
+        for deletion in await self.client.queries.events_since(channel, DELETE_KINDS, since):
+            self.receive(channel, deletion, self._predates_start(deletion))
 
     def _predates_start(self, event: Event) -> bool:
         """A sender whose clock is ahead must not stop a new launch with an old `!shutdown`."""

@@ -3,7 +3,7 @@
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -14,6 +14,7 @@ import msgspec
 from buzz_agents.harness.processes import ProcessTree
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, RequestState
 from buzz_agents.harness.state.stored_task import StoredTask
+from buzz_core import json_text
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction, truncate_log
 from buzz_core.protocol import tags
@@ -135,14 +136,13 @@ class Ledger:
         rows = self._database.execute("SELECT request FROM events WHERE request IS NOT NULL")
         return [_decode(request) for (request,) in rows]
 
-    def oldest_open_request(self, channel: str) -> int | None:
-        """Return its date."""
-        oldest: int | None = self._database.execute(
-            "SELECT min(created_at) FROM events JOIN marks USING (id) "
-            "WHERE request IS NOT NULL AND channel = ?",
-            [channel],
-        ).fetchone()[0]
-        return oldest
+    def oldest_open_requests(self) -> dict[str, int]:
+        """Return their dates, by channel."""
+        wanted = (
+            "SELECT channel, min(created_at) FROM events JOIN marks USING (id) "
+            "WHERE request IS NOT NULL GROUP BY channel"
+        )
+        return dict(self._database.execute(wanted))
 
     def save_requests(self, requests: Iterable[AgentRequest]) -> None:
         """An open request may come to carry a reaction, which must be taken back in the end."""
@@ -199,6 +199,30 @@ class Ledger:
             self._write(
                 "UPDATE channels SET json = ? WHERE id = ?", msgspec.json.encode(notes), channel
             )
+
+    def read_at(self, channels: Collection[str]) -> dict[str, int]:
+        """Return up to when each has been read. Those that are new here are recorded together."""
+        found = self._channel_records(channels)
+        joined = ChannelRecord(int(time.time()) - 5)
+        self._save_channels(new := {id_: joined for id_ in channels if id_ not in found})
+        return {id_: record.read_at for id_, record in (found | new).items()}
+
+    def mark_read(self, channels: Collection[str], at: int) -> None:
+        found = self._channel_records(channels).items()
+        self._save_channels({id_: msgspec.structs.replace(x, read_at=at) for id_, x in found})
+
+    def _channel_records(self, channels: Collection[str]) -> dict[str, ChannelRecord]:
+        wanted = "SELECT id, json FROM channels WHERE id IN (SELECT value FROM json_each(?))"
+        rows = self._database.execute(wanted, [json_text.encode(list(channels))])
+        return {id_: msgspec.json.decode(record, type=ChannelRecord) for id_, record in rows}
+
+    def _save_channels(self, records: dict[str, ChannelRecord]) -> None:
+        if rows := [(id_, msgspec.json.encode(record)) for id_, record in records.items()]:
+            with transaction(self._database, self._path) as database:
+                database.executemany(
+                    "INSERT INTO channels VALUES (?1, ?2) ON CONFLICT DO UPDATE SET json = ?2", rows
+                )
+            self.on_change()
 
     def save_chain(self, channel: str, length: int) -> None:
         if length:

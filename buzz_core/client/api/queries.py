@@ -157,15 +157,10 @@ class Queries(msgspec.Struct, frozen=True):
             events += await self.http.query_all(replace(wanted.older_than(events[-1]), since=edge))
         return sorted(set(events), key=tags.order_of, reverse=True)
 
-    async def events_since(
-        self, channel_ids: list[str], kinds: Collection[int], since: int
-    ) -> list[Event]:
-        """Return all the stored events of some channels from a date on, oldest first."""
-        found: list[Event] = []
-        for start in range(0, len(channel_ids), _CHANNELS_PER_QUERY):
-            batch = {tags.CHANNEL: channel_ids[start : start + _CHANNELS_PER_QUERY]}
-            found += await self.http.query_all(Filter(kinds=kinds, tags=batch, since=max(since, 0)))
-        return sorted(found, key=tags.order_of)
+    async def events_since(self, channel: str, kinds: Collection[int], since: int) -> list[Event]:
+        """Return all the stored events of a channel from a date on, oldest first."""
+        wanted = replace(tags.channel_filter(channel, kinds), since=max(since, 0))
+        return sorted(await self.http.query_all(wanted), key=tags.order_of)
 
     async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
         """Return a thread's root and its newest replies, oldest first."""

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from buzz_core.client.identity import Identity
 from buzz_core.client.state import notifications
@@ -53,6 +54,8 @@ class RelayState:
         self._member_changes: dict[str, dict[str, MemberChange]] = {}
         self._in_order: list[Conversation] | None = None
         self._listeners: list[Callable[[Notification], object]] = []
+        self._held_back: set[Notification] = set()
+        self._holders = 0
 
     def listen(self, listener: Callable[[Notification], object]) -> Callable[[], None]:
         """Call `listener` with every notification. Return a function that unsubscribes it."""
@@ -62,9 +65,27 @@ class RelayState:
     def notify(self, notification: Notification) -> None:
         if isinstance(notification, notifications.ChannelsChanged | notifications.PeopleChanged):
             self._in_order = None
+            if self._holders:
+                self._held_back.add(notification)
+                return
             self.tasks.check_trust()
         for listener in list(self._listeners):
             listener(notification)
+
+    @contextmanager
+    def notifying_once(self) -> Iterator[None]:
+        """Tell of changed channels and people at the end, since a listener may look at them all."""
+        self._holders += 1
+        try:
+            yield
+        finally:
+            self._holders -= 1
+            while self._held_back and not self._holders:
+                self.notify(self._held_back.pop())
+
+    def records_of(self, channel_ids: Iterable[str]) -> list[Event]:
+        keys = ((kind, id_) for id_ in channel_ids for kind in (Kind.CHANNEL, Kind.MEMBERS))
+        return [*filter(None, map(self._records.get, keys))]
 
     def is_member(self, conversation: Conversation) -> bool:
         return self.me in conversation.members
@@ -194,7 +215,8 @@ class RelayState:
         if self.conversations.pop(channel, None):
             self.lost.add(channel)
             self._member_changes.pop(channel, None)
-            self._records = {key: e for key, e in self._records.items() if key[1] != channel}
+            for kind in (Kind.CHANNEL, Kind.MEMBERS):
+                self._records.pop((kind, channel), None)
             self.notify(notifications.ChannelsChanged())
 
     def reset(self) -> None:
@@ -203,8 +225,9 @@ class RelayState:
         self.people = People()
         self.marks.clear()
         self._hidden_dms = None
-        for channel in list(self.conversations):
-            self.forget(channel)
+        with self.notifying_once():
+            for channel in list(self.conversations):
+                self.forget(channel)
 
     def apply(self, event: Event) -> bool:
         """Apply an event that belongs to no timeline. Return whether it is a new record."""
@@ -297,9 +320,11 @@ class RelayState:
             return False
         if metadata := self._records.get((Kind.CHANNEL, id_)):
             channel = Channel.parse(metadata)
-            conversation = self.conversations.setdefault(
-                id_, Conversation(channel, self.me, self.profile_of, self.marks)
-            )
+            if id_ not in self.conversations:
+                self.conversations[id_] = Conversation(
+                    channel, self.me, self.profile_of, self.marks
+                )
+            conversation = self.conversations[id_]
             conversation.channel = channel
             conversation.outbox_entries = self._outbox_entries_for(id_)
             if roster := self._records.get((Kind.MEMBERS, id_)):

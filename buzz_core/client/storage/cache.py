@@ -1,12 +1,13 @@
 """Verified events on disk, so that the app opens at once, and without its relay."""
 
+import asyncio
 import functools
 import logging
 import secrets
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
@@ -75,6 +76,7 @@ _MIGRATIONS = (
         PRIMARY KEY (channel, created_at, id)
     ) WITHOUT ROWID
     """,
+    "CREATE TABLE last_accepted (channel TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID",
 )
 
 _TARGET_AND_CHANGES = """
@@ -87,11 +89,13 @@ _TARGET_AND_CHANGES = """
 """
 _AMENDS_TEXT = DELETE_KINDS | {Kind.EDIT}
 END_OF_TIME = 2**53
+_EVENTS_AT_A_TIME = 250
+"""In one transaction of another thread, for which a write of this one may have to wait."""
 # Only a job's event has a thread and no author.
 _NOT_OF_A_JOB = "(author IS NOT NULL OR thread IS NULL)"
 
 _IdOrEmpty = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{64})?\Z")]
-_RangeRows = list[tuple[Timestamp, _IdOrEmpty, Literal[0, 1], Timestamp]]
+_RangeRows = list[tuple[Timestamp, _IdOrEmpty, Literal[0, 1], Timestamp, _IdOrEmpty]]
 _MarkRows = list[tuple[str, Timestamp, Timestamp]]
 _ChannelEventRows = list[tuple[str, bytes]]
 
@@ -104,6 +108,8 @@ class CachedRange(NamedTuple):
     complete: bool
     """Whether it reaches back to the channel's start."""
     newest_at: int
+    last_accepted: str = ""
+    """An event by which all that the relay had accepted is here, if it can tell."""
 
     @property
     def first_whole_second(self) -> int:
@@ -163,7 +169,7 @@ class Cache:
         if self._setting("relay", relay_key) == relay_key:
             return True
         with transaction(self._database, self._path) as database:
-            for table in ("records", "events", "places", "spans", "read_marks"):
+            for table in ("records", "events", "places", "spans", "last_accepted", "read_marks"):
                 database.execute(f"DELETE FROM {table}")
             database.execute("UPDATE settings SET value = ? WHERE name = 'relay'", [relay_key])
         self.on_erased()
@@ -194,12 +200,15 @@ class Cache:
 
     @_rebuild_if_damaged
     def cached_range(self, channel: str) -> CachedRange | None:
-        statement = "SELECT oldest_at, oldest_id, complete, newest_at FROM spans WHERE channel = ?"
+        statement = (
+            "SELECT oldest_at, oldest_id, complete, newest_at, coalesce(id, '') "
+            "FROM spans LEFT JOIN last_accepted USING (channel) WHERE channel = ?"
+        )
         rows = select(self._database, _RangeRows, statement, [channel])
         if not rows:
             return None
-        oldest_at, oldest_id, complete, newest_at = rows[0]
-        return CachedRange(oldest_at, oldest_id, bool(complete), newest_at)
+        oldest_at, oldest_id, complete, newest_at, last_accepted = rows[0]
+        return CachedRange(oldest_at, oldest_id, bool(complete), newest_at, last_accepted)
 
     @_rebuild_if_damaged
     def page(
@@ -297,24 +306,54 @@ class Cache:
         self, channel: str, events: Collection[Event], cached: CachedRange | None
     ) -> None:
         """Store events and, with them, the range that they complete."""
-        rows = [(channel, e.created_at, e.id, *self._index_columns(e), e.to_json()) for e in events]
         try:
-            with reading(self._path), transaction(self._database, self._path) as database:
-                database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
-                if self._erase_deleted(channel, events):
-                    self.on_erased()
-                if cached:
-                    statement = "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)"
-                    database.execute(statement, (channel, *cached))
+            if self._write_events(channel, events, cached):
+                self.on_erased()
         except DamagedStore as damage:  # No retry: the range describes events that are now lost.
             self._rebuild(damage)
+
+    def save_ranges(self, ranges: Mapping[str, CachedRange]) -> None:
+        """Their events must have been stored."""
+        try:
+            with reading(self._path), transaction(self._database, self._path):
+                for channel, cached in ranges.items():
+                    self._write_range(channel, cached)
+        except DamagedStore as damage:
+            self._rebuild(damage)
+
+    async def save_many(self, by_channel: Mapping[str, Sequence[Event]]) -> None:
+        """Store events. Many are written by another thread, so that keys need not wait."""
+        is_long = sum(map(len, by_channel.values())) > _EVENTS_AT_A_TIME // 2
+        if self._path and is_long:
+            is_saved, has_erased = await asyncio.to_thread(self._save_beside, by_channel)
+            if has_erased:
+                self.on_erased()
+            if is_saved:
+                return
+        for channel, events in by_channel.items():
+            self.save_events(channel, events, None)
+
+    def _save_beside(self, by_channel: Mapping[str, Sequence[Event]]) -> tuple[bool, bool]:
+        """Return whether they are in the file that this has open, and whether any was erased."""
+        has_erased = False
+        parts = (
+            (channel, events[start : start + _EVENTS_AT_A_TIME])
+            for channel, events in by_channel.items()
+            for start in range(0, len(events), _EVENTS_AT_A_TIME)
+        )
+        with suppress(DamagedStore), closing(Cache(self._path, self._me)) as other:
+            if other._inode == self._inode:
+                for channel, events in parts:
+                    has_erased |= other._write_events(channel, events, None)
+                return True, has_erased
+        return False, has_erased
 
     @_rebuild_if_damaged
     def forget(self, channel: str) -> None:
         kinds = ",".join(str(int(kind)) for kind in (*CHANNEL_STATE_KINDS, Kind.CANVAS))
         with transaction(self._database, self._path) as database:
             database.execute(f"DELETE FROM records WHERE kind IN ({kinds}) AND slot = ?", [channel])
-            for table in ("events", "places", "spans"):
+            for table in ("events", "places", "spans", "last_accepted"):
                 database.execute(f"DELETE FROM {table} WHERE channel = ?", [channel])
         self.on_erased()
 
@@ -366,6 +405,23 @@ class Cache:
         with writing(self._path):
             for suffix in ("-wal", "-shm", ""):
                 self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+
+    def _write_events(
+        self, channel: str, events: Collection[Event], cached: CachedRange | None
+    ) -> bool:
+        """Return whether anything was erased."""
+        rows = [(channel, e.created_at, e.id, *self._index_columns(e), e.to_json()) for e in events]
+        with reading(self._path), transaction(self._database, self._path) as database:
+            database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
+            if cached:
+                self._write_range(channel, cached)
+            return self._erase_deleted(channel, events)
+
+    def _write_range(self, channel: str, cached: CachedRange) -> None:
+        write = self._database.execute
+        write("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)", (channel, *cached[:4]))
+        if last := cached.last_accepted:
+            write("INSERT OR REPLACE INTO last_accepted VALUES (?, ?)", (channel, last))
 
     def _erase_deleted(self, channel: str, arrived: Collection[Event]) -> bool:
         """Apply the deletions among these events, and any that came before their targets."""

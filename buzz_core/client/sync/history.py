@@ -1,29 +1,31 @@
 """Load a channel's history: from the cache first, and from the relay for what the cache lacks."""
 
-import asyncio
 import logging
-from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import filterfalse
+from operator import attrgetter
 
 from buzz_core.client.live_client import LiveClient
+from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
 from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
-from buzz_core.client.subscription import Subscription
+from buzz_core.client.subscription import Fetched, Position, Subscription
 from buzz_core.client.sync.arrivals import Arrivals
 from buzz_core.client.transport import relay_clock
-from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
+from buzz_core.client.transport.relay_clock import BACKDATING_SECONDS, OVERLAP_SECONDS
 from buzz_core.errors import StorageError
-from buzz_core.nostr import Event
-from buzz_core.protocol import tags
+from buzz_core.nostr import Event, Filter
 from buzz_core.protocol.chat import canvas
 from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
 
 log = logging.getLogger(__name__)
 
 PAGE = 200
-_HELD_WHILE_CLOSED = 1000
+_ADDED_WHILE_CLOSED = 1000
+_AT_A_TIME = 250
+_SINCE = attrgetter("since")
 
 
 class HistoryLoader:
@@ -37,16 +39,25 @@ class HistoryLoader:
         self._state = client.state
         self._cache = cache
         self._arrivals = Arrivals(client.relay, client.me, cache)
-        self._held_until: dict[str, int] = {}
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._held_until: dict[str, Position] = {}
+        self._held_at_load: dict[str, int] = {}
+        self._overflowed: set[str] = set()
+        """The channels with a gap of which a part went only to the cache."""
         self.subscription = Subscription(
-            client, self, fetched_kinds=TIMELINE_KINDS, retry_on=(StorageError,)
+            client,
+            self,
+            fetched_kinds=TIMELINE_KINDS,
+            retry_on=(StorageError,),
+            on_overflow=self._on_overflow,
         )
 
-    def since(self, channel: str) -> int | None:
-        if (cached := self._cache.cached_range(channel)) is None:
-            return None
-        return min(cached.newest_at, self._held_until.get(channel, END_OF_TIME)) - OVERLAP_SECONDS
+    def positions(self, channels: Collection[str]) -> Mapping[str, Position]:
+        positions = {}
+        for channel in channels:
+            if cached := self._cache.cached_range(channel):
+                stored = _end_of(cached)
+                positions[channel] = min(self._held_until.get(channel, stored), stored, key=_SINCE)
+        return positions
 
     def on_event(self, channel: str, event: Event) -> None:
         if (conversation := self._state.conversations.get(channel)) is None:
@@ -63,37 +74,43 @@ class HistoryLoader:
         if conversation := self._state.conversations.get(channel):
             conversation.is_current = False
 
-    async def on_fetched(self, channel: str, events: list[Event], as_of: int) -> None:
-        if (conversation := self._state.conversations.get(channel)) is None:
-            return
-        if events:
-            self._arrivals.place_fetched(conversation, events, self._cache.cached_range(channel))
-        self._extend(channel, events)
-        for event in events:
-            # A channel that is not open needs only what amends the messages that it holds.
-            if conversation.loaded or event.kind in AMENDING_KINDS:
-                conversation.apply(event)
-        while not self._can_count_unread(channel):
-            await self.fetch_older(conversation)
-        if conversation.loaded:
-            await self.fetch_canvas(conversation)
+    async def on_fetched(self, found: Mapping[str, Fetched], as_of: int) -> None:
+        await self._save({channel: x.events for channel, x in found.items() if x.events})
+        self._extend_all(found, as_of)
+        listed = self._listed(found)
+        short = [x for x in listed if not x.is_current and not self._can_count_unread(x.id)]
+        lengthened = set(short)
+        while short:
+            await self.fetch_older(*short)
+            short = [
+                x for x in self._listed([x.id for x in short]) if not self._can_count_unread(x.id)
+            ]
+        for conversation in listed:
+            channel, events = conversation.id, found[conversation.id].events
+            if channel in self._overflowed:
+                await self._load_anew(conversation)
+                self._overflowed.discard(channel)
+            elif events or conversation in lengthened or channel not in self._held_until:
+                await self._apply_gradually(conversation, events)
+                await self.load_unread_gradually(conversation)
+                self._state.notify(notifications.ConversationChanged(channel))
+            if conversation.loaded:
+                await self.fetch_canvas(conversation)
 
-    def on_caught_up(self, channel: str) -> None:
-        if conversation := self._state.conversations.get(channel):
-            conversation.is_current = self._client.sync.is_following(channel)
-            self.load_cached_unread(conversation)
-            self._state.notify(notifications.ConversationChanged(channel))
+    def on_caught_up(self, channels: Collection[str]) -> None:
+        for conversation in self._listed(channels):
+            conversation.is_current = self._client.sync.is_following(conversation.id)
+            if conversation.loaded:
+                self._state.notify(notifications.ConversationChanged(conversation.id))
 
     def load_cached_unread(self, conversation: Conversation) -> None:
-        if cached := self._cache.cached_range(conversation.id):
-            self._held_until.setdefault(conversation.id, cached.newest_at)
-            read_up_to = 0 if conversation.unread_mark else conversation.read_up_to[0]
-            since = max(read_up_to, cached.first_whole_second)
-            page = self._cache.page(
-                conversation.id, since, END_OF_TIME, 2 * MAX_UNREAD, with_jobs=conversation.loaded
-            )
-            since = page[-1].created_at if len(page) > 2 * MAX_UNREAD else since
-            self._apply_page(conversation, page, since, END_OF_TIME)
+        for _ in self._loading_unread(conversation):
+            pass
+
+    async def load_unread_gradually(self, conversation: Conversation) -> None:
+        for _ in self._loading_unread(conversation):
+            await pause_if_due()
+        await pause_if_due()
 
     def load_cached(self, conversation: Conversation, entries: int) -> bool:
         """Add this many older entries from the cache. Return whether it had enough."""
@@ -112,45 +129,41 @@ class HistoryLoader:
                 break
             conversation.loaded_from = page[-1].created_at
             entries -= sum(map(conversation.is_timeline_line, page))
-            self._apply_page(conversation, page, conversation.loaded_from, until)
+            for _ in self._applying_page(conversation, page, conversation.loaded_from, until):
+                pass
         self._state.notify(notifications.ConversationChanged(conversation.id))
         return entries <= 0 or conversation.complete
 
-    async def fetch_older(self, conversation: Conversation) -> None:
-        """Extend the cached range backwards by one page."""
-        async with self._locks[conversation.id]:
-            cached = self._cache.cached_range(conversation.id)
-            if cached and cached.complete:
-                return
-            wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS, PAGE)
-            if cached:
-                wanted = replace(wanted, until=cached.oldest_at, before_id=cached.oldest_id)
-            page = await self._client.http.query(wanted)
-            had_range = cached is not None
-            cached = self._cache.cached_range(conversation.id)  # Its end may have moved.
-            if had_range and not cached:
-                return  # The cache has been emptied meanwhile.
-            if cached:
-                newest, before = cached.newest_at, (cached.oldest_at, cached.oldest_id)
-            else:
-                newest, before = self._newest(page), (0, "")
-            oldest = (page[-1].created_at, page[-1].id) if page else before
-            self._arrivals.place_fetched(conversation, page, None)
-            self._cache.save_events(
-                conversation.id, page, CachedRange(*oldest, oldest == before, newest)
-            )
+    async def fetch_older(self, *conversations: Conversation) -> None:
+        """Extend cached ranges backwards by one page. Of many, some may be left for next time."""
+        before = {x.id: self._cache.cached_range(x.id) for x in conversations}
+        wanted = {id_: _older_than(x) for id_, x in before.items() if not (x and x.complete)}
+        pages = await self._client.sync.pages.read(wanted) if wanted else {}
+        for conversation in (x for x in conversations if x.id in pages):
+            channel, (page, is_last, _) = conversation.id, pages[conversation.id]
+            cached, was = self._cache.cached_range(channel), before[channel]  # Its end may move.
+            # Otherwise it has been extended, or the cache emptied, meanwhile.
+            if (cached and cached[:2]) == (was and was[:2]):
+                cached = cached or CachedRange(0, "", False, self._newest(page))
+                if page:
+                    cached = cached._replace(oldest_at=page[-1].created_at, oldest_id=page[-1].id)
+                self._arrivals.place_fetched(conversation, page, None)
+                self._cache.save_events(channel, page, cached._replace(complete=is_last))
+            await pause_if_due()
 
     def _cache_live_event(self, conversation: Conversation, event: Event) -> None:
         channel = conversation.id
         if event.kind == Kind.CANVAS:
             self._cache.save_canvas(channel, event)
         elif event.kind in TIMELINE_KINDS and conversation.is_current:
-            self._extend(channel, [event])
+            self._extend(channel, event)
         elif event.kind in TIMELINE_KINDS:  # There may still be a gap before it.
             self._cache.save_events(channel, [event], None)
-        if not conversation.loaded and conversation.events_held > _HELD_WHILE_CLOSED:
+        added = conversation.events_held - self._held_at_load.get(channel, 0)
+        if not conversation.loaded and added > _ADDED_WHILE_CLOSED:
             conversation.unload()
             self.load_cached_unread(conversation)
+            self._held_at_load[channel] = conversation.events_held
 
     async def fetch_canvas(self, conversation: Conversation) -> None:
         for revision in await self._client.http.query(canvas.newest(conversation.id)):
@@ -164,26 +177,103 @@ class HistoryLoader:
             return cached is not None
         return self._cache.count(channel, cached.first_whole_second, MAX_UNREAD) == MAX_UNREAD
 
-    def _extend(self, channel: str, events: list[Event]) -> None:
+    def _listed(self, channels: Collection[str]) -> list[Conversation]:
+        return [*filter(None, map(self._state.conversations.get, channels))]
+
+    async def _on_overflow(self, found: Mapping[str, list[Event]]) -> None:
+        self._overflowed.update(found)
+        await self._save({channel: events[::-1] for channel, events in found.items()})
+
+    async def _save(self, found: Mapping[str, list[Event]]) -> None:
+        for conversation in self._listed(found):
+            cached = self._cache.cached_range(conversation.id)
+            for events in _parts(found[conversation.id]):
+                self._arrivals.place_fetched(conversation, events, cached)
+                await pause_if_due()
+        listed = [each.id for each in self._listed(found)]
+        await self._cache.save_many({channel: found[channel] for channel in listed})
+        for gone in filterfalse(self._state.conversations.__contains__, listed):
+            self._cache.forget(gone)
+
+    def _extend(self, channel: str, event: Event) -> None:
         if cached := self._cache.cached_range(channel):
-            newest = self._newest(events)
-            extended = cached._replace(newest_at=max(cached.newest_at, newest))
-            self._cache.save_events(channel, events, extended)
-            if channel in self._held_until:
-                self._held_until[channel] = max(self._held_until[channel], newest)
+            newest = self._newest([event])
+            extended = cached._replace(newest_at=max(cached.newest_at, newest), last_accepted="")
+            self._cache.save_events(channel, [event], extended)
+            self._hold_until(channel, newest, "")
+
+    def _extend_all(self, found: Mapping[str, Fetched], as_of: int) -> None:
+        """A quiet channel's end moves on too, or its last events would come at every start."""
+        ranges, ends = {}, {}
+        for channel, (events, last_accepted) in found.items():
+            has_events = events or channel in self._overflowed
+            if has_events and (cached := self._cache.cached_range(channel)):
+                ends[channel] = newest = max(self._newest(events), as_of - BACKDATING_SECONDS)
+                ranges[channel] = cached._replace(
+                    newest_at=max(cached.newest_at, newest), last_accepted=last_accepted
+                )
+        if ranges:
+            self._cache.save_ranges(ranges)
+        for channel, newest in ends.items():
+            self._hold_until(channel, newest, found[channel].last_accepted)
+
+    def _hold_until(self, channel: str, newest: int, last_accepted: str) -> None:
+        if held := self._held_until.get(channel):
+            since = max(held.since, newest - OVERLAP_SECONDS)
+            self._held_until[channel] = Position(since, last_accepted or held.last_accepted)
 
     def _newest(self, events: list[Event]) -> int:
         """A date that is ahead says nothing of how far we have got."""
         newest = max((event.created_at for event in events), default=0)
         return min(newest, relay_clock.now(self._client.relay))
 
-    def _apply_page(
+    async def _load_anew(self, conversation: Conversation) -> None:
+        """After a long gap, hold only the newest page. What came before it is in the cache."""
+        was_loaded = conversation.loaded
+        conversation.unload()
+        conversation.loaded = was_loaded
+        if was_loaded and (cached := self._cache.cached_range(conversation.id)):
+            page = self._cache.page(conversation.id, cached.first_whole_second, END_OF_TIME, PAGE)
+            conversation.loaded_from = since = page[-1].created_at if page else END_OF_TIME
+            for _ in self._applying_page(conversation, page, since, END_OF_TIME):
+                await pause_if_due()
+            self.load_cached(conversation, MAX_UNREAD - len(conversation.timeline()))
+        else:
+            await self.load_unread_gradually(conversation)
+            self._state.notify(notifications.ConversationChanged(conversation.id))
+
+    async def _apply_gradually(self, conversation: Conversation, events: list[Event]) -> None:
+        for part in _parts(events):
+            for event in part:
+                # A channel that is not open needs only what amends the messages that it holds.
+                if conversation.loaded or event.kind in AMENDING_KINDS:
+                    conversation.apply(event)
+            await pause_if_due()
+
+    def _loading_unread(self, conversation: Conversation) -> Iterator[None]:
+        if cached := self._cache.cached_range(conversation.id):
+            self._held_until.setdefault(conversation.id, _end_of(cached))
+            read_up_to = 0 if conversation.unread_mark else conversation.read_up_to[0]
+            since = max(read_up_to, cached.first_whole_second)
+            page = self._cache.page(
+                conversation.id, since, END_OF_TIME, 2 * MAX_UNREAD, with_jobs=conversation.loaded
+            )
+            since = page[-1].created_at if len(page) > 2 * MAX_UNREAD else since
+            yield from self._applying_page(conversation, page, since, END_OF_TIME)
+
+    def _applying_page(
         self, conversation: Conversation, page: list[Event], since: int, until: int
-    ) -> None:
-        """Add a page, and the messages that are placed in its time though dated outside it."""
+    ) -> Iterator[None]:
+        """Add a page, and the messages that are placed in its time though dated outside it.
+
+        It yields between parts of a long one, the newest part first.
+        """
         places = self._cache.places(conversation.id, since, until)
-        conversation.places |= places
-        self._apply(conversation, page)
+        for number, part in enumerate(_parts(page) or [[]]):
+            if number:
+                yield
+            conversation.places |= places
+            self._apply(conversation, part)
         for id_ in filterfalse(conversation.has_seen, places):
             if event := self._cache.event(conversation.id, id_):
                 conversation.apply(event)
@@ -192,3 +282,16 @@ class HistoryLoader:
     def _apply(conversation: Conversation, events: list[Event]) -> None:
         for event in reversed(events):
             conversation.apply(event)
+
+
+def _end_of(cached: CachedRange) -> Position:
+    return Position(cached.newest_at - OVERLAP_SECONDS, cached.last_accepted)
+
+
+def _older_than(cached: CachedRange | None) -> Filter:
+    wanted = Filter(kinds=TIMELINE_KINDS, limit=PAGE)
+    return replace(wanted, until=cached.oldest_at, before_id=cached.oldest_id) if cached else wanted
+
+
+def _parts(events: list[Event]) -> list[list[Event]]:
+    return [events[start : start + _AT_A_TIME] for start in range(0, len(events), _AT_A_TIME)]

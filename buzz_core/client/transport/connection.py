@@ -33,6 +33,8 @@ from buzz_core.local import own_port, pins
 from buzz_core.local.proxy import proxy_for
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat.many_channels import Labels
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ _REQUESTS_PER_WINDOW, _WINDOW_SECONDS = 40, 5
 
 @dataclass
 class _Handlers:
-    on_event: Callable[[Event], None]
+    on_event: Callable[[Event, msgspec.Raw], None]
     on_closed: Callable[[], None]
 
 
@@ -105,8 +107,32 @@ class Connection:
 
         A subscription with an `id_` replaces the last one that had it.
         """
-        request = partial(self._request, id_, filters, _Handlers(on_event, on_closed))
-        await failures.retry_while_busy(request, math.inf)
+        handlers = _Handlers(lambda event, _: on_event(event), on_closed)
+        await failures.retry_while_busy(partial(self._request, id_, filters, handlers), math.inf)
+
+    async def subscribe_with_channels(
+        self,
+        wanted: Filter,
+        on_event: Callable[[str, Event], None],
+        on_closed: Callable[[], None],
+        *,
+        id_: str,
+    ) -> None:
+        """Give each event with its channel. For several, the filter must ask the relay for that."""
+        channels = set(tags.channels_wanted(wanted) or ())
+
+        def receive(event: Event, raw: msgspec.Raw) -> None:
+            channel = Labels.of(raw).channel if len(channels) > 1 else next(iter(channels))
+            if channel in channels:
+                on_event(channel, event)
+
+        handlers = _Handlers(receive, on_closed)
+        await failures.retry_while_busy(partial(self._request, id_, [wanted], handlers), math.inf)
+
+    async def unsubscribe(self, id_: str) -> None:
+        self._subscriptions.pop(id_, None)
+        with suppress(ConnectionClosed):
+            await self._socket.send(msgspec.json.encode(("CLOSE", id_)), text=True)
 
     async def _request(self, id_: str, filters: list[Filter], subscription: _Handlers) -> None:
         if self._paced:
@@ -159,7 +185,7 @@ class Connection:
         head = [msgspec.json.decode(part, type=str) for part in parts[:2]]
         if head[:1] == ["EVENT"] and (subscription := self._subscriptions.get(head[-1])):
             for event in decode_authentic(parts[2:3]):
-                subscription.on_event(event)
+                subscription.on_event(event, parts[2])
             return
         match [*head, *map(msgspec.json.decode, parts[2:])]:
             case ["OK", key, accepted, reason]:

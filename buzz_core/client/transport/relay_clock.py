@@ -10,6 +10,9 @@ from buzz_core.nostr.address import RelayAddress
 MAX_SECONDS = 900
 """Past this a relay refuses events too. It also bounds how far one can make us postdate a login."""
 
+BACKDATING_SECONDS = MAX_SECONDS + 60
+"""What a relay accepts after a moment by its own clock is dated at most this much before it."""
+
 OVERLAP_SECONDS = 2 * MAX_SECONDS
 """Two senders' clocks may be off in opposite ways, so a later event can be dated this far back."""
 

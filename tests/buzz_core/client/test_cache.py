@@ -146,7 +146,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
     post = BO.sign(messages.post(room, "hello", mentions=[ADA.key]))
     edit = BO.sign(messages.edit(room, post.id, "edited"))
     deletion = BO.sign(messages.retract(post.id))
-    stored = CachedRange(post.created_at, post.id, False, post.created_at)
+    stored = CachedRange(post.created_at, post.id, False, post.created_at, post.id)
     with closing(Cache(tmp_path / "cache.db", ADA.key)) as cache:
         cache.save_records([profile := BO.sign(profiles.describe("Bo"))])
         cache.save_events(room, [post, edit], stored)
@@ -157,7 +157,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
             for channel, (seconds, milliseconds, _) in cache.read_marks().items():
                 assert (type(channel), type(seconds), type(milliseconds)) == (str, int, int)
             found = cache.cached_range(room) or stored
-            assert list(map(type, found)) == [int, str, bool, int]
+            assert list(map(type, found)) == [int, str, bool, int, str]
             assert cache.count(room, found.first_whole_second, 10) <= 2
             assert set(cache.page(room, 0, END_OF_TIME, 0)) <= {post, edit}
             assert all(isinstance(channel, str) for channel in cache.inbox_events([], 10))

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from buzz_core.client.api.queries import Queries
+from buzz_core.client.api.channel_pages import ChannelPages
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.subscription import InMemorySubscriber, Subscription
 from buzz_core.client.transport.connection import Connection
@@ -43,17 +43,17 @@ async def listening(proxy):
 
 async def test_when_it_comes_as_soon_as_the_channel_is_live_again(scene, monkeypatch):
     proxy, say = scene
-    subscribe = Connection.subscribe
+    subscribe = Connection.subscribe_with_channels
 
-    async def subscribe_and_receive(connection, filters, on_event, *rest):
-        await subscribe(connection, filters, on_event, *rest)
-        if tags.channels_wanted(filters[0]):
-            on_event(await say("live"))
+    async def subscribe_and_receive(connection, wanted, on_event, *rest, **options):
+        await subscribe(connection, wanted, on_event, *rest, **options)
+        live = await say("live")
+        on_event(tags.channel_of(live), live)
 
     async with listening(proxy) as (_, heard):
         proxy.drop(stay_down=True)
         await say("missed")
-        monkeypatch.setattr(Connection, "subscribe", subscribe_and_receive)
+        monkeypatch.setattr(Connection, "subscribe_with_channels", subscribe_and_receive)
         proxy.is_down = False
         await until(lambda: len(heard) == 2)
     assert heard == ["missed", "live"]
@@ -61,16 +61,16 @@ async def test_when_it_comes_as_soon_as_the_channel_is_live_again(scene, monkeyp
 
 async def test_when_a_second_gap_opens_while_the_first_is_fetched(scene, monkeypatch):
     proxy, say = scene
-    events_since, answers = Queries.events_since, asyncio.Queue()
+    read, answers = ChannelPages.read, asyncio.Queue()
 
     async def answer_when_told(*arguments):
-        events = await events_since(*arguments)
+        events = await read(*arguments)
         answers.put_nowait(told := asyncio.Event())
         await told.wait()
         return events
 
     async with listening(proxy) as (client, heard):
-        monkeypatch.setattr(Queries, "events_since", answer_when_told)
+        monkeypatch.setattr(ChannelPages, "read", answer_when_told)
         proxy.drop(stay_down=False)
         first = await answers.get()
         proxy.drop(stay_down=True)

@@ -1,0 +1,223 @@
+"""Read much at once: a page from each of many channels in one request, or all of some records."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat.many_channels import ACCEPTED_AFTER, PER_REQUEST, WITH_CHANNEL, Labels
+from buzz_core.protocol.kinds import DELETE_KINDS, Kind
+from buzz_core.protocol.relay_info import MANY_CHANNELS, RelayInfo
+
+K = TypeVar("K")
+
+_ROWS = 1000
+"""The most that a relay gives for one filter."""
+_ROWS_PER_REQUEST = 4000
+_FILTERS_OF_AN_OLDER_RELAY = 10
+_UNCUT_BYTES = 3 * 1024 * 1024
+"""Our relay cuts an answer short at 4 MiB, and passes over the filters that are left."""
+_WORTH_A_THREAD = 50
+_MAX_LOCATED = 20_000
+_STORED_WITH_TARGET = DELETE_KINDS | {Kind.REACTION}
+
+
+class Page(NamedTuple):
+    events: list[Event]
+    """Newest first."""
+    is_last: bool
+    last_accepted: str = ""
+
+
+class _Answer(NamedTuple):
+    events: list[tuple[Event, msgspec.Raw]]
+    is_uncut: bool
+    has_all_rows: bool
+    """Whether none was dropped as forged."""
+
+
+class ChannelPages:
+    def __init__(self, http: HttpClient, info: Callable[[], RelayInfo]) -> None:
+        self._http = http
+        self._info = info
+        self._located: dict[str, str] = {}
+        """The channels of events that name none. It is empty for one that has gone."""
+
+    @property
+    def has_labels(self) -> bool:
+        """A signer passes on events, but not what the relay has added to them."""
+        return self._info().supports(MANY_CHANNELS) and not self._http.identity.signer
+
+    async def read(self, wanted: Mapping[str, Filter]) -> dict[str, Page]:
+        """Return a page for some of these channels. Ask again for those that are left out."""
+        info = self._info()
+        is_older = info.is_ours and not info.supports(MANY_CHANNELS)
+        asked = dict(
+            islice(wanted.items(), _FILTERS_OF_AN_OLDER_RELAY if is_older else PER_REQUEST)
+        )
+        share = min(_ROWS_PER_REQUEST // len(asked), _ROWS)
+        for channel, each in asked.items():
+            extensions = {**each.extensions, WITH_CHANNEL: True} if self.has_labels else {}
+            limit = min(each.limit or share, share)
+            in_channel = {**each.tags, tags.CHANNEL: [channel]}
+            asked[channel] = replace(each, tags=in_channel, limit=limit, extensions=extensions)
+        answer = await self._ask(asked.values(), {})
+        found: dict[str, list[Event]] = {channel: [] for channel in asked}
+        last_accepted = {}
+        if self.has_labels:
+            for event, raw in answer.events:
+                channel, last = msgspec.structs.astuple(Labels.of(raw))
+                found.get(channel, []).append(event)
+                if is_hex_id(last):
+                    last_accepted[channel] = last
+        elif not await self._sort_into(found, [event for event, _ in answer.events]):
+            answer = answer._replace(is_uncut=False)
+        pages = self._pages(asked, found, answer)
+        return pages | {
+            x: pages[x]._replace(last_accepted=id_)
+            for x, id_ in last_accepted.items()
+            if x in pages
+        }
+
+    async def each_page(self, wanted: Mapping[str, Filter]) -> AsyncIterator[dict[str, Page]]:
+        """Go back to the start of what each channel's filter matches."""
+        left = dict(wanted)
+        while left:
+            pages = await self.read(left)
+            left = _next_filters(left, pages)
+            yield pages
+
+    async def all(self, wanted: Mapping[str, Filter]) -> dict[str, list[Event]]:
+        found: dict[str, list[Event]] = {channel: [] for channel in wanted}
+        async for pages in self.each_page(wanted):
+            for channel, page in pages.items():
+                found[channel] += page.events
+        return found
+
+    async def records(self, *wanted: Filter, known: Collection[Event] = ()) -> list[Event]:
+        """Return all that match. No two filters share a kind. `known` need no second check."""
+        left = {number: replace(each, limit=_ROWS) for number, each in enumerate(wanted)}
+        checked = {event.id: event for event in known}
+        records: list[Event] = []
+        while left:
+            answer = await self._ask(left.values(), checked)
+            found = {
+                number: [x for x, _ in answer.events if x.kind in (each.kinds or ())]
+                for number, each in left.items()
+            }
+            pages = self._pages(left, found, answer)
+            records += (event for page in pages.values() for event in page.events)
+            left = _next_filters(left, pages)
+        return records
+
+    async def _ask(self, filters: Collection[Filter], checked: Mapping[str, Event]) -> _Answer:
+        rows = await self._http.query_unchecked(*filters)
+        if len(rows) < _WORTH_A_THREAD:
+            events = _authentic(rows, checked)
+        else:  # Checking a signature leaves the interpreter free.
+            events = await asyncio.to_thread(_authentic, rows, checked)
+        is_uncut = sum(map(len, rows)) < _UNCUT_BYTES
+        return _Answer(events, is_uncut, has_all_rows=len(events) == len(rows))
+
+    def _pages(
+        self, asked: Mapping[K, Filter], found: Mapping[K, list[Event]], answer: _Answer
+    ) -> dict[K, Page]:
+        """On Buzz's relay and through a signer, only an empty page is known to be the last."""
+        is_exact = self._info().is_ours and not self._http.identity.signer
+        is_exact = is_exact and answer.is_uncut and answer.has_all_rows
+        pages = {}
+        for key, wanted in asked.items():
+            events = found[key]
+            if wanted.before_id:  # A relay that ignored the cursor would be asked for ever.
+                events = [
+                    *filter(Filter(until=wanted.until, before_id=wanted.before_id).matches, events)
+                ]
+            if found[key] or answer.is_uncut or not answer.events:
+                is_short = is_exact and len(events) < (wanted.limit or 0)
+                pages[key] = Page(events, is_last=is_short or not events)
+        return pages
+
+    async def _sort_into(self, found: dict[str, list[Event]], events: list[Event]) -> bool:
+        """Put each event under its channel. Return whether none has been deleted meanwhile."""
+        if len(found) == 1:
+            next(iter(found.values())).extend(events)
+            return True
+        if len(self._located) > _MAX_LOCATED:
+            self._located = {}
+        located, has_all = self._located, True
+        unknown = [x for x in events if _named_by(x) not in found and x.id not in located]
+        for start in range(0, len(unknown), _ROWS):
+            some = unknown[start : start + _ROWS]
+            places = await self._locate_by_targets(some, found)
+            places |= await self._locate({x.id for x in some} - places.keys(), list(found))
+            located |= {x.id: places.get(x.id, "") for x in some}
+            has_all = has_all and len(places) == len(some)
+        for event in events:
+            found.get(located.get(event.id) or _named_by(event), []).append(event)
+        return has_all
+
+    async def _locate_by_targets(
+        self, events: list[Event], among: Collection[str]
+    ) -> dict[str, str]:
+        """A deletion's target is gone, but a reaction's can be fetched."""
+        reactions = (x for x in events if x.kind == Kind.REACTION)
+        targets = {x.id: tags.sole_value(x, tags.TARGET) or "" for x in reactions}
+        if not (ids := set(filter(is_hex_id, targets.values()))):
+            return {}
+        answer = await self._ask([Filter(ids=ids, limit=_ROWS)], {})
+        places = {x.id: _named_by(x) for x, _ in answer.events}
+        return {id_: places[x] for id_, x in targets.items() if places.get(x) in among}
+
+    async def _locate(self, ids: set[str], among: list[str]) -> dict[str, str]:
+        """Ask which of them are in half of the channels, and so on."""
+        if not (ids and among):
+            return {}
+        half = among[: (len(among) + 1) // 2]
+        there: set[str] = set()
+        while rest := ids - there:
+            answer = await self._ask([Filter(ids=rest, tags={tags.CHANNEL: half}, limit=_ROWS)], {})
+            there |= (more := {event.id for event, _ in answer.events} & rest)
+            if answer.is_uncut or not more:
+                break
+        places = await self._locate(there, half) if half[1:] else dict.fromkeys(there, half[0])
+        return places | await self._locate(ids - there, among[len(half) :])
+
+
+def after(wanted: Filter, last_accepted: str) -> Filter:
+    """Leave out what the relay had by that event. A relay that cannot is not asked to."""
+    return replace(wanted, extensions={ACCEPTED_AFTER: last_accepted})
+
+
+def _named_by(event: Event) -> str:
+    return "" if event.kind in _STORED_WITH_TARGET else tags.channel_of(event) or ""
+
+
+def _next_filters(asked: Mapping[K, Filter], pages: Mapping[K, Page]) -> dict[K, Filter]:
+    left = dict(asked)
+    for key, page in pages.items():
+        if page.is_last:
+            del left[key]
+        else:
+            left[key] = left[key].older_than(page.events[-1])
+    return left
+
+
+def _authentic(
+    rows: list[msgspec.Raw], checked: Mapping[str, Event]
+) -> list[tuple[Event, msgspec.Raw]]:
+    events = []
+    for row in rows:
+        with suppress(InvalidInput):
+            event = Event.from_json(row)
+            if checked.get(event.id) == event or event.is_authentic():
+                events.append((event, row))
+    return events
