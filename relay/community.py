@@ -12,6 +12,7 @@ from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import (
     DELETE_KINDS,
     DM_COMMAND_KINDS,
+    MESSAGE_KINDS,
     WORKFLOW_COMMAND_KINDS,
     Kind,
 )
@@ -233,7 +234,7 @@ class Community:
         def run(transaction: Transaction) -> WriteOutcome:
             write = WriteContext(transaction, self.keys, actor, self._is_open)
             effect(write)
-            if write.outcome.changes_directory:
+            if not _only_delivers(write.outcome) and write.outcome.changes_directory:
                 write.outcome.version = transaction.version()
             return write.outcome
 
@@ -282,7 +283,20 @@ class Community:
             if outcome.needs_cleanup or has_deleted:
                 observer.on_deletion()
 
+    def _deliver(self, outcome: WriteOutcome) -> None:
+        for stored_event in outcome.deliveries:
+            self.hub.deliver(stored_event)
+            self._summaries.on_event(stored_event)
+            if stored_event.event.kind not in MESSAGE_KINDS:
+                self._timers.on_event(stored_event.event)
+                self._member_records.on_event(stored_event)
+                if stored_event.event.kind == Kind.PRIVATE_REMINDER:
+                    self._reminders.watch(stored_event.event)
+
     def _apply(self, outcome: WriteOutcome) -> None:
+        if _only_delivers(outcome):
+            self._deliver(outcome)
+            return
         may_shut_out = self._may_shut_anyone_out(outcome)
         self._update_directory(outcome)
         self._notify_observers(outcome, may_shut_out)
@@ -291,13 +305,7 @@ class Community:
         # A deleted channel's last events must be delivered while its members can still see it.
         if changed and not changed.deleted:
             self.directory.channels[changed.info.id] = changed
-        for stored_event in outcome.deliveries:
-            self.hub.deliver(stored_event)
-            self._timers.on_event(stored_event.event)
-            self._summaries.on_event(stored_event)
-            self._member_records.on_event(stored_event)
-            if stored_event.event.kind == Kind.PRIVATE_REMINDER:
-                self._reminders.watch(stored_event.event)
+        self._deliver(outcome)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, outcome.departed)
@@ -310,6 +318,11 @@ class Community:
         if outcome.huddle or outcome.restriction or outcome.changes_directory:
             for observer in self.observers:
                 observer.on_access_change(outcome)
+
+
+def _only_delivers(outcome: WriteOutcome) -> bool:
+    """Most writes change nothing that is kept in memory."""
+    return outcome == WriteOutcome(deliveries=outcome.deliveries)
 
 
 def _write_event(event: Event, triggers: TriggerIndex, write: WriteContext) -> None:

@@ -108,7 +108,7 @@ def _check_size(wanted: Filter) -> None:
 
 def decode_json(data: str | bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
-        return cast(T, _decoder(shape)(data))
+        return cast(T, _decoder(cast(Any, shape))(data))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
         raise InvalidInput(str(problem)) from None
 

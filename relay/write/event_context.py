@@ -123,11 +123,10 @@ class EventContext:
 
 
 def gather(event: Event, store: Snapshot) -> EventContext:
-    context = EventContext(event, slot=replacement_slot(event))
     if event.kind in MESSAGE_KINDS:
-        context.thread = Thread.of(event)
-        context.target = store.event(context.thread.parent) if context.thread else None
-    elif event.kind in AMENDING_KINDS or event.kind == Kind.VOTE:
+        return _gather_for_message(event, store)
+    context = EventContext(event, slot=replacement_slot(event))
+    if event.kind in AMENDING_KINDS or event.kind == Kind.VOTE:
         context.target = _target(event, store)
         if context.target and context.target.event.kind == Kind.JOB_REQUEST:
             context.jobs = stored_jobs.lineage(store, context.target.event.id)
@@ -144,6 +143,14 @@ def gather(event: Event, store: Snapshot) -> EventContext:
     if event.kind in GIT_KINDS or (context.target and is_repo(context.target.channel)):
         _add_repo(context, store)
     _add_previous(context, store)
+    _add_files(context, store)
+    return context
+
+
+def _gather_for_message(event: Event, store: Snapshot) -> EventContext:
+    channel, thread = tags.channel_of(event) or GLOBAL, Thread.of(event)
+    parent = store.event(thread.parent) if thread else None
+    context = EventContext(event, channel, store.channel(channel), thread, parent)
     _add_files(context, store)
     return context
 

@@ -122,6 +122,26 @@ async def test_a_write_past_the_backlog_is_refused_and_the_next_is_taken(relay, 
         await ada.publish(Template(1, str(number)))
 
 
+async def test_a_socket_waits_for_its_writes_instead_of_filling_the_backlog(relay, monkeypatch):
+    monkeypatch.setattr(limits, "WRITES_IN_FLIGHT", 2)
+    monkeypatch.setattr(limits, "WRITE_BACKLOG_BYTES", 1000)
+    ada = await relay.peer()
+    events = [ada.identity.sign(Template(1, str(number))) for number in range(40)]
+    for event in events:
+        await ada.send("EVENT", json.loads(event.to_json()))
+    assert [await ada.receive() for _ in events] == [["OK", x.id, True, ""] for x in events]
+
+
+async def test_a_reader_that_pauses_gets_everything_in_order(relay):
+    writer, reader = await relay.peer(), await relay.peer()
+    room = await writer.create()
+    id_, _ = await reader.subscribe({"kinds": [9], "#h": [room]})
+    reader.socket.transport.pause_reading()
+    sent = [await writer.publish(messages.post(room, f"{n} {'x' * 250_000}")) for n in range(30)]
+    reader.socket.transport.resume_reading()
+    assert await reader.live(id_) == sent
+
+
 @pytest.mark.parametrize(
     "changed",
     [{}, {"OUTBOUND_BYTES": 2**40, "TOTAL_OUTBOUND_BYTES": limits.MIB}],

@@ -156,6 +156,7 @@ def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, q
 
 def test_search_is_the_same_before_and_after_texts_enter_the_index(store, monkeypatch):
     monkeypatch.setattr(search_index, "RECENT_EVENTS", 8)
+    monkeypatch.setattr(search_index, "PARTITION_EVENTS", 5)
     chance, texts = random.Random(2), {}
     for number in range(80):
         stored_event = StoredEvent(Template(9, f"new {number}").sign(AUTHORS[0]))

@@ -82,15 +82,15 @@ class SqliteReader:
             "texts.seq DESC",
         )
         origins = _origin_tests(query)
-        for number in search_index.partitions(self._database):
+        words = {word for run in phrases for word in run}
+        for number in search_index.partitions_with(self._database, words):
             groups = [search_index.completions(self._database, number, each) for each in phrases]
-            if all(groups):
-                match = [*(f"words : ({' OR '.join(group)})" for group in groups), *origins]
-                yield Source(
-                    f"texts_{number} texts CROSS JOIN events e ON e.seq = texts.rowid",
-                    [(f"texts_{number} MATCH ?", " AND ".join(match))],
-                    "texts.rowid DESC",
-                )
+            match = [*(f"words : ({' OR '.join(group)})" for group in groups), *origins]
+            yield Source(
+                f"texts_{number} texts CROSS JOIN events e ON e.seq = texts.rowid",
+                [(f"texts_{number} MATCH ?", " AND ".join(match))],
+                "texts.rowid DESC",
+            )
 
     def tag_source(self, name: str, value: str, kind: int | None) -> Source:
         of_kind = [] if kind is None else [("t.kind = ?", kind)]

@@ -10,7 +10,8 @@ in the plain table `recent_texts`, which a search reads through, and enter the i
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
 
 import msgspec
 
@@ -20,6 +21,8 @@ PARTITION_EVENTS = 16_384
 RECENT_EVENTS = 512
 _LONG_TEXT = 4000
 _MAX_COMPLETIONS = 64
+_TRIED_TOGETHER = 32
+_LAST = "\U0010ffff"
 
 Entry = tuple[int, str, str]
 """An event's number, its words, and its `origin_words`."""
@@ -37,6 +40,21 @@ def partitions(database: sqlite3.Connection) -> list[int]:
     ]
 
 
+def partitions_with(database: sqlite3.Connection, prefixes: Collection[str]) -> Iterator[int]:
+    """Yield, newest first, those that have a word for each prefix. One statement tries many."""
+    for _, group in groupby(partitions(database), lambda number: number // _TRIED_TOGETHER):
+        numbers = list(group)
+        statement = " UNION ALL ".join(
+            f"SELECT {x} WHERE EXISTS (SELECT 1 FROM words_{x} WHERE word >= :low AND word < :high)"
+            for x in numbers
+        )
+        for prefix in sorted(prefixes, key=len, reverse=True):
+            if numbers:
+                found = set(database.execute(statement, {"low": prefix, "high": prefix + _LAST}))
+                numbers = [number for number in numbers if (number,) in found]
+        yield from numbers
+
+
 def completions(database: sqlite3.Connection, partition: int, run: Sequence[str]) -> list[str]:
     """Spell out the prefix that ends a run of words, as FTS5 phrases.
 
@@ -45,7 +63,7 @@ def completions(database: sqlite3.Connection, partition: int, run: Sequence[str]
     *start, prefix = run
     found = database.execute(
         f"SELECT word FROM words_{partition} WHERE word >= ? AND word < ? LIMIT ?",
-        (prefix, prefix + "\U0010ffff", _MAX_COMPLETIONS + 1),
+        (prefix, prefix + _LAST, _MAX_COMPLETIONS + 1),
     ).fetchall()
     if len(found) > _MAX_COMPLETIONS:
         return [f'"{" ".join(run)}"*']
