@@ -4,26 +4,18 @@ import asyncio
 import statistics
 import tempfile
 import time
-from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
 from tests.benchmarks.relay.client import connections
-from tests.benchmarks.relay.race import Workloads, report
+from tests.benchmarks.relay.contenders import ours
+from tests.benchmarks.relay.race import Workloads, race
 from tests.support.postgres import running_postgres
-from tests.support.programs import relay_process
-
-
-@asynccontextmanager
-async def alone(folder, server=None):
-    flags = [f"--database={server.new_database()}"] if server else []
-    async with relay_process(folder, "--no-rate-limit", *flags) as (_, address):
-        yield address
 
 
 async def across(url):
     with tempfile.TemporaryDirectory() as folder:
-        start = partial(relay_process, Path(folder), "--no-rate-limit", f"--database={url}")
+        start = partial(ours, Path(folder), f"--database={url}")
         async with (
             start() as (_, first),
             start() as (_, second),
@@ -43,8 +35,11 @@ async def across(url):
 
 async def main():
     with running_postgres(is_durable=True) as server:
-        stores = {"SQLite": alone, "PostgreSQL": partial(alone, server=server)}
-        await report(stores, logs_in=stores)
+        stores = {
+            "SQLite": ours,
+            "PostgreSQL": lambda folder: ours(folder, f"--database={server.new_database()}"),
+        }
+        await race(stores, logs_in=stores)
         samples = await across(server.new_database())
     median, p95 = statistics.median(samples), statistics.quantiles(samples, n=20)[-1]
     print(f"Delivery across processes: median {median:.1f} ms, 95th percentile {p95:.1f} ms")

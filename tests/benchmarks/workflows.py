@@ -65,7 +65,7 @@ async def measure(address):
 
 async def main():
     with tempfile.TemporaryDirectory() as folder:
-        async with contenders.ours(Path(folder)) as address:
+        async with contenders.ours(Path(folder)) as (_, address):
             rates = await measure(address)
     print("| 100 workflows in the busy channel | Ingest/s | Cost |\n|---|---|---|")
     for name, each in rates.items():

@@ -1,4 +1,7 @@
-"""Print its tables in docs/benchmarks.md. Name race, scale, memory or huddle to run only those."""
+"""Print its tables in docs/benchmarks.md.
+
+Name race, scale, memory or huddle to run only that. `scale FOLDER SIZE...` keeps its history.
+"""
 
 import sys
 
@@ -8,6 +11,6 @@ from tests.benchmarks.relay import huddle, memory, race, scale
 
 PARTS = {"race": race, "scale": scale, "memory": memory, "huddle": huddle}
 
-for name in sys.argv[1:] or PARTS:
-    uvloop.run(PARTS[name].report())
+for name in sys.argv[1:2] or PARTS:
+    uvloop.run(PARTS[name].report(*sys.argv[2:]))
     print(flush=True)

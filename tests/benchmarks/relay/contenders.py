@@ -21,10 +21,8 @@ asyncio.run(main())
 """
 
 
-@asynccontextmanager
-async def ours(folder):
-    async with relay_process(folder, "--no-rate-limit") as (_, address):
-        yield address
+def ours(folder, *flags):
+    return relay_process(folder, "--no-rate-limit", *flags)
 
 
 def rust_nostr(folder):
@@ -54,7 +52,7 @@ async def _outside(folder, port, *command):
         )
     try:
         await until(answers, (folder / "log.txt").read_text)
-        yield RelayAddress("127.0.0.1", port)
+        yield process, RelayAddress("127.0.0.1", port)
     finally:
         if process.returncode is None:
             process.terminate()
