@@ -137,7 +137,7 @@ async def test_a_reader_that_pauses_gets_everything_in_order(relay):
     room = await writer.create()
     id_, _ = await reader.subscribe({"kinds": [9], "#h": [room]})
     reader.socket.transport.pause_reading()
-    sent = [await writer.publish(messages.post(room, f"{n} {'x' * 250_000}")) for n in range(30)]
+    sent = [await writer.publish(messages.post(room, f"{n} {'x' * 60_000}")) for n in range(130)]
     reader.socket.transport.resume_reading()
     assert await reader.live(id_) == sent
 
