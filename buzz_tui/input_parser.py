@@ -13,6 +13,7 @@ from textual.message import Message
 
 from buzz_core.text import printable
 from buzz_tui import line_breaks
+from buzz_tui.drawing import backlog
 
 _ESCAPE = "\x1b"
 _SEQUENCE = re.compile(
@@ -36,6 +37,10 @@ def _as_latin(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error(_AS_LATIN, _as_latin)
+
+
+class TerminalCaughtUp(events.Event):
+    """It has answered the oldest question that `Backlog` asked."""
 
 
 class InputParser:
@@ -90,6 +95,8 @@ class InputParser:
         if sequence == BRACKETED_PASTE_START:
             self._pasted = []
             return []
+        if sequence == backlog.ANSWER:
+            return [TerminalCaughtUp()]
         sequence = line_breaks.as_csi_u(sequence)
         if key := line_breaks.key_of(sequence):
             return [events.Key(key, None)]

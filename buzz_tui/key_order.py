@@ -11,12 +11,11 @@ from typing import TypeVar
 
 from rich.console import RenderableType
 from textual import events
-from textual.app import App
-from textual.driver import Driver
 from textual.message_pump import MessagePump
 from textual.widgets import Input, TextArea
 
-from buzz_tui.terminal_driver import TerminalClosed, TerminalDriver
+from buzz_tui.drawing_app import DrawingApp
+from buzz_tui.terminal_driver import TerminalClosed
 
 Result = TypeVar("Result")
 
@@ -25,13 +24,10 @@ _LAST_KEYS_SECONDS = 5
 """How long the keys that came before a terminal closed may keep the app."""
 
 
-class OrderedKeysApp(App[Result]):
+class OrderedKeysApp(DrawingApp[Result]):
     _settling: asyncio.Task[None] | None = None
     _pending_keys: deque[events.Event] | None = None
     _has_crashed = False
-
-    def get_driver_class(self) -> type[Driver]:
-        return TerminalDriver
 
     def on_terminal_closed(self) -> None:
         self.exit()

@@ -13,7 +13,8 @@ from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
-from buzz_tui.input_parser import InputParser
+from buzz_tui.drawing.backlog import QUESTION, Backlog
+from buzz_tui.input_parser import InputParser, TerminalCaughtUp
 
 _POLL_SECONDS = 0.05
 _READ_BYTES = 4096
@@ -28,6 +29,22 @@ class TerminalDriver(LinuxDriver):
         super().__init__(app, **options)
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
         self._file = cast("Any", _Output(cast("IO[str]", self._file), self._on_closed))
+        self.backlog = Backlog()
+        self.has_terminal = False
+        """False while a shell or an editor has it."""
+
+    def start_application_mode(self) -> None:
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        # In the background of a shell, Textual starts nothing.
+        self.has_terminal = bool(self._writer_thread and self._writer_thread.is_alive())
+        if self.has_terminal and self.input_tty:
+            self.write(QUESTION)
+
+    def disable_input(self) -> None:
+        self.has_terminal = False
+        if self._key_thread and self._key_thread.is_alive():
+            self.backlog.wait_for_answers()
+        super().disable_input()
 
     def run_input_thread(self) -> None:
         parser, heard_at = InputParser(), time.monotonic()
@@ -50,6 +67,8 @@ class TerminalDriver(LinuxDriver):
 
     def _pass_on(self, messages: Iterable[Message]) -> None:
         for message in messages:
+            if isinstance(message, TerminalCaughtUp):
+                self.backlog.note_answer()
             self.process_message(message)
 
     def _on_closed(self) -> None:
@@ -58,6 +77,7 @@ class TerminalDriver(LinuxDriver):
             for descriptor in self._terminals:
                 if not os.isatty(descriptor):
                     os.dup2(nowhere.fileno(), descriptor)
+        self.backlog.clear()
         self.send_message(TerminalClosed())
 
 

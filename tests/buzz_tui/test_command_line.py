@@ -1,5 +1,7 @@
-import re
 from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
 
 from buzz_tui import actions
 from tests.support.programs import program, run, unused_port
@@ -34,5 +36,6 @@ async def test_plain_text_has_its_colour_from_the_first_frame(relay, home):
     command = (program("buzz-tui"), "--relay", relay.address.websocket, "--name", "Ada")
     async with on_terminal(*command) as terminal:
         await terminal.shows("Needs you")
-        colours = rb"38;2;([\d;]+);48;2;([\d;]+)m Needs you"
-        assert re.search(colours, terminal.output).groups() == (b"220;217;210", b"28;30;36")
+        before = Text.from_ansi(terminal.output.partition(b"Needs you")[0].decode() + "N")
+        style = before.get_style_at_offset(Console(), -1)
+        assert (style.color.triplet, style.bgcolor.triplet) == ((220, 217, 210), (28, 30, 36))

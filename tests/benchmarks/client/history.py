@@ -4,21 +4,22 @@ import random
 import time
 from contextlib import closing
 
-from buzz_agents.hosting.own_relay import own_keys
+from buzz_agents.hosting.own_relay import OwnRelay, own_keys
+from buzz_core.client.identity import Identity
 from buzz_core.client.storage.cache import Cache, CachedRange
 from buzz_core.nostr import Keys
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import channels, messages, reactions
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Thread
-from buzz_core.protocol.people import members, profiles
+from buzz_core.protocol.people import members, profiles, roster
 from buzz_tui.storage.window_state import WindowState
 from relay import effects, policy
 from relay.folder import DataFolder
 from relay.write import event_context
 from relay.write.write_context import WriteContext
 from tests.benchmarks.text import sentence
-from tests.support.relay import dated
+from tests.support.relay import clients_of, dated
 
 CHANNELS, WITH_UNREAD = 200, 50
 CLOSING = "closing-"
@@ -59,6 +60,15 @@ class History:
         memory = WindowState(self.home, None)
         memory.last_channel = self.rooms[0]
         memory.save()
+
+    async def serve(self):
+        """Start the relay, with everyone on its roster, and return its address."""
+        address = OwnRelay(self.me.public, self.home).start()
+        async with clients_of(address) as relay:
+            owner = await relay.peer(Identity(self.me))
+            for member in self.others:
+                await owner.publish(roster.add(member.public))
+        return address
 
     def _talk(self, room, number):
         chance, count, root = self.chance, self.size // CHANNELS, None

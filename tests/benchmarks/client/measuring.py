@@ -2,19 +2,43 @@
 
 import asyncio
 import itertools
+import os
 import random
 import statistics
 import time
+from pathlib import Path
 
+from buzz_core.protocol.chat import messages
+from tests.benchmarks.text import sentence
 from tests.support.programs import program
-from tests.support.terminal import on_terminal
+from tests.support.terminal import Terminal, on_terminal
 
 SIZE = (160, 45)
+FULL_COLOUR = {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
 
 
-def app(home):
-    variables = {"BUZZ_HOME": str(home), "TERM": "xterm-256color", "COLORTERM": "truecolor"}
-    return on_terminal(program("buzz-tui"), size=SIZE, **variables)
+def app(home, *flags, kind=Terminal):
+    variables = FULL_COLOUR | {"BUZZ_HOME": str(home)}
+    return on_terminal(program("buzz-tui"), *flags, size=SIZE, kind=kind, **variables)
+
+
+def cpu_seconds(terminal):
+    fields = Path(f"/proc/{terminal.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+async def until_calm(terminal):
+    before = None
+    while before is None or cpu_seconds(terminal) - before > 0.01:
+        before = cpu_seconds(terminal)
+        await asyncio.sleep(2)
+
+
+async def flood(peers, room, per_second, count=None):
+    chance, start = random.Random(3), time.perf_counter()
+    for number, peer in itertools.islice(enumerate(itertools.cycle(peers)), count):
+        await asyncio.sleep(start + number / per_second - time.perf_counter())
+        await peer.publish(messages.post(room, sentence(chance)))
 
 
 def p95(values):
