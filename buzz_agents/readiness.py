@@ -12,9 +12,10 @@ def is_ready(lock: ProcessLock) -> bool:
 
 
 def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             return False
-        time.sleep(0.02)
+        # Less often as it drags on, since many that wait at once would slow what they wait for.
+        time.sleep(min(max(waited / 10, 0.02), 0.2))
     return True

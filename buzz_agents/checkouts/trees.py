@@ -29,7 +29,6 @@ _SETTINGS = (
     ("merge.directoryRenames", "false"),
 )
 _BYTE_EXACT = "* -text -eol -filter -ident -working-tree-encoding !diff !conflict-marker-size\n"
-_PLACEHOLDER = os.urandom(16).hex().encode()
 _TRIES = 3
 _SCRATCH_SECONDS = 24 * 3600
 
@@ -93,6 +92,7 @@ class Trees:
         self.unreadable: list[bytes] = []
         """The files that the last `capture` had to leave as they were."""
         self._places, self._info, self._support = places, info, support
+        self._placeholder = os.urandom(16).hex().encode()
         self._excluded = frozenset(info.excluded)
         self._no_object = b"0" * (40 if info.object_format == "sha1" else 64)
         self._objects = places.snapshots / "objects"
@@ -163,7 +163,7 @@ class Trees:
             listed = git.names_in(self.git.run("ls-files", "-zo", "--exclude-standard"))
             names = [x for x in listed if not folders.top_in(self._excluded, x.rstrip(b"/"))]
             # Git looks into a nested repository only if the index has a file there.
-            nested = [x + _PLACEHOLDER for x in names if x.endswith(b"/")]
+            nested = [x + self._placeholder for x in names if x.endswith(b"/")]
             if set(nested) <= set(placeholders):
                 self._forget(placeholders)
                 return [name for name in names if not name.endswith(b"/")]
@@ -175,7 +175,7 @@ class Trees:
             compared = pool.submit(self.git.run, "diff-files", "-z")
             forced = pool.submit(self._added_by_force)
             names = set(self.untracked())
-        changed = [x for x in _differences(compared.result()) if _PLACEHOLDER not in x.name]
+        changed = [x for x in _differences(compared.result()) if self._placeholder not in x.name]
         names.update(self._info.from_layers, forced.result(), (each.name for each in changed))
         files = {
             name: status.st_mode

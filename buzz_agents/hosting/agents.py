@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -50,6 +51,8 @@ CANNOT_BAN = (
     "can still read and post as your agent."
 )
 _ONLY_THE_JOB = "Of its persona, only the job and the team's instructions were sent."
+# The loop has only a few threads, which slow starts would keep from all other work.
+_STARTS = ThreadPoolExecutor(local_agents.AT_ONCE)
 
 
 class UnreadableAgent(msgspec.Struct, frozen=True):
@@ -268,9 +271,8 @@ class AgentHost:
                 await remote.start(partial(self._publish_record, agent))
             else:
                 own = self._own_relay.folder if self._own_relay else None
-                await asyncio.to_thread(
-                    local_agents.start, agent, self.client.relay, self.home, own, unless_changed
-                )
+                arguments = (agent, self.client.relay, self.home, own, unless_changed)
+                await asyncio.wrap_future(_STARTS.submit(local_agents.start, *arguments))
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
 

@@ -4,15 +4,16 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from buzz_agents import shims
 from buzz_agents.readiness import is_ready, wait_until
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
-from buzz_core.local.files import lock_at, write_private, writing
+from buzz_core.local.files import lock_at, private_folder, writing
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.text import one_line
 
@@ -28,6 +29,15 @@ _IDENTITY_VARIABLES = (
 )
 
 
+class Started(Protocol):
+    def has_ended(self) -> bool: ...
+
+    def terminate(self) -> None: ...
+
+    def close(self) -> None:
+        """Stop watching it. It runs on."""
+
+
 @contextmanager
 def launch_lock(folder: Path) -> Iterator[None]:
     """Hold this around `start` and `stop`, so that two windows never race."""
@@ -41,20 +51,32 @@ def launch_lock(folder: Path) -> Iterator[None]:
 
 
 def start(
-    lock: ProcessLock, module: str, arguments: Sequence[str], variables: Mapping[str, str]
+    lock: ProcessLock,
+    module: str,
+    arguments: Sequence[str],
+    variables: Mapping[str, str],
+    fork: Callable[[Sequence[str], Mapping[str, str], Path], Started | None] = lambda *_: None,
 ) -> None:
-    """Return once the program is ready. One of an older version is restarted."""
+    """Return once the program is ready. One of an older version is restarted.
+
+    `fork` is tried first. It gets the arguments, the variables and the log.
+    """
     stop_if_outdated(lock)
     if lock.is_running():
         return
-    log = lock.folder / "log.txt"
-    process = _spawn(module, arguments, variables, log)
-    wait_until(lambda: process.poll() is not None or is_ready(lock), _START_SECONDS)
-    if process.poll() is not None:
-        raise BuzzError(_failure_reason(log))
-    if not is_ready(lock):
-        process.terminate()
-        raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
+    log = private_folder(lock.folder) / "log.txt"
+    with suppress(FileNotFoundError):
+        log.replace(log.with_name("previous-log.txt"))
+    with writing(log):
+        log.touch(0o600)
+    given = inherited_variables() | dict(variables)
+    with closing(fork(arguments, given, log) or _Child(module, arguments, given, log)) as process:
+        wait_until(lambda: process.has_ended() or is_ready(lock), _START_SECONDS)
+        if process.has_ended():
+            raise BuzzError(_failure_reason(log))
+        if not is_ready(lock):
+            process.terminate()
+            raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
 
 
 def stop(lock: ProcessLock) -> bool:
@@ -80,24 +102,29 @@ def inherited_variables() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not k.startswith(_IDENTITY_VARIABLES)}
 
 
-def _spawn(
-    module: str, arguments: Sequence[str], variables: Mapping[str, str], log: Path
-) -> subprocess.Popen[bytes]:
-    with suppress(FileNotFoundError):
-        log.replace(log.with_name("previous-log.txt"))
-    write_private(log, b"")
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            [*shims.command_of(module), *arguments],
-            env=inherited_variables() | dict(variables),
-            cwd=log.parent,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, daemon=True).start()  # Leaves no zombie behind.
-    return process
+class _Child:
+    def __init__(
+        self, module: str, arguments: Sequence[str], variables: Mapping[str, str], log: Path
+    ) -> None:
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [*shims.command_of(module), *arguments],
+                env=variables,
+                cwd=log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def terminate(self) -> None:
+        self._process.terminate()
+
+    def close(self) -> None:
+        threading.Thread(target=self._process.wait, daemon=True).start()  # Leaves no zombie behind.
 
 
 def _failure_reason(log: Path) -> str:

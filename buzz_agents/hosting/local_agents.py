@@ -1,7 +1,9 @@
 """Start and stop an agent's harness on this machine."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,11 +11,14 @@ from msgspec.structs import replace
 from buzz_agents.config.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import AgentSettings
-from buzz_agents.hosting import built_in, launcher
+from buzz_agents.hosting import built_in, forks, launcher
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local import files, own_port
 from buzz_core.nostr.address import RelayAddress
+
+AT_ONCE = 32
+"""How many are started, or stopped, together."""
 
 _JOB_FILE = "job.md"
 
@@ -48,7 +53,8 @@ def start(
             raise BuzzError("It runs on another machine now. Try again.")
         files.write_private(folder.path / _JOB_FILE, agent.job.encode())
         _stop_if_pin_changed(folder, relay)
-        launcher.start(folder.process, "buzz_agents.harness", flags, variables)
+        fork = partial(forks.fork, home)
+        launcher.start(folder.process, "buzz_agents.harness", flags, variables, fork)
 
 
 def stop(folder: AgentFolder, *, keep_stopped: bool = False) -> bool:
@@ -61,7 +67,8 @@ def stop(folder: AgentFolder, *, keep_stopped: bool = False) -> bool:
 
 def stop_all_agents(home: Path) -> int:
     """Stop every agent that runs here, and return how many were running."""
-    return sum(stop(folder) for folder in AgentFolder.all_in(home) if _is_local(folder))
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        return sum(threads.map(stop, filter(_is_local, AgentFolder.all_in(home))))
 
 
 def _settings(agent: AgentConfig, relay: RelayAddress, folder: AgentFolder) -> AgentSettings:

@@ -52,11 +52,11 @@ def line_of(message: ShellRequest | Reply) -> bytes:
 
 
 @contextmanager
-def address_in(folder: Path) -> Iterator[str]:
+def address_in(folder: Path, name: str = NAME) -> Iterator[str]:
     """A socket's address holds about 100 bytes, so a longer one goes by way of a link."""
-    if len(os.fsencode(folder / NAME)) <= _MAX_ADDRESS_BYTES:
-        yield str(folder / NAME)
+    if len(os.fsencode(folder / name)) <= _MAX_ADDRESS_BYTES:
+        yield str(folder / name)
         return
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
         (link := Path(short, "agent")).symlink_to(folder)
-        yield str(link / NAME)
+        yield str(link / name)

@@ -1,18 +1,21 @@
 """One running process per folder, and a way for others to find it."""
 
+import fcntl
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
-from buzz_core.local.files import lock_at, write_private, writing
+from buzz_core.local.files import private_folder, write_private, writing
 from buzz_core.local.stores import Document
 
 # Someone who only asks whether the lock is held takes it for an instant.
 _CLAIM_SECONDS = 1
+_RETRY_SECONDS = 0.02
 
 
 class ProcessInfo(Document):
@@ -31,19 +34,19 @@ class ProcessLock:
 
     @contextmanager
     def claim(self, already_running: str) -> Iterator[None]:
-        lock = lock_at(self._lock_file)
-        with writing(self.folder):
+        deadline = time.monotonic() + _CLAIM_SECONDS
+        private_folder(self.folder)
+        with self._opened() as descriptor:
+            while not self._locks(descriptor, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise BuzzError(already_running)
+                time.sleep(_RETRY_SECONDS)
             try:
-                lock.acquire(timeout=_CLAIM_SECONDS)
-            except TimeoutError:
-                raise BuzzError(already_running) from None
-        try:
-            self.allow_starting()
-            ProcessInfo(os.getpid(), __version__, ready=False).save(self._record)
-            yield
-        finally:
-            self._record.unlink(missing_ok=True)
-            lock.release()
+                self.allow_starting()
+                ProcessInfo(os.getpid(), __version__, ready=False).save(self._record)
+                yield
+            finally:
+                self._record.unlink(missing_ok=True)
 
     def announce_ready(self, url: str = "") -> None:
         ProcessInfo(os.getpid(), __version__, ready=True, url=url).save(self._record)
@@ -51,13 +54,12 @@ class ProcessLock:
     def is_running(self) -> bool:
         if not self._record.exists():
             return False
-        with writing(self.folder):
-            try:
-                with lock_at(self._lock_file).acquire(timeout=0):
-                    self._record.unlink(missing_ok=True)
-                    return False
-            except TimeoutError:
+        with self._opened() as descriptor, writing(self.folder):
+            # Shared, so that those who ask at once do not take each other for the process.
+            if not self._locks(descriptor, fcntl.LOCK_SH):
                 return True
+            self._record.unlink(missing_ok=True)
+            return False
 
     def running(self) -> ProcessInfo | None:
         return ProcessInfo.load(self._record) if self.is_running() else None
@@ -72,6 +74,22 @@ class ProcessLock:
 
     def is_kept_stopped(self) -> bool:
         return self._stay_stopped.exists()
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        """Not with `lock_at`, which is slow: a local agent asks before each of its requests."""
+        with writing(self.folder):
+            descriptor = os.open(self._lock_file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _locks(self, descriptor: int, how: int) -> bool:
+        with writing(self.folder), suppress(BlockingIOError):
+            fcntl.flock(descriptor, how | fcntl.LOCK_NB)
+            return True
+        return False
 
     @property
     def _stay_stopped(self) -> Path:

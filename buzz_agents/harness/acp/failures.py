@@ -2,14 +2,12 @@
 
 import re
 
-from acp import RequestError
-
+from buzz_agents.harness.acp.connection import NO_SUCH_METHOD, RequestError
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
 _AUTH_REQUIRED = -32000
-_NO_SUCH_METHOD = -32601
 _LIMIT = re.compile(
     r"(?<![\w,.])(429|529)(?!\w|[,.]\d)|rate.?limit|quota|overloaded|usage.?limit"
     r"|too many requests|credit balance|(hit|reached) your \w* ?limit|limit reached",
@@ -66,7 +64,7 @@ class UnsupportedMethod(RuntimeFailure):
 
 
 def reported(error: RequestError) -> RuntimeFailure:
-    if error.code == _NO_SUCH_METHOD:
+    if error.code == NO_SUCH_METHOD:
         return UnsupportedMethod(
             "my command is not an ACP runtime. My owner can change it under /agents."
         )

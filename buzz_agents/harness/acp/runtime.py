@@ -11,12 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from acp import RequestError
-from acp.connection import Connection, StreamDirection, StreamEvent
-
 from buzz_agents.config import runtimes
 from buzz_agents.harness import processes
 from buzz_agents.harness.acp import failures
+from buzz_agents.harness.acp.connection import NO_SUCH_METHOD, Connection, Message, RequestError
 from buzz_agents.harness.acp.elicitation import fields_of
 from buzz_agents.harness.acp.failures import Crash, NotSignedIn, RuntimeFailure, TooLong
 from buzz_agents.harness.acp.session import AcpSession, Work
@@ -56,7 +54,7 @@ class Runtime:
         self, process: asyncio.subprocess.Process, tree: ProcessTree, sandbox_processes: int = 0
     ) -> None:
         """The first `sandbox_processes` of the tree are its sandbox's."""
-        assert process.stdin, "it was started with pipes"
+        assert process.stdin and process.stdout, "it was started with pipes"
         self.process_tree = tree
         self._sandbox_processes = sandbox_processes
         self.on_tool_result: Callable[[ToolResult], None] = lambda result: None
@@ -71,9 +69,7 @@ class Runtime:
         self._last_heard = self._last_message = 0.0
         self._startup_error = ""
         self._logging = asyncio.create_task(self._forward_stderr())
-        self._connection = Connection(
-            self._handle, process.stdin, process.stdout, observers=[self._observe]
-        )
+        self._connection = Connection(process.stdout, process.stdin, self._handle, self._observe)
 
     @classmethod
     async def start(
@@ -150,8 +146,7 @@ class Runtime:
         processes.end(members)
         self.process_tree.end()
         await self._exit_within(1)
-        with suppress(ConnectionError):
-            await self._connection.close()
+        await self._connection.close()
 
     async def close_sessions(self, excluding: Iterable[str]) -> None:
         """Each may hold processes, such as its MCP servers, for as long as the runtime runs."""
@@ -166,7 +161,7 @@ class Runtime:
     async def ask(
         self, method: str, params: Mapping[str, object], seconds: float = _REQUEST_SECONDS
     ) -> Any:
-        answer = asyncio.ensure_future(self._connection.send_request(method, params))
+        answer = asyncio.ensure_future(self._connection.request(method, params))
         try:
             return await self._result(answer, seconds, seconds)
         finally:
@@ -180,7 +175,7 @@ class Runtime:
         session.work = work
         before = processes.running_now()
         request = {"sessionId": session.id, "prompt": blocks}
-        answer = asyncio.ensure_future(self._connection.send_request("session/prompt", request))
+        answer = asyncio.ensure_future(self._connection.request("session/prompt", request))
         try:
             work.transcript.finish(await self._result(answer, *seconds, work))
             self.is_signed_out |= failures.says_signed_out(work.transcript)
@@ -195,7 +190,7 @@ class Runtime:
     async def interrupt(self, session: str) -> None:
         with suppress(ConnectionError, TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS[0]):
-                await self._connection.send_notification("session/cancel", {"sessionId": session})
+                await self._connection.notify("session/cancel", {"sessionId": session})
 
     async def steer(self, blocks: Sequence[Block]) -> bool:
         """Add to the running turn, and say whether the runtime took it."""
@@ -290,19 +285,18 @@ class Runtime:
         while self.is_alive and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
 
-    def _observe(self, event: StreamEvent) -> None:
-        is_incoming = event.direction is StreamDirection.INCOMING
+    def _observe(self, is_incoming: bool, message: Message) -> None:
         self._last_message = time.monotonic()
         watch = self.on_message
         if is_incoming:
             self._last_heard = time.monotonic()
-            if carried := SessionUpdate.carried_by(event.message):
+            if carried := SessionUpdate.carried_by(message):
                 session = self.session(carried[0])
                 session.take(carried[1])
                 if session.work:
                     watch = session.work.watch
                     self._note_output(session.work.transcript, carried[1])
-        watch(is_incoming, event.message)
+        watch(is_incoming, message)
 
     def _note_output(self, transcript: Transcript, update: SessionUpdate) -> None:
         call = transcript.calls.get(update.tool_call_id)
@@ -313,9 +307,7 @@ class Runtime:
                 ToolResult(call.command or call.title, output, paths, call.kind == "edit")
             )
 
-    async def _handle(self, method: str, params: Any, is_notification: bool) -> object:
-        if is_notification:
-            return None
+    async def _handle(self, method: str, params: Any) -> object:
         match method, params:
             case "session/request_permission", {"toolCall": call, "options": list(options)}:
                 wanted = await self._decide(self._work_in(params), call)
@@ -332,7 +324,7 @@ class Runtime:
                 if answers is None:
                     return {"action": "cancel" if work.is_cancelled else "decline"}
                 return {"action": "accept", "content": answers}
-        raise RequestError.method_not_found(method)
+        raise RequestError(NO_SUCH_METHOD, "Method not found", {"method": method})
 
     def _work_in(self, params: Mapping[str, object]) -> Work | None:
         session = self._sessions.get(str(params.get("sessionId")))

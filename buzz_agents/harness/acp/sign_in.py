@@ -143,13 +143,13 @@ class _SigningRuntime(Runtime):
         if lines:
             click.echo(printable(redacted(lines.decode(errors="replace"), [self.key])), err=True)
 
-    async def _handle(self, method: str, params: Any, is_notification: bool) -> object:
+    async def _handle(self, method: str, params: Any) -> object:
         match method, params:
             case "elicitation/create", {"url": str(url), "message": str(message)}:
                 click.echo(f"{one_line(message, 1000)}\n{one_line(url, 4000)}", err=True)
                 click.echo("Open that on any device. Waiting; ctrl+c gives up.", err=True)
                 return {"action": "accept"}
-        return await super()._handle(method, params, is_notification)
+        return await super()._handle(method, params)
 
 
 @asynccontextmanager
