@@ -155,9 +155,9 @@ class SubscriptionHub:
             before
             and not departed
             and before.info.is_private == channel.info.is_private
-            and before.members.keys() <= channel.members.keys()
+            and len(before.members) < len(channel.members)
         ):
-            return
+            return  # A write that adds a member removes nobody.
         for subscription in list(self._index.get((_CHANNEL, channel.info.id), ())):
             key = subscription.listener.reader.key
             keeps_access = channel.deleted or visibility.can_enter(key, channel)
