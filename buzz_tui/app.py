@@ -162,7 +162,7 @@ class BuzzApp(OrderedKeysApp[Options]):
 
     async def _open_other_workspaces(self) -> None:
         """Each takes a moment to read its cache, so the one on show goes first."""
-        await self.context.drawn.wait()
+        await self.context.caught_up_on_show.wait()
         await self.context.workspaces.keep_open(
             lambda joined: joined in (self.context.joined, self.context.huddle.joined)
         )

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys
 from buzz_agents.hosting.workspaces import JoinedWorkspace, Workspaces, folder_of
 from buzz_agents.watcher.window_use import WindowUse
@@ -25,6 +25,9 @@ from buzz_tui.current_huddle import CurrentHuddle
 from buzz_tui.settings import SettingsFile
 from buzz_tui.storage import relay_folder
 from buzz_tui.storage.window_state import WindowState
+
+if TYPE_CHECKING:
+    from buzz_agents.hosting.agents import AgentHost
 
 FIRST_CHANNEL = "general"
 
@@ -53,6 +56,8 @@ class Context:
     wanted_channel: str | None
     drawn: asyncio.Event
     """Set once the cache is on screen. Connecting waits for it."""
+    caught_up_on_show: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the first channel has been fetched. Other channels and workspaces wait for it."""
     is_demo: bool = False
     announced: set[str] = field(default_factory=set)
     """The needs for which this window has rung."""
@@ -63,7 +68,7 @@ class Context:
         return self.joined.workspace
 
     @property
-    def agents(self) -> AgentHost:
+    def agents(self) -> "AgentHost":
         return self.joined.agents
 
     @property
@@ -108,6 +113,14 @@ class Context:
             return self.workspace.state.named(self.wanted_channel)
         return self.workspace.state.conversations.get(self.window_state.last_channel)
 
+    def usual_channel(self) -> Conversation | None:
+        """Return the channel to open first, if none has to be made or joined."""
+        state = self.workspace.state
+        if last := state.conversations.get(self.window_state.last_channel):
+            return last
+        known = state.active_conversations()
+        return state.named(FIRST_CHANNEL) or known[0] if any(map(state.is_member, known)) else None
+
     async def first_channel(self) -> Conversation | None:
         """Return the channel to open first, making or joining it for a newcomer."""
         workspace = self.workspace
@@ -115,12 +128,11 @@ class Context:
         may_create = self.own is not None or not known
         if self.wanted_channel and (may_create or workspace.state.named(self.wanted_channel)):
             return await workspace.client.create_or_join(self.wanted_channel)
-        if last := workspace.state.conversations.get(self.window_state.last_channel):
-            return last
-        general = workspace.state.named(FIRST_CHANNEL)
-        if not any(map(workspace.state.is_member, known)) and (general or may_create):
+        if usual := self.usual_channel():
+            return usual
+        if may_create or workspace.state.named(FIRST_CHANNEL):
             return await workspace.client.create_or_join(FIRST_CHANNEL)
-        return general or next(iter(known), None)
+        return known[0]
 
 
 @asynccontextmanager

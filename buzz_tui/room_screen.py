@@ -37,6 +37,7 @@ from buzz_tui.widgets.timeline.view import Timeline
 _SLASH_COMMAND = re.compile(r"/(\S+)(?:\s+(.*))?", re.DOTALL)
 _PRUNE_SECONDS = 20
 _OTHERS_SECONDS = 0.5
+_ON_SHOW_SECONDS = 0.5
 _NO_CHANNEL = "No channel is open yet, so nothing was sent. Your text is kept."
 _EXPOSED = (
     "This relay has no TLS, so others on the network can read and change what you send. "
@@ -117,6 +118,9 @@ class RoomScreen(Screen[None]):
         if joined is not self.context.joined:
             self._sidebar_redraws.request()
 
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles &= bool(self.stack_updates)  # At first they have just been applied.
+
     def on_screen_suspend(self) -> None:
         self.panes.reviews.stop_following()
         self.app.clear_notifications()
@@ -158,6 +162,8 @@ class RoomScreen(Screen[None]):
     async def _finish_startup(self) -> None:
         """Do the part of opening a workspace that needs the relay. The cache is already shown."""
         workspace, context = self.workspace, self.context
+        await self._catch_up_on_show()
+        context.caught_up_on_show.set()
         await workspace.count_unread()
         await workspace.wait_for_first_sync()
         former = workspace.state.conversations.keys() & context.window_state.former_mutes
@@ -178,6 +184,17 @@ class RoomScreen(Screen[None]):
         await self._publish_masked_workflows()
         if failures:
             raise BuzzError("\n".join(failures))
+
+    async def _catch_up_on_show(self) -> None:
+        """Before any work on the other channels, unless the relay is slow to answer."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ON_SHOW_SECONDS):
+                if self.panes.conversation is None and not self.context.wanted_channel:
+                    await self.workspace.client.wait_for_first_sync()
+                    if self.panes.conversation is None and (usual := self.context.usual_channel()):
+                        self.panes.open(usual)
+                if self.panes.conversation:
+                    await self.panes.has_loaded.wait()
 
     async def _watch_reports(self) -> None:
         from buzz_tui.screens.moderation.reminder import watch_reports  # Late, like the commands.

@@ -13,7 +13,7 @@ _NARROW = re.compile(
     "\u2010-\u2027\u2030-\u203a\u2190-\u22ff\u2500-\u25fc✓✗]*"  # Punctuation, arrows and boxes.
 )
 """Every terminal gives each of these one cell. About other characters they disagree."""
-_LOOSE_JOINER = re.compile("\u200d+(?![\u0600-\u200c\u200e-\U0010ffff])")
+_LOOSE_JOINER = re.compile("\u200d+(?![^\0-\u05ff\u200d])")
 """tmux would join the next character that it is sent, wherever that goes."""
 _ON_LETTERS = {"bold": "1", "dim": "2", "italic": "3", "blink": "5", "conceal": "8"}
 _ON_SPACES = {"underline": "4", "reverse": "7", "strike": "9", "underline2": "21", "overline": "53"}

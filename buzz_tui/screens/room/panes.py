@@ -1,5 +1,6 @@
 """The sidebar, channel and thread: what each shows, kept in step with the workspace."""
 
+import asyncio
 from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -61,6 +62,8 @@ class Panes:
         self.huddle_bar = HuddleBar(context.huddle, lambda: self._call_on_show is not None)
         self.is_ready = False
         """False until the first channel has been chosen, and while a new DM is being opened."""
+        self.has_loaded = asyncio.Event()
+        """Set once a channel has been fetched, or could not be."""
         self._is_loading_older = False
         self._came_back_to: int | None = None
         """The open channel's `unread_mark` when I opened it. Any other mark is left in place."""
@@ -149,7 +152,7 @@ class Panes:
             self._came_back_to = 0 if self._came_back_to is None else conversation.unread_mark
             if not conversation.is_huddle_room:
                 self._window_state.last_channel = conversation.id
-            self._notifier.run(_ignore_offline(self._workspace.load(conversation)))
+            self._notifier.run(self._load(conversation))
         self.channel.open(Place(conversation) if conversation else None)
         if previous and previous is not conversation:
             self._workspace.unload(previous)
@@ -278,6 +281,12 @@ class Panes:
         self._screen.set_focus(self.active.composer)
         self._load_thread()
 
+    async def _load(self, conversation: Conversation) -> None:
+        try:
+            await _ignore_offline(self._workspace.load(conversation))
+        finally:
+            self.has_loaded.set()
+
     def _load_thread(self) -> None:
         if (place := self.thread.place) and place.thread_root:
             loading = self._workspace.load_thread(place.conversation, place.thread_root)
@@ -290,7 +299,7 @@ class Panes:
         if isinstance(notification, notifications.ConnectionChanged) and not state.offline_reason:
             self._pictures.reset()
             if self.conversation and self.conversation.id in state.conversations:
-                self._notifier.run(_ignore_offline(self._workspace.load(self.conversation)))
+                self._notifier.run(self._load(self.conversation))
                 self._load_thread()
         if isinstance(notification, _INVALIDATING):
             self._invalidate()

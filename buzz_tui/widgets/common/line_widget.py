@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from rich.style import Style
 from rich.text import Text
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -17,6 +17,28 @@ class LineWidget(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._strips: Sequence[Strip] = ()
+        self._fitted_to: Size | None = None
+
+    def fit(self) -> None:
+        """Paint for a new size. Unlike `on_resize`, it is called before the frame is drawn."""
+
+    def on_hide(self) -> None:
+        self._fitted_to = None
+
+    def on_resize(self) -> None:
+        self._fit_if_needed()
+
+    def _size_updated(
+        self, size: Size, virtual_size: Size, container_size: Size, layout: bool = True
+    ) -> bool:
+        has_changed = super()._size_updated(size, virtual_size, container_size, layout)
+        self._fit_if_needed()
+        return has_changed
+
+    def _fit_if_needed(self) -> None:
+        if self.size != self._fitted_to:
+            self._fitted_to = self.size
+            self.fit()
 
     @cached_property
     def base_style(self) -> Style:
@@ -28,6 +50,8 @@ class LineWidget(Widget):
         self.__dict__.pop("base_style", None)
 
     def paint(self, strips: Sequence[Strip]) -> None:
+        if not self.size.area:  # It is hidden, and may come back at the size that it had.
+            self._fitted_to = None
         pairs = enumerate(zip_longest(self._strips, strips))
         changed = [y for y, (old, new) in pairs if old is not new and (not old or old != new)]
         self._strips = strips

@@ -155,7 +155,7 @@ class Timeline(LineWidget, can_focus=True):
             start = view.at(self._anchor)
             self._go(view, view.starting(start[0][0], start[0][1] + lines))
 
-    def on_resize(self) -> None:
+    def fit(self) -> None:
         self.invalidate()
         self._lay_out()
 

@@ -38,6 +38,7 @@ class History:
         self.me, self.others = own_keys(home), [Keys.generate() for _ in range(19)]
         self.folder = DataFolder(home / "workspace")
         self.rooms = [channels.well_known_id("benchmark", str(n)) for n in range(CHANNELS)]
+        self.names = [f"room-{number:03}" for number in range(CHANNELS)]
 
     def write(self):
         everyone = [self.me, *self.others]
@@ -46,7 +47,7 @@ class History:
         with closing(Cache(path, self.me.public)) as cache:
             for number, room in enumerate(self.rooms):
                 joins = [members.add(room, each.public) for each in self.others]
-                setup = [Channel(room, f"room-{number:03}").create(), *joins]
+                setup = [Channel(room, self.names[number]).create(), *joins]
                 self._to_relay(each.sign(self.me) for each in setup)
                 events = list(self._talk(room, number))
                 self._to_relay(events)

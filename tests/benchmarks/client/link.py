@@ -4,11 +4,15 @@ import asyncio
 import random
 import statistics
 import time
+from string import ascii_lowercase
 
 from buzz_core.client.identity import Identity
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
 from buzz_tui.drawing.backlog import ANSWER, QUESTION
 from tests.benchmarks.client.history import History, final_text
 from tests.benchmarks.client.measuring import answer_ms, app, flood, p95, until_calm
+from tests.benchmarks.text import sentence
 from tests.support.relay import clients_of
 from tests.support.terminal import Terminal
 
@@ -76,6 +80,9 @@ async def message_bytes(terminal, peers, room):
 
 async def measure(home):
     history, row = History(home, 10_000), {}
+    # Names that share nothing cost the most to put back beside lines that have scrolled.
+    chance = random.Random(4)
+    history.names = ["".join(chance.choices(ascii_lowercase, k=11)) for _ in history.names]
     history.write()
     room = history.rooms[0]
     async with clients_of(await history.serve()) as relay, app(home, kind=SlowTerminal) as terminal:
@@ -96,8 +103,10 @@ async def measure(home):
             row[f"{label}, median, ms"] = statistics.median(times)
             row[f"{label}, 95th percentile, ms"] = p95(times)
             await answer_ms(terminal, "\x15", "Message #")
+        root = await peers[0].publish(messages.post(room, "long-thread"))
+        for peer in peers:
+            await peer.publish(messages.post(room, sentence(chance), thread=Thread.under(root.id)))
+        await terminal.shows(f"{len(peers)} replies")
         await answer_ms(terminal, "\x1b[A\r", "Reply")
-        row["Bytes per arriving message, beside a short thread"] = await message_bytes(
-            terminal, peers, room
-        )
-    return row
+        beside = await message_bytes(terminal, peers, room)
+    return row | {"Bytes per arriving message, beside a thread that fills its pane": beside}
