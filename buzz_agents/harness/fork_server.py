@@ -110,11 +110,20 @@ def _changed_at(path: bytes) -> int:
         return 0
 
 
+def _is_in_my_mounts(link: socket.socket) -> bool:
+    """A sandbox that is shown this socket, as in another `BUZZ_HOME`, must not get out by it."""
+    assert sys.platform == "linux"
+    pid = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)  # The first of its numbers.
+    return Path(f"/proc/{pid}/ns/mnt").readlink() == Path("/proc/self/ns/mnt").readlink()
+
+
 def _become_agent(link: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     os.dup2(1, 0)  # The null device.
     try:
+        if not _is_in_my_mounts(link):
+            os._exit(1)
         link.sendall(b"%d\n" % os.getpid())
         with link.makefile("rb") as request:
             arguments, variables, log = json.loads(request.readline())

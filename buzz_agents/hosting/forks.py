@@ -1,8 +1,7 @@
 """Start a harness as a fork of `harness/fork_server.py`, which is started if none is running.
 
 The fork sends its process id on a line, and is sent its arguments, variables and log as a line of
-JSON. It then keeps the connection open until it ends. The socket is under `BUZZ_HOME`, which no
-sandbox has.
+JSON. It then keeps the connection open until it ends.
 """
 
 import hashlib

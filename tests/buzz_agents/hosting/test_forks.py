@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,8 @@ import pytest
 
 from buzz_agents.hosting import forks
 from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.sandbox import bubblewrap
+from buzz_agents.sandbox.support import probe
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Filter
@@ -151,7 +154,17 @@ async def test_a_caller_with_other_limits_gets_a_server_of_its_own(team):
     assert "Umask:\t0027" in Path(f"/proc/{team.process(second).pid}/status").read_text()
 
 
+async def test_a_sandbox_that_is_shown_the_socket_gets_no_fork(team):
+    await team.started("A")
+    (path,) = team.host.home.glob("forks/*.sock")
+    code = f"import socket; s = socket.socket(1); s.connect({path.name!r}); print(s.recv(1))"
+    ask = (os.path.realpath(sys._base_executable), "-c", code)
+    sandbox = (probe().program, "--ro-bind", "/", "/", *bubblewrap.NAMESPACES)
+    answers = [subprocess.check_output([*x, *ask], cwd=path.parent) for x in ((), sandbox)]
+    assert [each == b"b''\n" for each in answers] == [False, True]
+
+
 @pytest.mark.cold
 async def test_a_harness_loads_no_models_of_the_acp_library():
-    probe = await run("python", "-c", "import sys, buzz_agents.harness.main; print(*sys.modules)")
-    assert {"click", "acp", "pydantic"} & set(probe.out.split()) == {"click"}
+    loaded = await run("python", "-c", "import sys, buzz_agents.harness.main; print(*sys.modules)")
+    assert {"click", "acp", "pydantic"} & set(loaded.out.split()) == {"click"}
