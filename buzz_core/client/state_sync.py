@@ -18,9 +18,9 @@ from buzz_core.client.api.channel_pages import ChannelPages
 from buzz_core.client.api.tasks import TaskApi
 from buzz_core.client.following import Follower
 from buzz_core.client.pausing import pause_if_due
+from buzz_core.client.presence_sync import PresenceSync
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
-from buzz_core.client.sync.presence import PresenceSync
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import (
     AccessRevoked,

@@ -6,9 +6,9 @@ from functools import partial
 
 from textual.content import Content
 
+from buzz_core.client.presence_sync import SMALL_WORKSPACE
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.client.sync.presence import SMALL_WORKSPACE
 from buzz_core.errors import BuzzError, InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.chat.messages import Message

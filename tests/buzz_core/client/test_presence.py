@@ -2,7 +2,7 @@
 
 import pytest
 
-from buzz_core.client.sync import presence as presence_sync
+from buzz_core.client import presence_sync
 from buzz_core.client.workspace import Workspace
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol.chat import presence
