@@ -6,13 +6,14 @@ import uuid
 
 from msgspec.structs import replace
 
-from buzz_core.nostr import Keys
+from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.protocol.chat import messages, reactions
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Thread
 from relay import effects
 from relay.effects import content
 from relay.folder import DataFolder
+from relay.store import Scope, ScopedQuery
 from relay.write import event_context
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
@@ -23,7 +24,6 @@ PEOPLE = [Keys(hashlib.sha256(bytes([number])).digest()) for number in range(50)
 CHANNELS = [str(uuid.UUID(each.public[:32], version=4)) for each in PEOPLE]
 CHANNELS += [str(uuid.UUID(each.public[32:], version=4)) for each in PEOPLE]
 START = 1_700_000_000
-ROOT = replace(messages.post(CHANNELS[0], "the thread to read"), created_at=START).sign(PEOPLE[0])
 
 _EVENTS_PER_COMMIT = 1_000_000
 
@@ -59,11 +59,20 @@ def grow(path, size):
             print(f"Seeded {min(size, stored + _EVENTS_PER_COMMIT):,} events", flush=True)
 
 
+def thread_in(path):
+    """The id of the oldest message, whose fifty replies hold the rare word."""
+    first = Filter(kinds=[9], since=START + 1, until=START + 1)
+    with DataFolder(path).store() as store, store.snapshot() as snapshot:
+        replies = snapshot.query(ScopedQuery(first, Scope(CHANNELS[:1], "")), 1)
+    return Thread.of(Event.from_json(replies[0])).root
+
+
 def _begin(transaction, keys):
     rooms = [Channel(id_, "room").create().sign(PEOPLE[0]) for id_ in CHANNELS]
-    reply = messages.post(CHANNELS[0], RARE, thread=Thread.under(ROOT.id))
+    root = replace(messages.post(CHANNELS[0], "the thread"), created_at=START).sign(PEOPLE[0])
+    reply = messages.post(CHANNELS[0], RARE, thread=Thread.under(root.id))
     replies = [replace(reply, created_at=START + 1).sign(each) for each in PEOPLE]
-    for event in (*rooms, ROOT, *replies):
+    for event in (*rooms, root, *replies):
         write = WriteContext(transaction, keys, event.pubkey)
         effects.apply(event_context.gather(event, transaction), write)
 

@@ -15,21 +15,24 @@ import psutil
 from buzz_core.nostr import Filter, nip98
 from tests.benchmarks.relay import contenders, history
 from tests.benchmarks.relay.client import connections, median_ms
-from tests.benchmarks.relay.history import CHANNELS, PEOPLE, RARE, ROOT
+from tests.benchmarks.relay.history import CHANNELS, PEOPLE, RARE
 from tests.benchmarks.relay.race import MESSAGES, Workloads, cpu_seconds
 from tests.benchmarks.text import COMMON
 
 SIZES = (100_000, 1_000_000)
-_HERE, _ME = {"h": CHANNELS[:1]}, {"p": [PEOPLE[1].public]}
-_WINDOW = {"top_level": True, "include_aux": True, "include_summaries": True}
-READS = {
-    "Channel page": Filter(kinds=[9, 40002, 40008, 40099], tags=_HERE, limit=50),
-    "Window with summaries": Filter(kinds=[9], tags=_HERE, extensions=_WINDOW),
-    "Thread": Filter(kinds=[9], tags={"e": [ROOT.id]}, extensions={"depth_limit": 9}),
-    "Mentions feed": Filter(tags=_ME, extensions={"feed_types": ["mentions"]}),
-    "Search, rare word": Filter(kinds=[9], search=RARE, limit=20),
-    "Search, common word": Filter(kinds=[9], search=COMMON, limit=20),
-}
+
+
+def reads(thread):
+    here, me = {"h": CHANNELS[:1]}, {"p": [PEOPLE[1].public]}
+    window = {"top_level": True, "include_aux": True, "include_summaries": True}
+    return {
+        "Channel page": Filter(kinds=[9, 40002, 40008, 40099], tags=here, limit=50),
+        "Window with summaries": Filter(kinds=[9], tags=here, extensions=window),
+        "Thread": Filter(kinds=[9], tags={"e": [thread]}, extensions={"depth_limit": 9}),
+        "Mentions feed": Filter(tags=me, extensions={"feed_types": ["mentions"]}),
+        "Search, rare word": Filter(kinds=[9], search=RARE, limit=20),
+        "Search, common word": Filter(kinds=[9], search=COMMON, limit=20),
+    }
 
 
 async def _time(http, url, wanted):
@@ -45,6 +48,7 @@ async def _time(http, url, wanted):
 
 
 async def measure(folder):
+    thread = history.thread_in(folder)
     rows, start = {}, time.perf_counter()
     async with (
         contenders.ours(folder) as (process, address),
@@ -52,7 +56,7 @@ async def measure(folder):
         connections(address, logs_in=True) as connect,
     ):
         started = time.perf_counter() - start
-        for name, wanted in READS.items():
+        for name, wanted in reads(thread).items():
             rows[f"{name}, ms"] = f"{await _time(http, f'{address.http}/query', wanted):.1f}"
         load, writers = Workloads(connect, True), [await connect() for _ in range(4)]
         channel, before = await load.channel(writers[0]), cpu_seconds(process.pid)
