@@ -33,6 +33,7 @@ from relay.state import (
 from relay.store import Scope, Snapshot
 
 _IN_REPOS = GIT_KINDS | {Kind.DELETE, Kind.REACTION}
+_ONLY_PAGING = {"page", "search_mode"}
 _ADMINS_OF = "admins:"
 _SEEN_BY_GROUPS = {Kind.WORKFLOW, *AMENDING_KINDS}
 
@@ -119,7 +120,8 @@ def scope(reader: Principal, wanted: Filter, directory: Directory) -> Scope:
     """Express `can_see` as a scope that a store can query by."""
     named = tags.channels_wanted(wanted)
     candidates: Collection[str] = directory.channels if named is None else named
-    if wanted.kinds and CHANNEL_KINDS.isdisjoint(wanted.kinds) and not wanted.extensions:
+    is_view = not _ONLY_PAGING.issuperset(wanted.extensions)  # It may read other kinds.
+    if wanted.kinds and CHANNEL_KINDS.isdisjoint(wanted.kinds) and not is_view:
         candidates = ()
     readable = [id_ for id_ in candidates if can_enter(reader.key, directory.channel(id_))]
     needs_groups = wanted.kinds is None or not _SEEN_BY_GROUPS.isdisjoint(wanted.kinds)

@@ -183,6 +183,47 @@ def test_search_is_the_same_before_and_after_texts_enter_the_index(store, monkey
         assert {x.stored_event: x.words for x in snapshot.event_copies() if x.words} == indexed
 
 
+@pytest.mark.parametrize("place", ["", "a-b", "repo:a.b_c-d", 'repo:"x'])
+def test_search_keeps_to_the_places_in_scope(store, monkeypatch, place):
+    monkeypatch.setattr(search_index, "RECENT_EVENTS", 1)
+    here, there = (
+        StoredEvent(Template(1, each).sign(AUTHORS[0]), each) for each in (place, "elsewhere")
+    )
+    with store.transaction() as transaction:
+        for stored_event in (here, there):
+            transaction.events.insert(stored_event, ())
+            transaction.events.index_text(stored_event, "deploy")
+    with store.snapshot() as snapshot:
+        query = ScopedQuery(Filter(search="dep"), Scope({"", place}, "me"))
+        assert snapshot.search(query, 0, 9) == [here.event.to_json()]
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("wanted", "places"),
+    [
+        (Filter(kinds=[1, 9], authors=[keys.public for keys in AUTHORS]), ["", "a"]),
+        (Filter(kinds=[9], authors=["ab" * 32]), ["a"]),
+        (Filter(kinds=[0], search="deploy"), [""]),
+    ],
+    ids=["several authors", "a silent author", "a search of profiles"],
+)
+def test_a_read_does_not_go_through_a_busy_channel(store, monkeypatch, wanted, places):
+    monkeypatch.setattr(search_index, "RECENT_EVENTS", 1)
+    sample = Template(9).sign(AUTHORS[0])
+    with store.transaction() as transaction:
+        for number in range(3000):
+            event = msgspec.structs.replace(sample, id=f"{number:064x}", created_at=number)
+            transaction.events.insert(StoredEvent(event, "a"), ())
+            transaction.events.index_text(StoredEvent(event, "a"), "deploy")
+    steps, query = [], ScopedQuery(wanted, Scope(places, "me"))
+    with store.snapshot() as snapshot:
+        snapshot.version()  # The first statement reads the schema.
+        snapshot._sql._database.set_progress_handler(lambda: steps.append(1), 1)
+        snapshot.search(query, 0, 5) if wanted.search else snapshot.query(query, 5)
+    assert 0 < len(steps) < 3000
+
+
 def test_ascii_is_split_into_words_as_any_other_text_is():
     text = "".join(f"A{chr(number)}b" for number in range(128))
     assert [*search.words(text), "e"] == search.words(f"{text} é")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 
+from buzz_core.nostr import Filter
 from buzz_core.protocol.kinds import Kind
 from relay import limits
 from relay.state import GLOBAL
@@ -13,6 +14,8 @@ from relay.store.sqlite import search_index
 from relay.store.sqlite.search_index import origin_words
 
 _BY_TAG = "tags t CROSS JOIN events e ON e.seq = t.seq"
+_BY_AUTHOR = "events e INDEXED BY by_author"
+_FEW_EVENTS = 1000
 _NEWEST_FIRST = "e.created_at DESC, e.id"
 _AUTHORS_WORTH_AN_INDEX = 20
 _ORIGINS_WORTH_A_TEST = 20
@@ -70,8 +73,10 @@ class SqliteReader:
         kinds = [self.among("e.kind", list(Kind))] if wanted.kinds is None else []
         few_authors = wanted.authors is not None and len(wanted.authors) <= _AUTHORS_WORTH_AN_INDEX
         by_author = wanted.authors is not None and list(query.scope.channels) == [GLOBAL]
-        if by_author or (few_authors and GLOBAL in query.scope.channels):
-            return Source("events e INDEXED BY by_author", kinds, _NEWEST_FIRST)
+        if by_author or (
+            few_authors and (GLOBAL in query.scope.channels or self._wrote_little(wanted))
+        ):
+            return Source(_BY_AUTHOR, kinds, _NEWEST_FIRST)
         return Source("events e INDEXED BY by_channel", kinds, _NEWEST_FIRST)
 
     def text_sources(self, query: ScopedQuery, phrases: list[list[str]]) -> Iterator[Source]:
@@ -101,6 +106,12 @@ class SqliteReader:
         self, source: Source, clauses: Sequence[Clause], limit: int, offset: int = 0
     ) -> list[bytes]:
         found, parameters = source.filtered(*clauses)
+        if source.tables == _BY_AUTHOR and limit:
+            # That index has no ids, so SQLite would sort all that they ever wrote. By date alone
+            # it stops early, which finds how far back the page goes.
+            dates = f"SELECT e.created_at FROM {found} ORDER BY 1 DESC LIMIT 1 OFFSET ?"
+            for (oldest,) in self.run(dates, [*parameters, limit + offset - 1]).fetchall():
+                found, parameters = source.filtered(("e.created_at >= ?", oldest), *clauses)
         # Only numbers are sorted, since an event may be large.
         chosen = f"SELECT e.seq FROM {found} ORDER BY {source.order} LIMIT ? OFFSET ?"
         return self._until_full(chosen, [*parameters, limit, offset])
@@ -113,6 +124,12 @@ class SqliteReader:
 
     def record_key(self, key: str) -> str:
         return key
+
+    def _wrote_little(self, wanted: Filter) -> bool:
+        """If so, reading all their events is quicker than looking for them in a busy channel."""
+        among, *keys = self.among("e.author", [*map(bytes.fromhex, wanted.authors or ())])
+        statement = f"SELECT 1 FROM {_BY_AUTHOR} WHERE {among} LIMIT 1 OFFSET {_FEW_EVENTS}"
+        return not self.run(statement, keys).fetchall()
 
     def _until_full(self, chosen: str, parameters: Sequence[object]) -> list[bytes]:
         statement = f"SELECT json FROM ({chosen}) chosen CROSS JOIN events USING (seq)"
@@ -127,7 +144,12 @@ class SqliteReader:
 def _origin_tests(query: ScopedQuery) -> list[str]:
     channels, authors = query.scope.channels, query.wanted.authors or ()
     choices = (
-        [] if GLOBAL in channels else [origin_words(channel, "")[0] for channel in channels],
+        [_quoted(origin_words(channel, "")[0]) for channel in channels],
         [origin_words("", author)[1] for author in authors],
     )
     return [f"origin : ({' OR '.join(x)})" for x in choices if 0 < len(x) <= _ORIGINS_WORTH_A_TEST]
+
+
+def _quoted(text: str) -> str:
+    """A repository's place has punctuation, which FTS5 would take for its own."""
+    return '"' + text.replace('"', '""') + '"'
