@@ -56,7 +56,7 @@ class Context:
     wanted_channel: str | None
     drawn: asyncio.Event
     """Set once the cache is on screen. Connecting waits for it."""
-    caught_up_on_show: asyncio.Event = field(default_factory=asyncio.Event)
+    caught_up_on_show: asyncio.Event
     """Set once the first channel has been fetched. Other channels and workspaces wait for it."""
     is_demo: bool = False
     announced: set[str] = field(default_factory=set)
@@ -136,7 +136,8 @@ class Context:
 
 
 @asynccontextmanager
-async def open_context(options: Options) -> AsyncIterator[Context]:
+async def open_context(options: Options, *, has_window: bool = False) -> AsyncIterator[Context]:
+    """With a window, no other channel is fetched until that has fetched the one on show."""
     named = RelayAddress.parse(options.relay) if options.relay is not None else None
     name = None if options.name is None else profiles.clean_name(options.name)
     channel = None if options.channel is None else channels.clean_name(options.channel)
@@ -149,7 +150,7 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
             raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
         remote = await joining.join(options.relay, identity, options.home)
     window_state = WindowState(options.home, remote)
-    drawn = asyncio.Event()
+    drawn, caught_up_on_show = asyncio.Event(), asyncio.Event()
     relay_folder.merge_aliases(remote, identity.key, options.home, window_state)
     if options.port:
         await asyncio.to_thread(own.start, options.port)
@@ -165,13 +166,16 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
 
     async with Workspaces.of(options.home, identity, shows_presence=True) as workspaces:
         context = Context(
-            joined=await workspaces.open(remote, before_connecting),
+            joined=await workspaces.open(
+                remote, before_connecting, caught_up_on_show if has_window else None
+            ),
             workspaces=workspaces,
             window_state=window_state,
             settings=settings,
             use=WindowUse(options.home),
             wanted_channel=channel,
             drawn=drawn,
+            caught_up_on_show=caught_up_on_show,
         )
         workspace = context.workspace
         name = name or (window_state.name if context.needs_name else None)

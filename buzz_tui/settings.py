@@ -1,5 +1,6 @@
 """`settings.toml`, which a person may write by hand or change from the settings screen."""
 
+import difflib
 import re
 import tomllib
 from collections.abc import Collection, Mapping
@@ -210,8 +211,6 @@ def _text(fields: Mapping[str, Any], name: str) -> str:
 def _refuse_unknown(names: Collection[str], known: Collection[str], noun: str) -> None:
     for name in names:
         if name not in known:
-            import difflib  # Late: only a mistake needs it.
-
             close = difflib.get_close_matches(name, known, n=1)
             remedy = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
             raise InvalidInput(f"“{one_line(name, 40)}” is not a known {noun} name. {remedy}")

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own_relay import (
     OWN_WORKSPACE,
     OwnRelay,
@@ -27,6 +27,9 @@ from buzz_core.protocol.people import roster
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
+
+if TYPE_CHECKING:
+    from buzz_agents.hosting.agents import AgentHost
 
 OWN_TITLE = "My workspace"
 
@@ -72,7 +75,9 @@ class JoinedWorkspace:
         return folder_of(self.remote, self.workspace.me, self.home)
 
     @property
-    def agents(self) -> AgentHost:
+    def agents(self) -> "AgentHost":
+        from buzz_agents.hosting.agents import AgentHost  # Late: a first frame does not need it.
+
         return AgentHost(self.workspace.client, self.home, is_own_workspace=self.own is not None)
 
     async def read_title(self) -> None:
@@ -165,9 +170,15 @@ class Workspaces:
         return lambda: self._listeners.remove(listener)
 
     async def open(
-        self, remote: RelayAddress | None, wait: Callable[[], Awaitable[None]] | None = None
+        self,
+        remote: RelayAddress | None,
+        wait: Callable[[], Awaitable[None]] | None = None,
+        catch_up_after: asyncio.Event | None = None,
     ) -> JoinedWorkspace:
-        """Open one, unless it is open. `wait` is awaited before it first connects."""
+        """Open one, unless it is open. `wait` is awaited before it first connects.
+
+        `catch_up_after` is as in `Workspace.open`.
+        """
         url = _url_of(remote)
         if url in self._open and remote not in (None, self._open[url][0].remote):
             # It has a new certificate. The old one may be on show, so it is closed at the end.
@@ -175,7 +186,7 @@ class Workspaces:
         if url in self._open:
             return self._open[url][0]
         if url not in self._opening:
-            self._opening[url] = asyncio.create_task(self._connect(remote, wait))
+            self._opening[url] = asyncio.create_task(self._connect(remote, wait, catch_up_after))
             self._opening[url].add_done_callback(lambda _: self._opening.pop(url))
         return await asyncio.shield(self._opening[url])
 
@@ -241,7 +252,10 @@ class Workspaces:
         return joined
 
     async def _connect(
-        self, remote: RelayAddress | None, wait: Callable[[], Awaitable[None]] | None
+        self,
+        remote: RelayAddress | None,
+        wait: Callable[[], Awaitable[None]] | None,
+        catch_up_after: asyncio.Event | None,
     ) -> JoinedWorkspace:
         own = None if remote else self._own
 
@@ -260,7 +274,12 @@ class Workspaces:
         folder = folder_of(remote, self._identity.key, self._home)
         async with AsyncExitStack() as stack:
             opening = Workspace.open(
-                address, self._identity, prepare, folder, shows_presence=self._shows_presence
+                address,
+                self._identity,
+                prepare,
+                folder,
+                shows_presence=self._shows_presence,
+                catch_up_after=catch_up_after,
             )
             joined = JoinedWorkspace(await stack.enter_async_context(opening), own, self._home)
             stack.callback(joined.workspace.state.listen(lambda x: self._tell(joined, x)))

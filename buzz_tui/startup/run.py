@@ -26,7 +26,7 @@ async def run(options: Options) -> int:
     while True:
         async with AsyncExitStack() as stack:
             try:
-                context = await stack.enter_async_context(open_context(options))
+                context = await stack.enter_async_context(open_context(options, has_window=True))
                 startup_error = ""
             except HasTerms as terms:
                 from buzz_tui.startup.terms import ask_for_terms  # Late: few starts need it.
@@ -39,7 +39,7 @@ async def run(options: Options) -> int:
                     raise
                 options = previous
                 startup_error = str(error)
-                context = await stack.enter_async_context(open_context(options))
+                context = await stack.enter_async_context(open_context(options, has_window=True))
             app = await _show(context, startup_error)
             context = app.context
             if app.return_value is None:

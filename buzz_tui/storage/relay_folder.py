@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buzz_agents.hosting import relay_aliases
 from buzz_agents.hosting.workspaces import folder_of
 from buzz_core.client.storage.outbox import Outbox
 from buzz_core.local.files import lock_at, writing
@@ -19,6 +18,10 @@ def merge_aliases(
     relay: RelayAddress | None, me: str, home: Path, window_state: WindowState
 ) -> None:
     """Merge the agents, unsent messages and last channel of all of a relay's URLs."""
+    if relay and not relay.pin:  # Only by its pin is another's relay known at another URL.
+        return
+    from buzz_agents.hosting import relay_aliases  # Late: it loads all of an agent's settings.
+
     relay_aliases.update_agent_urls(relay, me, home)
     for url in window_state.other_relays():
         if relay_aliases.is_url_of(url, relay, me, home):

@@ -165,4 +165,4 @@ async def window_on(opening, size=(120, 36)):
 
 
 def window(home, size=(120, 36), **options):
-    return window_on(open_context(Options(home=home, **options)), size)
+    return window_on(open_context(Options(home=home, **options), has_window=True), size)
