@@ -647,7 +647,17 @@ class Harness:
 
     async def _watch_client(self) -> None:
         queue: asyncio.Queue[notifications.Notification] = asyncio.Queue()
-        self._client.state.listen(queue.put_nowait)
+        channels_changed = asyncio.Event()
+
+        def enqueue(notification: notifications.Notification) -> None:
+            """Each change of channels is a look at them all, so one stands for a burst."""
+            if isinstance(notification, notifications.ChannelsChanged):
+                if channels_changed.is_set():
+                    return
+                channels_changed.set()
+            queue.put_nowait(notification)
+
+        self._client.state.listen(enqueue)
         self._forget_lost_channels()
         self._huddles.follow_channels()
         self._schedule()
@@ -659,6 +669,7 @@ class Harness:
                 case notifications.DecisionArrived(event):
                     self._approvals.answers.receive(event)
                 case notifications.ChannelsChanged():
+                    channels_changed.clear()
                     self._forget_lost_channels()
                     self._huddles.follow_channels()
                     self._reactions.retry_deferred()

@@ -102,9 +102,9 @@ class IdleMonitor:
         query = self.client.http.query_all
         since = int(time.time()) - CATCH_UP_SECONDS
         try:
-            for channel in [each.id for each in self.client.state.joined()]:
-                mine = replace(jobs.requests(channel), authors=[self.client.me], since=since)
-                given = await query(mine)
+            mine = replace(jobs.requests(), authors=[self.client.me], since=since)
+            wanted = {each.id: mine for each in self.client.state.joined()}
+            for channel, given in (await self.client.sync.pages.all(wanted)).items():
                 for start in range(0, len(given), _IDS_PER_QUERY):
                     ids = [each.id for each in given[start : start + _IDS_PER_QUERY]]
                     found = jobs.build_trees(

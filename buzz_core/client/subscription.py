@@ -103,11 +103,14 @@ class Subscription:
         self._filling: set[str] = set()
         self._has_progress = asyncio.Event()
 
-    async def run(self) -> None:
-        """Run until cancelled, or until the subscriber raises. A slow fetch delays nothing live."""
+    async def run(self, start: asyncio.Event | None = None) -> None:
+        """Run until cancelled, or until the subscriber raises. A slow fetch delays nothing live.
+
+        Until `start` is set, a gap is filled only when that is asked for.
+        """
         self._client.sync.listeners.append(self)
         self.add_gaps_everywhere()
-        tasks = [asyncio.create_task(job) for job in (self._deliver_live(), self._backfill())]
+        tasks = [asyncio.create_task(job) for job in (self._deliver_live(), self._backfill(start))]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -159,7 +162,9 @@ class Subscription:
             if not self._live.empty():
                 await pause_if_due()
 
-    async def _backfill(self) -> None:
+    async def _backfill(self, start: asyncio.Event | None) -> None:
+        if start:
+            await start.wait()
         last_poll = time.monotonic()
         while True:
             self._has_gaps.clear()

@@ -109,11 +109,13 @@ class Workspace:
         folder: Path | None = None,
         *,
         shows_presence: bool = True,
+        catch_up_after: asyncio.Event | None = None,
     ) -> AsyncIterator["Workspace"]:
         """Connect, and stay connected. `prepare` is awaited before each attempt to connect.
 
         `folder` holds the cache and the outbox. With channels in it, this opens without waiting for
         the relay. Otherwise a failure of the first attempt is raised.
+        Until `catch_up_after` is set, only the channels that are loaded are fetched.
         """
         async with AsyncExitStack() as stack:
             cache = Cache(folder / "cache.db" if folder else None, identity.key)
@@ -124,7 +126,7 @@ class Workspace:
             workspace = cls(http, cache, outbox, shows_presence)
             has_channels = bool(workspace.state.conversations)
             jobs = (
-                workspace._subscription.run(),
+                workspace._subscription.run(catch_up_after),
                 workspace._outbox_sender.run(),
                 workspace._read_marks.run(),
                 workspace.preferences.run(),
@@ -134,7 +136,7 @@ class Workspace:
             await stack.enter_async_context(workspace.client.running(prepare, *jobs))
             stack.push_async_callback(workspace._read_marks.share_before_closing)
             stack.push_async_callback(workspace.preferences.share_before_closing)
-            if not has_channels:
+            if not (has_channels or catch_up_after):
                 await workspace._subscription.fill_gaps(_CHANNELS_BEFORE_OPENING)
             yield workspace
 

@@ -20,6 +20,8 @@ def page(wanted: Filter, scope: Scope, limit: int, store: Snapshot) -> list[byte
     after = wanted.extensions.get(ACCEPTED_AFTER, "")
     if after != "" and not (isinstance(after, str) and is_hex_id(after)):
         raise InvalidInput("accepted_after is an event's id, or empty")
+    if ACCEPTED_AFTER in wanted.extensions and wanted.since is None:
+        raise InvalidInput("accepted_after requires since")
     query = ScopedQuery(tags.without_channels(wanted), scope, accepted_after=after)
     if not (events := store.query(query, limit)):
         return []

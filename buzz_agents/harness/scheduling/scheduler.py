@@ -5,6 +5,7 @@ and carries out what `take_commands` returns. Each request comes out in exactly 
 or `WithdrawRequest`, unless the scheduler is closed first. One that is reopened counts as new.
 """
 
+from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
@@ -520,8 +521,7 @@ class Scheduler:
             return
         for request in requests:
             request.state = state
-        self.waiting += requests
-        self.waiting.sort(key=lambda request: tags.order_of(request.event))
+            insort(self.waiting, request, key=lambda each: tags.order_of(each.event))
         self._commands.append(SetReaction(requests, QUEUED))
 
     def _requeue(self, requests: list[AgentRequest]) -> None:

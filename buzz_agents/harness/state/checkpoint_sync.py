@@ -18,6 +18,7 @@ from buzz_core.errors import BuzzError, Refused
 from buzz_core.protocol.agents import checkpoints
 from buzz_core.protocol.agents.checkpoints import Checkpoint
 from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat.many_channels import PER_REQUEST
 
 log = logging.getLogger(__name__)
 
@@ -136,13 +137,15 @@ class CheckpointSync:
             log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
 
     async def _read_previous_run(self, checkpoint: Checkpoint) -> PreviousRun:
-        found = {}
+        client, found = self._client, {}
         since = max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
-        for each in self._client.state.joined():
-            wanted = checkpoints.activity_since(self._client.me, each.id, since)
+        ids = [each.id for each in client.state.joined()]
+        for start in range(0, len(ids), PER_REQUEST):
+            some = ids[start : start + PER_REQUEST]
+            wanted = {id_: checkpoints.activity_since(client.me, id_, since) for id_ in some}
             try:
-                fetch = partial(self._client.http.query_all, wanted)
-                found[each.id] = await self._client.retry(fetch, self._term.confirmed)
+                fetch = partial(client.sync.pages.all, wanted)
+                found |= await client.retry(fetch, self._term.confirmed)
             except Refused as refusal:
                 log.warning("Could not look for its earlier answers: %s", refusal)
         return PreviousRun(checkpoint, found)

@@ -39,7 +39,7 @@ class Page(NamedTuple):
 
 
 class _Answer(NamedTuple):
-    events: list[tuple[Event, msgspec.Raw]]
+    events: list[tuple[Event, Labels]]
     is_uncut: bool
     has_all_rows: bool
     """Whether none was dropped as forged."""
@@ -74,11 +74,10 @@ class ChannelPages:
         found: dict[str, list[Event]] = {channel: [] for channel in asked}
         last_accepted = {}
         if self.has_labels:
-            for event, raw in answer.events:
-                channel, last = msgspec.structs.astuple(Labels.of(raw))
-                found.get(channel, []).append(event)
-                if is_hex_id(last):
-                    last_accepted[channel] = last
+            for event, labels in answer.events:
+                found.get(labels.channel, []).append(event)
+                if labels.last_accepted and is_hex_id(labels.last_accepted):
+                    last_accepted[labels.channel] = labels.last_accepted
         elif not await self._sort_into(found, [event for event, _ in answer.events]):
             answer = answer._replace(is_uncut=False)
         pages = self._pages(asked, found, answer)
@@ -137,10 +136,9 @@ class ChannelPages:
         pages = {}
         for key, wanted in asked.items():
             events = found[key]
-            if wanted.before_id:  # A relay that ignored the cursor would be asked for ever.
-                events = [
-                    *filter(Filter(until=wanted.until, before_id=wanted.before_id).matches, events)
-                ]
+            cursor = Filter(until=wanted.until, before_id=wanted.before_id)
+            if events and not cursor.matches(events[-1]):
+                events = []  # A relay that ignores the cursor would be asked for ever.
             if found[key] or answer.is_uncut or not answer.events:
                 is_short = is_exact and len(events) < (wanted.limit or 0)
                 pages[key] = Page(events, is_last=is_short or not events)
@@ -211,13 +209,11 @@ def _next_filters(asked: Mapping[K, Filter], pages: Mapping[K, Page]) -> dict[K,
     return left
 
 
-def _authentic(
-    rows: list[msgspec.Raw], checked: Mapping[str, Event]
-) -> list[tuple[Event, msgspec.Raw]]:
+def _authentic(rows: list[msgspec.Raw], checked: Mapping[str, Event]) -> list[tuple[Event, Labels]]:
     events = []
     for row in rows:
         with suppress(InvalidInput):
             event = Event.from_json(row)
             if checked.get(event.id) == event or event.is_authentic():
-                events.append((event, row))
+                events.append((event, Labels.of(row)))
     return events

@@ -62,6 +62,7 @@ class Conversation:
 
     def unload(self) -> None:
         """Drop every event from memory. The cache still has them."""
+        self.revision += 1
         self.loaded = False
         """Whether the newest page of history is loaded."""
         self.complete = False

@@ -2,12 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from operator import itemgetter
+from functools import cached_property
+from operator import attrgetter, itemgetter
 
-from buzz_core.client.state import task_progress
+from buzz_core.client.state import notifications, task_progress
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.inbox import Inbox
 from buzz_core.client.state.relay_state import RelayState
@@ -73,7 +74,7 @@ class Need:
         """The others wait for an answer, or hold text that would be lost."""
         return isinstance(self.subject, Task | Message | Reminder)
 
-    @property
+    @cached_property
     def order(self) -> tuple[int, int]:
         """Who has waited longest for an answer comes first, and of the rest the newest."""
         waits = self.kind in (NeedKind.APPROVAL, NeedKind.QUESTION)
@@ -85,6 +86,10 @@ class NeedList:
         self, state: RelayState, inbox: Inbox, has_flag: Callable[[FlagList, str], bool]
     ) -> None:
         self._state, self._inbox, self._has_flag = state, inbox, has_flag
+        self._of_channels: dict[Conversation, tuple[int, list[Need]]] = {}
+        """Kept by each one's revision, since there may be thousands."""
+        self._covered: object = None
+        state.listen(self._on_notification)
 
     def all(self) -> list[Need]:
         tasks = list(filter(None, map(self._of_task, self._state.tasks.all())))
@@ -92,7 +97,7 @@ class NeedList:
         back = {id_ for need in reminded for id_ in need.parts}
         kept = (x for x in tasks if not (x.id in back or self._has_flag(DISMISSED, x.id)))
         found = [*self._requests(), *kept, *reminded, *self._messages([*tasks, *reminded])]
-        return sorted(found, key=lambda need: need.order)
+        return sorted(found, key=attrgetter("order"))
 
     def places_of_closed_tasks(self) -> set[str]:
         """Return where a closed task would end a need. Only the open ones are fetched unasked."""
@@ -193,7 +198,7 @@ class NeedList:
         is_stopped = is_under_way and task_progress.is_stopped(self._state, task)
         return is_stopped and not task_progress.approval_of(self._state, task)
 
-    def _messages(self, others: list[Need]) -> Iterator[Need]:
+    def _messages(self, others: list[Need]) -> list[Need]:
         """One for each thread. A task stands for what its agents say, and a reminder likewise."""
         subjects, tasks = [need.subject for need in others], self._state.tasks.all()
         ends = [(x, x.updated_at) for x in tasks if not x.is_open]
@@ -204,17 +209,38 @@ class NeedList:
             for record in task.records
         }
         recalled = {x.target.event_id for x in subjects if isinstance(x, Reminder) and x.target}
+        known = self._of_channels if self._covered == (covered_until, recalled) else {}
+        self._covered, self._of_channels = (covered_until, recalled), {}
+        found: list[Need] = []
         for conversation in self._state.joined():
-            is_muted = self._has_flag(MUTES, conversation.id)
-            threads: dict[str | None, list[Message]] = {}
-            for message in self._inbox.unread_counts(conversation).for_me:
-                root = _thread_of(conversation, message)
-                until = covered_until.get((conversation.id, root, message.author), -1)
-                is_covered = message.created_at <= until or message.id in recalled
-                is_wanted = not is_muted or self._state.me in message.mentions
-                if is_wanted and not (is_covered or self._has_flag(DISMISSED, id_of(message))):
-                    threads.setdefault(root, []).append(message)
-            yield from (self._of_thread(conversation, x, is_muted) for x in threads.values())
+            made = known.get(conversation)
+            if made is None or made[0] != conversation.revision:
+                needs = self._of_channel(conversation, covered_until, recalled)
+                made = (conversation.revision, needs)
+            self._of_channels[conversation] = made
+            found += made[1]
+        return found
+
+    def _of_channel(
+        self,
+        conversation: Conversation,
+        covered_until: Mapping[tuple[str, str | None, str], int],
+        recalled: set[str],
+    ) -> list[Need]:
+        is_muted = self._has_flag(MUTES, conversation.id)
+        threads: dict[str | None, list[Message]] = {}
+        for message in self._inbox.unread_counts(conversation).for_me:
+            root = _thread_of(conversation, message)
+            until = covered_until.get((conversation.id, root, message.author), -1)
+            is_covered = message.created_at <= until or message.id in recalled
+            is_wanted = not is_muted or self._state.me in message.mentions
+            if is_wanted and not (is_covered or self._has_flag(DISMISSED, id_of(message))):
+                threads.setdefault(root, []).append(message)
+        return [self._of_thread(conversation, said, is_muted) for said in threads.values()]
+
+    def _on_notification(self, notification: notifications.Notification) -> None:
+        if isinstance(notification, notifications.PeopleChanged | notifications.PreferencesChanged):
+            self._of_channels = {}
 
     def _of_thread(self, conversation: Conversation, said: list[Message], is_muted: bool) -> Need:
         post = conversation.post(said[-1].id)

@@ -103,16 +103,15 @@ class RelayState:
         """Return joined channels, other channels and then direct messages, each group by name."""
         hidden = dms.hidden_in(self._hidden_dms) if self._hidden_dms else set()
         if self._in_order is None:
-            self._in_order = sorted(self.conversations.values(), key=self._rank)
-        return [
-            each
-            for each in self._in_order
-            if not (each.channel.archived or each.is_huddle_room)
-            if each.id not in hidden or each.unread()
-        ]
+            listed = self.conversations.values()
+            active = (x for x in listed if not (x.channel.archived or x.is_huddle_room))
+            self._in_order = sorted(active, key=self._rank)
+        if not hidden:
+            return list(self._in_order)
+        return [each for each in self._in_order if each.id not in hidden or each.unread()]
 
     def joined(self) -> list[Conversation]:
-        return list(filter(self.is_member, self.active_conversations()))
+        return [each for each in self.active_conversations() if self.me in each.members]
 
     def parent_of(self, room: str) -> Conversation | None:
         """Return where a huddle was started, if its events have been read."""

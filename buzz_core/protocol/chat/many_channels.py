@@ -17,7 +17,7 @@ PER_REQUEST = 128
 """The most channels that a request may name, on Buzz's relay too."""
 
 
-class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
+class Labels(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     channel: str = ""
     last_accepted: str = ""
     """On the first event of a first page: what to give as `ACCEPTED_AFTER` next time."""

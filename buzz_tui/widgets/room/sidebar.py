@@ -92,7 +92,7 @@ class Sidebar(LineWidget, can_focus=True):
     def invalidate(self) -> None:
         self._drawn = {}
 
-    def on_resize(self) -> None:
+    def fit(self) -> None:
         self.invalidate()
         self.redraw()
         self._draw(to_cursor=True)

@@ -9,8 +9,10 @@ import psutil
 import pytest
 
 from buzz_core.nostr.address import RelayAddress
+from relay import limits
 from tests.support.agent import Scout, acp_messages
 from tests.support.buzz_imitation import Quota, imitated_buzz
+from tests.support.many import channels_with
 from tests.support.processes import has_ended, running
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port, variables_for
 from tests.support.proxy import relay_behind_proxy
@@ -201,3 +203,12 @@ async def test_a_removal_during_a_dropped_socket_ends_the_turn(tmp_path):
             await scout.owner.client.remove_member(scout.channel, scout.key)
             proxy.drop(stay_down=False)
             await until(lambda: acp_messages(scout.folder, "session/cancel"))
+
+
+async def test_being_added_to_more_channels_than_a_socket_takes_does_not_stop_it(tmp_path):
+    async with running_relay(tmp_path / "relay", rate_limit=False) as relay:
+        scout = await Scout.enrol(relay, tmp_path / "work")
+        async with scout.running():
+            await channels_with(await relay.peer(), [scout.key], limits.SUBSCRIPTIONS + 10)
+            last = await scout.in_new_channel("last")
+            assert await last.answer_to(await last.ask("say here")) == ["here"]
