@@ -159,7 +159,9 @@ def test_search_is_the_same_before_and_after_texts_enter_the_index(store, monkey
     monkeypatch.setattr(search_index, "PARTITION_EVENTS", 5)
     chance, texts = random.Random(2), {}
     for number in range(80):
-        stored_event = StoredEvent(Template(9, f"new {number}").sign(AUTHORS[0]))
+        stored_event = StoredEvent(
+            Template(9, f"new {number}", (), number + chance.randrange(9)).sign(AUTHORS[0])
+        )
         with store.transaction() as transaction:
             if (step := chance.random()) < 0.8 or not texts:
                 transaction.events.insert(stored_event, ())
@@ -173,11 +175,15 @@ def test_search_is_the_same_before_and_after_texts_enter_the_index(store, monkey
                 del texts[stored_event]
         query = chance.choice(["dep", "de-de", "b it", "本", "ploy"])
         indexed = {x: " ".join(search.words(text)) for x, text in reversed(texts.items())}
+        since, until = (chance.choice([None, chance.randrange(number + 9)]) for _ in range(2))
+        wanted = Filter(search=query, since=since, until=until)
         found = [
-            (x.event, words[:2000]) for x, words in indexed.items() if search.matches(words, query)
+            (x.event, words[: search.RANKED_CHARACTERS])
+            for x, words in indexed.items()
+            if search.matches(words, query) and wanted.matches(x.event)
         ]
         with store.snapshot() as snapshot:
-            answer = snapshot.search(ScopedQuery(Filter(search=query), Scope([""], "me")), 0, 100)
+            answer = snapshot.search(ScopedQuery(wanted, Scope([""], "me")), 0, 100)
             assert [*map(Event.from_json, answer)] == search.best_first(found, query)
     with store.snapshot() as snapshot:
         assert {x.stored_event: x.words for x in snapshot.event_copies() if x.words} == indexed
@@ -205,8 +211,9 @@ def test_search_keeps_to_the_places_in_scope(store, monkeypatch, place):
         (Filter(kinds=[1, 9], authors=[keys.public for keys in AUTHORS]), ["", "a"]),
         (Filter(kinds=[9], authors=["ab" * 32]), ["a"]),
         (Filter(kinds=[0], search="deploy"), [""]),
+        (Filter(kinds=[9], search="deploy", since=3000), ["a"]),
     ],
-    ids=["several authors", "a silent author", "a search of profiles"],
+    ids=["several authors", "a silent author", "a search of profiles", "a search by date"],
 )
 def test_a_read_does_not_go_through_a_busy_channel(store, monkeypatch, wanted, places):
     monkeypatch.setattr(search_index, "RECENT_EVENTS", 1)

@@ -88,7 +88,8 @@ class SqliteReader:
         )
         origins = _origin_tests(query)
         words = {word for run in phrases for word in run}
-        for number in search_index.partitions_with(self._database, words):
+        since, until = query.wanted.since, query.wanted.until
+        for number in search_index.partitions_with(self._database, words, since, until):
             groups = [search_index.completions(self._database, number, each) for each in phrases]
             match = [*(f"words : ({' OR '.join(group)})" for group in groups), *origins]
             yield Source(

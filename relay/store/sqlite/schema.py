@@ -52,4 +52,5 @@ MIGRATIONS = (
     """,
     _to_format_2,
     "CREATE TABLE recent_texts (seq INTEGER PRIMARY KEY, words TEXT, origin TEXT)",
+    search_index.add_dates,
 )

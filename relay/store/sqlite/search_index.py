@@ -23,6 +23,12 @@ _LONG_TEXT = 4000
 _MAX_COMPLETIONS = 64
 _TRIED_TOGETHER = 32
 _LAST = "\U0010ffff"
+_WIDEN_DATES = """
+    INSERT INTO dates SELECT seq / ?, min(created_at), max(created_at)
+    FROM json_each(?) CROSS JOIN events ON seq = value GROUP BY 1
+    ON CONFLICT (number) DO UPDATE
+    SET earliest = min(earliest, excluded.earliest), latest = max(latest, excluded.latest)
+"""
 
 Entry = tuple[int, str, str]
 """An event's number, its words, and its `origin_words`."""
@@ -40,9 +46,14 @@ def partitions(database: sqlite3.Connection) -> list[int]:
     ]
 
 
-def partitions_with(database: sqlite3.Connection, prefixes: Collection[str]) -> Iterator[int]:
+def partitions_with(
+    database: sqlite3.Connection, prefixes: Collection[str], since: int | None, until: int | None
+) -> Iterator[int]:
     """Yield, newest first, those that have a word for each prefix. One statement tries many."""
-    for _, group in groupby(partitions(database), lambda number: number // _TRIED_TOGETHER):
+    outside = "SELECT number FROM dates WHERE latest < ? OR earliest > ?"
+    ruled_out = set(database.execute(outside, (since, until)))
+    in_time = [number for number in partitions(database) if (number,) not in ruled_out]
+    for _, group in groupby(in_time, lambda number: number // _TRIED_TOGETHER):
         numbers = list(group)
         statement = " UNION ALL ".join(
             f"SELECT {x} WHERE EXISTS (SELECT 1 FROM words_{x} WHERE word >= :low AND word < :high)"
@@ -88,7 +99,9 @@ def add(database: sqlite3.Connection, entries: Sequence[Entry], *, may_wait: boo
         statement = "SELECT json_group_array(json_array(seq, words, origin)) FROM recent_texts"
         ((recent,),) = database.execute(statement)
         database.execute("DELETE FROM recent_texts")
-        _index(database, [*msgspec.json.decode(recent, type=list[Entry]), *entries])
+        entries = [*msgspec.json.decode(recent, type=list[Entry]), *entries]
+        _index(database, entries)
+        database.execute(_WIDEN_DATES, (PARTITION_EVENTS, str([seq for seq, _, _ in entries])))
 
 
 def _index(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
@@ -127,6 +140,19 @@ def rebuild_one(database: sqlite3.Connection) -> bool:
         database.execute("DELETE FROM partitions WHERE number = ?", [number])
         _index(database, entries)
     return len(stale) > 1
+
+
+def add_dates(database: sqlite3.Connection) -> None:
+    """Let a search between two dates pass over the other partitions."""
+    database.execute(
+        "CREATE TABLE dates (number INTEGER PRIMARY KEY, earliest INTEGER, latest INTEGER)"
+    )
+    for number in partitions(database):
+        database.execute(
+            "INSERT INTO dates SELECT ?, min(created_at), max(created_at) FROM events "
+            "WHERE seq >= ? AND seq < ?",
+            (number, number * PARTITION_EVENTS, (number + 1) * PARTITION_EVENTS),
+        )
 
 
 def split_format_1(database: sqlite3.Connection) -> None:

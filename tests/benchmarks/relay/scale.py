@@ -15,7 +15,7 @@ import psutil
 from buzz_core.nostr import Filter, nip98
 from tests.benchmarks.relay import contenders, history
 from tests.benchmarks.relay.client import connections, median_ms
-from tests.benchmarks.relay.history import CHANNELS, PEOPLE, RARE
+from tests.benchmarks.relay.history import CHANNELS, PEOPLE, RARE, START
 from tests.benchmarks.relay.race import MESSAGES, Workloads, cpu_seconds
 from tests.benchmarks.text import COMMON
 
@@ -32,6 +32,11 @@ def reads(thread):
         "Mentions feed": Filter(tags=me, extensions={"feed_types": ["mentions"]}),
         "Search, rare word": Filter(kinds=[9], search=RARE, limit=20),
         "Search, common word": Filter(kinds=[9], search=COMMON, limit=20),
+        "Search, before a date": Filter(kinds=[9], search=COMMON, until=START + 200_000, limit=20),
+        "Search of profiles, common word": Filter(kinds=[0], search=COMMON),
+        "Messages of two people": Filter(
+            kinds=[9], authors=[x.public for x in PEOPLE[:2]], limit=50
+        ),
     }
 
 
@@ -42,7 +47,8 @@ async def _time(http, url, wanted):
 
     async def read(number):
         async with http.post(url, data=body, headers={"Authorization": logins[number]}) as response:
-            assert (await response.read()).count(b'"sig"') >= 20
+            found = (await response.read()).count(b'"sig"')
+            assert response.ok and (found >= 20 or wanted.kinds == [0])
 
     return await median_ms(read, len(logins))
 
