@@ -5,14 +5,21 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Container,
+    Iterable,
+    Mapping,
+)
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
 from buzz_core.client.api import channel_pages
 from buzz_core.client.live_client import LiveClient
-from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.transport import failures, relay_clock
 from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.errors import Refused, Unreachable
@@ -96,6 +103,8 @@ class Subscription:
         self._retry_on: tuple[type[Exception], ...] = (Refused, Unreachable, *retry_on)
         self._on_overflow = on_overflow
         self._polled_at = relay_clock.now(client.relay)
+        self._in_last_poll: set[str] = set()
+        """Polls overlap, and a signature is dear. A poll of live channels has little overlap."""
         self._live: asyncio.Queue[tuple[str, Event]] = asyncio.Queue()
         self._gaps: Counter[str] = Counter()
         """Counted, to notice one that opens while the channel is being fetched."""
@@ -159,8 +168,6 @@ class Subscription:
     async def _deliver_live(self) -> None:
         while True:
             self._subscriber.on_event(*await self._live.get())
-            if not self._live.empty():
-                await pause_if_due()
 
     async def _backfill(self, start: asyncio.Event | None) -> None:
         if start:
@@ -228,6 +235,8 @@ class Subscription:
             await self.fill_gaps()
         joined = [each.id for each in client.state.joined()] if self._poll_seconds else []
         channels = [*filter(self._wants, dict.fromkeys([*client.sync.polled, *joined]))]
+        had = set() if self._poll_seconds else self._in_last_poll
+        came: set[str] = set()
         for start in range(0, len(channels), PER_REQUEST):
             some = [x for x in channels[start : start + PER_REQUEST] if x not in self._gaps]
             positions = dict(self._subscriber.positions(some))
@@ -236,14 +245,21 @@ class Subscription:
                 overlap = _POLL_OVERLAP_SECONDS if is_live else relay_clock.BACKDATING_SECONDS
                 since = max(position.since, self._polled_at - overlap)
                 positions[channel] = position._replace(since=since)
-            async for _ in self._fetch(some, positions):
+            async for _ in self._fetch(some, positions, had, came):
                 pass
-        self._polled_at = began
+        self._polled_at, self._in_last_poll = began, came
 
     async def _fetch(
-        self, channels: list[str], positions: Mapping[str, Position]
+        self,
+        channels: list[str],
+        positions: Mapping[str, Position],
+        had: Container[str] = (),
+        came: set[str] | None = None,
     ) -> AsyncIterator[Collection[str]]:
-        """Yield the channels that are done, so that none waits for another's long gap."""
+        """Yield the channels that are done, so that none waits for another's long gap.
+
+        The ids in `had` are passed over. All that the relay gives are added to `came`.
+        """
         began = relay_clock.now(self._client.relay)
         held: dict[str, list[Event]] = {channel: [] for channel in positions}
         last_accepted: dict[str, str] = {}
@@ -251,10 +267,12 @@ class Subscription:
             await self._subscriber.on_fetched(unplaced, began)
             yield unplaced
         wanted = {channel: self._filter(position) for channel, position in positions.items()}
-        async for pages in self._client.sync.pages.each_page(wanted):
+        async for pages in self._client.sync.pages.each_page(wanted, had):
             found = {}
             for channel, page in pages.items():
-                held[channel] += page.events
+                held[channel] += (event for event in page.events if event.id not in had)
+                if came is not None:
+                    came.update(event.id for event in page.events)
                 last_accepted.setdefault(channel, page.last_accepted)
                 if page.is_last:
                     events = sorted(held.pop(channel), key=tags.order_of)

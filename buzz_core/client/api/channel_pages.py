@@ -1,7 +1,7 @@
 """Read much at once: a page from each of many channels in one request, or all of some records."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -57,8 +57,11 @@ class ChannelPages:
         """A signer passes on events, but not what the relay has added to them."""
         return self._info().supports(MANY_CHANNELS) and not self._http.identity.signer
 
-    async def read(self, wanted: Mapping[str, Filter]) -> dict[str, Page]:
-        """Return a page for some of these channels. Ask again for those that are left out."""
+    async def read(self, wanted: Mapping[str, Filter], had: Container[str] = ()) -> dict[str, Page]:
+        """Return a page for some of these channels. Ask again for those that are left out.
+
+        An event whose id is in `had` is not checked, and the caller must pass over it.
+        """
         info = self._info()
         is_older = info.is_ours and not info.supports(MANY_CHANNELS)
         asked = dict(
@@ -70,7 +73,7 @@ class ChannelPages:
             limit = min(each.limit or share, share)
             in_channel = {**each.tags, tags.CHANNEL: [channel]}
             asked[channel] = replace(each, tags=in_channel, limit=limit, extensions=extensions)
-        answer = await self._ask(asked.values(), {})
+        answer = await self._ask(asked.values(), lambda event: event.id in had)
         found: dict[str, list[Event]] = {channel: [] for channel in asked}
         last_accepted = {}
         if self.has_labels:
@@ -87,11 +90,13 @@ class ChannelPages:
             if x in pages
         }
 
-    async def each_page(self, wanted: Mapping[str, Filter]) -> AsyncIterator[dict[str, Page]]:
+    async def each_page(
+        self, wanted: Mapping[str, Filter], had: Container[str] = ()
+    ) -> AsyncIterator[dict[str, Page]]:
         """Go back to the start of what each channel's filter matches."""
         left = dict(wanted)
         while left:
-            pages = await self.read(left)
+            pages = await self.read(left, had)
             left = _next_filters(left, pages)
             yield pages
 
@@ -108,7 +113,7 @@ class ChannelPages:
         checked = {event.id: event for event in known}
         records: list[Event] = []
         while left:
-            answer = await self._ask(left.values(), checked)
+            answer = await self._ask(left.values(), lambda x: checked.get(x.id) == x)
             found = {
                 number: [x for x, _ in answer.events if x.kind in (each.kinds or ())]
                 for number, each in left.items()
@@ -118,12 +123,14 @@ class ChannelPages:
             left = _next_filters(left, pages)
         return records
 
-    async def _ask(self, filters: Collection[Filter], checked: Mapping[str, Event]) -> _Answer:
+    async def _ask(
+        self, filters: Collection[Filter], is_checked: Callable[[Event], bool] = lambda _: False
+    ) -> _Answer:
         rows = await self._http.query_unchecked(*filters)
         if len(rows) < _WORTH_A_THREAD:
-            events = _authentic(rows, checked)
+            events = _authentic(rows, is_checked)
         else:  # Checking a signature leaves the interpreter free.
-            events = await asyncio.to_thread(_authentic, rows, checked)
+            events = await asyncio.to_thread(_authentic, rows, is_checked)
         is_uncut = sum(map(len, rows)) < _UNCUT_BYTES
         return _Answer(events, is_uncut, has_all_rows=len(events) == len(rows))
 
@@ -171,7 +178,7 @@ class ChannelPages:
         targets = {x.id: tags.sole_value(x, tags.TARGET) or "" for x in reactions}
         if not (ids := set(filter(is_hex_id, targets.values()))):
             return {}
-        answer = await self._ask([Filter(ids=ids, limit=_ROWS)], {})
+        answer = await self._ask([Filter(ids=ids, limit=_ROWS)])
         places = {x.id: _named_by(x) for x, _ in answer.events}
         return {id_: places[x] for id_, x in targets.items() if places.get(x) in among}
 
@@ -182,7 +189,7 @@ class ChannelPages:
         half = among[: (len(among) + 1) // 2]
         there: set[str] = set()
         while rest := ids - there:
-            answer = await self._ask([Filter(ids=rest, tags={tags.CHANNEL: half}, limit=_ROWS)], {})
+            answer = await self._ask([Filter(ids=rest, tags={tags.CHANNEL: half}, limit=_ROWS)])
             there |= (more := {event.id for event, _ in answer.events} & rest)
             if answer.is_uncut or not more:
                 break
@@ -209,11 +216,13 @@ def _next_filters(asked: Mapping[K, Filter], pages: Mapping[K, Page]) -> dict[K,
     return left
 
 
-def _authentic(rows: list[msgspec.Raw], checked: Mapping[str, Event]) -> list[tuple[Event, Labels]]:
+def _authentic(
+    rows: list[msgspec.Raw], is_checked: Callable[[Event], bool]
+) -> list[tuple[Event, Labels]]:
     events = []
     for row in rows:
         with suppress(InvalidInput):
             event = Event.from_json(row)
-            if checked.get(event.id) == event or event.is_authentic():
+            if is_checked(event) or event.is_authentic():
                 events.append((event, Labels.of(row)))
     return events

@@ -1,6 +1,7 @@
 """Load a channel's history: from the cache first, and from the relay for what the cache lacks."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import filterfalse
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 
 PAGE = 200
 _ADDED_WHILE_CLOSED = 1000
+_LONGEST_GAP_HELD = 10_000
+"""In an open channel. After a longer one the reader loses their place."""
 _AT_A_TIME = 250
 _SINCE = attrgetter("since")
 
@@ -41,7 +44,9 @@ class HistoryLoader:
         self._arrivals = Arrivals(client.relay, client.me, cache)
         self._held_until: dict[str, Position] = {}
         self._held_at_load: dict[str, int] = {}
-        self._overflowed: set[str] = set()
+        self._overflowed: Counter[str] = Counter()
+        """How many events of a long gap have been cached, by channel."""
+        self._outdated: set[str] = set()
         """The channels with a gap of which a part went only to the cache."""
         self.subscription = Subscription(
             client,
@@ -87,10 +92,16 @@ class HistoryLoader:
             ]
         for conversation in listed:
             channel, events = conversation.id, found[conversation.id].events
-            if channel in self._overflowed:
+            had_overflow = self._overflowed.pop(channel, 0)
+            if channel in self._outdated:
                 await self._load_anew(conversation)
-                self._overflowed.discard(channel)
-            elif events or conversation in lengthened or channel not in self._held_until:
+                self._outdated.discard(channel)
+            elif (
+                events
+                or had_overflow
+                or conversation in lengthened
+                or channel not in self._held_until
+            ):
                 await self._apply_gradually(conversation, events)
                 await self.load_unread_gradually(conversation)
                 self._state.notify(notifications.ConversationChanged(channel))
@@ -181,8 +192,14 @@ class HistoryLoader:
         return [*filter(None, map(self._state.conversations.get, channels))]
 
     async def _on_overflow(self, found: Mapping[str, list[Event]]) -> None:
-        self._overflowed.update(found)
         await self._save({channel: events[::-1] for channel, events in found.items()})
+        for conversation in self._listed(found):
+            channel = conversation.id
+            self._overflowed[channel] += len(found[channel])
+            if conversation.loaded and self._overflowed[channel] <= _LONGEST_GAP_HELD:
+                await self._apply_gradually(conversation, found[channel])
+            else:
+                self._outdated.add(channel)
 
     async def _save(self, found: Mapping[str, list[Event]]) -> None:
         for conversation in self._listed(found):

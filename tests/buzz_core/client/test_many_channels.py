@@ -7,6 +7,7 @@ import pytest
 
 from buzz_core.client import subscription
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
+from buzz_core.client.sync import history
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.chat import messages, reactions
@@ -146,9 +147,11 @@ async def test_an_answer_that_is_cut_short_loses_no_channel(ours, tmp_path):
         assert all(unread(ada, room) == texts for room in rooms)
 
 
-async def test_a_long_gap_is_cached_whole_held_in_part_and_fetched_once(
-    ours, tmp_path, answers, monkeypatch
+@pytest.mark.parametrize("is_held", [True, False])
+async def test_a_long_gap_is_cached_whole_and_fetched_once(
+    ours, tmp_path, answers, monkeypatch, is_held
 ):
+    monkeypatch.setattr(history, "_LONGEST_GAP_HELD", 2000 if is_held else 500)
     monkeypatch.setattr(subscription, "_MAX_HELD", 500)
     bo, count = await ours.peer(), 1200
     (room,) = await channels_with(bo, [ADA.key], 1)
@@ -160,7 +163,7 @@ async def test_a_long_gap_is_cached_whole_held_in_part_and_fetched_once(
     await bo.publish(messages.retract(first.id))
     async with Workspace.open(ours.address, ADA, folder=tmp_path) as ada:
         await ada.load(conversation := ada.state.conversations[room])
-        assert conversation.post(sent[-1].id) and conversation.events_held < 500
+        assert conversation.post(sent[-1].id) and bool(conversation.post(sent[0].id)) == is_held
         await ada.load_back_to(conversation, first.id)
         assert all(conversation.post(each.id) for each in sent) and not conversation.post(first.id)
     with closing(Cache(tmp_path / "cache.db", ADA.key)) as cache:
