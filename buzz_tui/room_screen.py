@@ -187,14 +187,19 @@ class RoomScreen(Screen[None]):
 
     async def _catch_up_on_show(self) -> None:
         """Before any work on the other channels, unless the relay is slow to answer."""
+        panes, workspace, usual = self.panes, self.workspace, None
         with suppress(TimeoutError):
             async with asyncio.timeout(_ON_SHOW_SECONDS):
-                if self.panes.conversation is None and not self.context.wanted_channel:
-                    await self.workspace.client.wait_for_first_sync()
-                    if self.panes.conversation is None and (usual := self.context.usual_channel()):
-                        self.panes.open(usual)
-                if self.panes.conversation:
-                    await self.panes.has_loaded.wait()
+                if panes.conversation:
+                    await panes.has_loaded.wait()
+                elif not self.context.wanted_channel:
+                    await workspace.client.wait_for_first_sync()
+                    usual = self.context.usual_channel()
+        if usual:
+            with suppress(BuzzError):  # Opening it tries again, and reports the cause.
+                await workspace.load(usual)
+            if panes.conversation is None:
+                panes.open(usual)
 
     async def _watch_reports(self) -> None:
         from buzz_tui.screens.moderation.reminder import watch_reports  # Late, like the commands.

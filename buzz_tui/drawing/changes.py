@@ -15,7 +15,8 @@ from buzz_tui.drawing.cells import Cell, Pen, Row
 
 _JUMP_CELLS = 7
 """Moving the cursor costs about as much as writing this many again."""
-_MANY_SPACES = re.compile(" {12,}")
+_MANY_SPACES = re.compile(" {14,}(?=.)")
+"""The last is written, or tmux's `capture-pane` would leave out the colour at a line's end."""
 _PHRASE = re.compile(r"x+(?: {1,3}x+)*")
 
 
@@ -123,8 +124,7 @@ def _can_write(pen: Pen, blank: Pen) -> bool:
 
 
 def _erasure(spaces: re.Match[str]) -> str:
-    count = len(spaces[0])
-    return f"\x1b[{count}X" + (f"\x1b[{count}C" if spaces.end() < len(spaces.string) else "")
+    return f"\x1b[{len(spaces[0])}X\x1b[{len(spaces[0])}C"
 
 
 def _take(held: Pen, pen: Pen) -> tuple[str, Pen]:

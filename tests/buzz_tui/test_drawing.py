@@ -32,7 +32,7 @@ from tests.support.waiting import until
 
 CONSOLE = Console(color_system="truecolor", force_terminal=True, no_color=False)
 SIZE = Size(60, 16)
-WORDS = ["a", "word", "another one", " ", " " * 14, "│", "界面", "👍", "e\u0301", "שלום"]
+WORDS = ["a", "word", "another one", " ", " " * 17, "│", "界面", "👍", "e\u0301", "שלום"]
 DISPUTED = [
     "❤️",
     "👍🏽",
@@ -106,7 +106,7 @@ async def cells_of(server, window):
             marks = [x for x in ("underline", "reverse", "strike", "link") if getattr(style, x)]
             look = (fore, style.bold, style.dim, style.italic, style.link, *marks)
             row += [(x, back, look if x not in " \u0301" or marks else None) for x in text]
-        while row and row[-1][::2] == (" ", None):  # tmux leaves out erased cells at the end.
+        while row[-1:] == [(" ", None, None)]:
             row.pop()
         rows.append(row)
     return rows
@@ -162,8 +162,7 @@ def sent(frames, update):
 async def test_random_changes_leave_what_one_whole_frame_leaves(tmux, monkeypatch, words, term):
     monkeypatch.setenv("TERM", term)
     monkeypatch.delenv("TMUX", raising=False)
-    changed, whole = [await blank_window(tmux, x, Size(69, 16)) for x in ("changed", "whole")]
-    edge = "".join(f"\x1b[{y + 1};69H|" for y in range(SIZE.height))  # So that all is captured.
+    changed, whole = [await blank_window(tmux, x, SIZE) for x in ("changed", "whole")]
     frames, updates, everything = (
         Frames(ColorSystem.TRUECOLOR),
         random_frames(random.Random(1), words),
@@ -172,12 +171,12 @@ async def test_random_changes_leave_what_one_whole_frame_leaves(tmux, monkeypatc
     for _ in range(30):
         some = [next(updates) for _ in range(5)]
         everything += (output := "".join(sent(frames, update) for update in some))
-        changed.write_text(f"\x1b[?7l{output}{edge}", "utf-8")
+        changed.write_text(f"\x1b[?7l{output}", "utf-8")
         if words is WORDS:
             repaint = some[-1].render_segments(CONSOLE)
         else:  # Textual's own would push the next pane aside.
             repaint = sent(Frames(ColorSystem.TRUECOLOR), some[-1])
-        whole.write_text(f"\x1bc\x1b[?7l{repaint}{edge}", "utf-8")
+        whole.write_text(f"\x1bc\x1b[?7l{repaint}", "utf-8")
         await agree(tmux, "changed:", "whole:")
     assert "\n\x1b[r" in everything and "\x1bM\x1b[r" in everything
     assert bool(re.search(r"\x1b\[\d+X", everything)) == (term == "xterm")

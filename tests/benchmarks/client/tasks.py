@@ -63,6 +63,7 @@ async def measure(home):
         await agent.did(work[-1][0], *(command(chance, n) for n in range(EARLIER_STEPS)))
         async with app(home) as terminal:
             await terminal.shows("8 tasks")
+            await terminal.shows(f"@Dev mend part {TASKS - 1}")
             opening = await answer_ms(terminal, "\x14", f"case{EARLIER_STEPS - 1}")
             streams = [asyncio.create_task(stream(agent, *x, n)) for n, x in enumerate(work)]
             typing, _ = await keystrokes(terminal, "Reply to Dev")
