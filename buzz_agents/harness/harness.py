@@ -454,15 +454,17 @@ class Harness:
         self._cancel(key)
 
     def _inputs(self) -> SchedulerInputs:
-        waiting = {request.channel for request in self._scheduler.waiting}
-        closed = {x for x in waiting if not self._is_in(x) or self._is_archived(x)}
         is_cut_off = self._client.state.offline_reason or self._moderation.reason
         return SchedulerInputs(
             now=time.time(),
             spent_today=self._ledger.spent_on(date.today()),
             is_online=self._approvals.answers.has_read and not is_cut_off,
-            held_channels=self._reader.behind | closed,
+            is_held=self._is_held,
         )
+
+    def _is_held(self, channel: str) -> bool:
+        is_closed = not self._is_in(channel) or self._is_archived(channel)
+        return is_closed or channel in self._reader.behind
 
     def _carry_out_commands(self) -> None:
         """A full disk must not lose the other commands: the scheduler takes them as done."""

@@ -69,8 +69,8 @@ class SchedulerInputs:
     now: float
     spent_today: Spend
     is_online: bool
-    held_channels: Container[str]
-    """Nothing starts in these: they are archived, or have missed events still to be read."""
+    is_held: Callable[[str], bool]
+    """Nothing starts in such a channel: it is archived, or has missed events still to be read."""
 
 
 class TurnResult(Enum):
@@ -179,7 +179,7 @@ class Scheduler:
             and turn.state is TurnState.PROMPTING
             and _may_cut_in(turn, request)
             and self._key_of(request) == turn.key
-            and request.channel not in inputs.held_channels
+            and not inputs.is_held(request.channel)
             and {x.answer_thread for x in turn.requests} == {request.answer_thread}
         )
 
@@ -260,7 +260,7 @@ class Scheduler:
             for request in self.waiting
             if request.state not in _HELD
             and request.not_before <= inputs.now
-            and request.channel not in inputs.held_channels
+            and not inputs.is_held(request.channel)
             and self._key_of(request).place not in busy
         ]
         if not ready or ready[0].goes_alone:

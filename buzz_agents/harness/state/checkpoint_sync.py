@@ -15,6 +15,7 @@ from buzz_agents.harness.state.recovery import PreviousRun
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
+from buzz_core.nostr import Event
 from buzz_core.protocol.agents import checkpoints
 from buzz_core.protocol.agents.checkpoints import Checkpoint
 from buzz_core.protocol.agents.usage import Spend
@@ -137,7 +138,8 @@ class CheckpointSync:
             log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
 
     async def _read_previous_run(self, checkpoint: Checkpoint) -> PreviousRun:
-        client, found = self._client, {}
+        client = self._client
+        found: dict[str, list[Event]] = {}
         since = max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
         ids = [each.id for each in client.state.joined()]
         for start in range(0, len(ids), PER_REQUEST):

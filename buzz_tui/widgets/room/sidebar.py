@@ -1,7 +1,8 @@
 """Workspaces, tasks, channels and agents, down the left. Only the rows in view are drawn."""
 
 import math
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -30,6 +31,9 @@ from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text import huddle_words, task_words, titles
 
 _MAX_UNJOINED = 5
+_FEW_CHANNELS = 500
+_LISTED_PER_SECOND = 4000
+"""With more than a few channels, the list and its totals are made anew less often than the rows."""
 _MIN_TASKS, _ROWS_PER_TASK = 4, 6
 _NAME_PADDING = 5  # Three cells before a name, and one on each side of what follows it.
 _BOLD = Style(bold=True)
@@ -72,6 +76,9 @@ class Sidebar(LineWidget, can_focus=True):
         self._current_task: Task | None = None
         self._tasks: list[Task] = []
         self._rows: list[SidebarRow] = []
+        self._totals: dict[object, Span] = {}
+        self._listed_at = -math.inf
+        self._will_list = False
         self._cursor = self._top = 0
         self._drawn: dict[tuple[object, ...], Strip] = {}
 
@@ -81,8 +88,15 @@ class Sidebar(LineWidget, can_focus=True):
         self._current, self._current_task = current, task
         every = task_progress.by_need(self._state)
         self._tasks = [each for each in every if each.is_open]
-        self._need_count = len(self.context.workspaces.needs())
-        self._rows = list(self._listed())
+        count = sum(len(x.workspace.state.conversations) for x in self.context.workspaces.all())
+        wait = self._listed_at + count / _LISTED_PER_SECOND - time.monotonic()
+        if has_moved or count <= _FEW_CHANNELS or wait <= 0:
+            self._need_count = len(self.context.workspaces.needs())
+            self._rows, self._totals = list(self._listed()), {}
+            self._listed_at = time.monotonic()
+        elif not self._will_list:
+            self._will_list = True
+            self.set_timer(wait, self._list_now)
         self._cursor = self._rows.index(at_cursor) if at_cursor in self._rows else 0
         self._draw(to_cursor=has_moved)
 
@@ -129,6 +143,17 @@ class Sidebar(LineWidget, can_focus=True):
 
     def action_choose(self) -> None:
         self.post_message(self.Chosen(self._rows[self._cursor]))
+
+    def _list_now(self) -> None:
+        self._will_list, self._listed_at = False, -math.inf
+        self.redraw()
+
+    def _total(
+        self, key: object, workspace: Workspace, rows: Callable[[], Iterable[SidebarRow]]
+    ) -> Span:
+        if key not in self._totals:
+            self._totals[key] = _unread_badge(workspace, rows())
+        return self._totals[key]
 
     def _listed(self) -> Iterator[SidebarRow]:
         listed = self._state.active_conversations()
@@ -202,7 +227,8 @@ class Sidebar(LineWidget, can_focus=True):
         for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
             if hidden:
                 more = (f" {'↑' if y == 1 else '↓'} more", colors.quiet)
-                lines[y] = ((more,), _unread_badge(self.context.workspace, hidden), False)
+                total = self._total((y, len(hidden)), self.context.workspace, hidden.__iter__)
+                lines[y] = ((more,), total, False)
         self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
         self.paint([self._drawn[line] for line in lines])
 
@@ -239,7 +265,7 @@ class Sidebar(LineWidget, can_focus=True):
 
     def _workspace(self, joined: JoinedWorkspace) -> tuple[tuple[Span, ...], Span]:
         colors, state = palette(), joined.workspace.state
-        badge = _unread_badge(joined.workspace, state.joined())
+        badge = self._total(joined.url, joined.workspace, state.joined)
         mark = (" ○ ", colors.quiet) if state.offline_reason else (" ● ", colors.good)
         return (mark, (joined.title, _BOLD if badge[0] else _PLAIN)), badge
 

@@ -80,7 +80,7 @@ def policy(**changes):
 
 
 def inputs(turns=0):
-    return SchedulerInputs(now=0, spent_today=Spend(turns), is_online=True, held_channels=())
+    return SchedulerInputs(now=0, spent_today=Spend(turns), is_online=True, is_held=lambda _: False)
 
 
 def pick(items, index):
@@ -129,7 +129,10 @@ class FakeHarness(RuleBasedStateMachine):
 
     def inputs(self):
         return SchedulerInputs(
-            now=self.now, spent_today=self.spent, is_online=self.is_online, held_channels=self.held
+            now=self.now,
+            spent_today=self.spent,
+            is_online=self.is_online,
+            is_held=self.held.__contains__,
         )
 
     def schedule(self):
