@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from contextlib import AsyncExitStack
 from functools import partial
-from itertools import count, cycle
+from itertools import count
 from unittest.mock import patch
 
 from buzz_core.client.identity import Identity
@@ -32,12 +32,20 @@ TEAM = 20
 MESSAGES_PER_SECOND = 20
 CHANGES_PER_SECOND = 2
 SECONDS = presence.HEARTBEAT_SECONDS
+_AT_ONCE = 100
 _PING_SECONDS = 20
 _PING = frame(b"ping", 0x89)
 
 
 def _status(keys, status=PresenceStatus.ONLINE):
     return event_frame(presence.announce(status), keys)
+
+
+async def _for_each(numbers, work):
+    results = []
+    for start in range(0, len(numbers), _AT_ONCE):
+        results += await asyncio.gather(*map(work, numbers[start : start + _AT_ONCE]))
+    return results
 
 
 class Crowd:
@@ -57,33 +65,38 @@ class Crowd:
         connects = [
             await stack.enter_async_context(connections(x, logs_in=True)) for x in addresses
         ]
-        await self._enrol(connects[0])
+        await self._enrol(connects[0], 0)
+        await _for_each(range(1, len(self.people)), partial(self._enrol, connects[0]))
         frames = await self._record(addresses[0], stack)
-        for number, (keys, connect) in enumerate(zip(self.people, cycle(connects))):
-            self.sockets.append(socket := await connect(keys))
+
+        async def come_online(number):
+            keys = self.people[number]
+            socket = await connects[number % len(connects)](keys)
             await socket.publish_all([_status(keys)], 1)
             for text in frames:
                 own = text.replace(self.owner.public, keys.public)
-                await socket.request(
-                    frame(own.replace(self.teams[0], self.team_of(number)).encode())
-                )
+                own = own.replace(self.teams[0], self.team_of(number))
+                await socket.request(frame(own.encode()))
+            return socket
+
+        self.sockets = await _for_each(range(len(self.people)), come_online)
 
     def team_of(self, number):
         return self.teams[number // TEAM]
 
-    async def _enrol(self, connect):
-        for number, keys in enumerate(self.people):
-            commands = [profiles.describe(f"Person {number}")]
-            if number == 0:
-                commands += (roster.add(each.public) for each in self.people[1:])
-                commands += self._filled(self.general, self.people)
-            if number % TEAM == 0:
-                commands += self._filled(self.team_of(number), self.people[number : number + TEAM])
-            socket = await connect(keys)
-            for start in range(0, len(commands), 500):
-                frames = [event_frame(each, keys) for each in commands[start : start + 500]]
-                await socket.publish_all(frames, 32)
-            socket.transport.close()
+    async def _enrol(self, connect, number):
+        keys, commands = self.people[number], [profiles.describe(f"Person {number}")]
+        if number == 0:
+            commands += (roster.add(each.public) for each in self.people[1:])
+            commands += self._filled(self.general, self.people)
+        if number % TEAM == 0:
+            commands += self._filled(self.team_of(number), self.people[number : number + TEAM])
+        socket = await connect(keys)
+        for start in range(0, len(commands), 500):
+            await socket.publish_all(
+                [event_frame(x, keys) for x in commands[start : start + 500]], 128
+            )
+        socket.transport.close()
 
     def _filled(self, channel, people):
         added = (members.add(channel, keys.public) for keys in people[1:])
