@@ -211,7 +211,7 @@ class WriteOutcome(msgspec.Struct):
     """Whether it erased something, of which the disk still holds traces."""
     owners: dict[str, str] | None = None
     workflows: WorkflowUpdates | None = None
-    cluster_signal: ClusterSignal | None = msgspec.field(default=None, name="whisper")
+    cluster_signal: ClusterSignal | None = None
     version: int = 0
 
     @property

@@ -11,7 +11,7 @@ from buzz_core.nostr import Event, Filter, Keys, Template
 from buzz_core.protocol.chat import search
 from relay.audit import AuditLink
 from relay.folder import DataFolder
-from relay.state import ClusterSignal, StoredEvent, WriteOutcome
+from relay.state import StoredEvent
 from relay.store import Scope, ScopedQuery
 from relay.store.sqlite import search_index
 
@@ -248,9 +248,3 @@ def test_odd_values_are_only_values(store):
             )
         assert snapshot.workflow("\0") is snapshot.event_in_slot(1, AUTHORS[0].public, "\0") is None
         assert snapshot.replies("\0", 1, (0, ""), Scope([""], "me"), 1) == []
-
-
-def test_a_feed_post_of_an_earlier_version_is_understood():
-    post = msgspec.msgpack.encode({"whisper": {"asks_who_is_there": True}})
-    outcome = msgspec.msgpack.decode(post, type=WriteOutcome)
-    assert outcome.cluster_signal == ClusterSignal(asks_who_is_there=True)
