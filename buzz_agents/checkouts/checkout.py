@@ -9,18 +9,9 @@ from typing import BinaryIO, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import (
-    changes,
-    creation,
-    folders,
-    git,
-    holdings,
-    landing_notes,
-    locks,
-    own_clone,
-    trees,
-)
-from buzz_agents.checkouts.changes import Changes
+from buzz_agents.checkouts import folders, git, holdings, landing_notes, locks, own_clone
+from buzz_agents.checkouts.creation.builder import CheckoutBuilder, share_objects
+from buzz_agents.checkouts.creation.staging import Staging
 from buzz_agents.checkouts.explaining import explaining
 from buzz_agents.checkouts.git_states import GitStates
 from buzz_agents.checkouts.holdings import CheckoutContents
@@ -32,9 +23,10 @@ from buzz_agents.checkouts.info import (
 )
 from buzz_agents.checkouts.mounts import Mounts
 from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.project import Project
-from buzz_agents.checkouts.staging import Staging
-from buzz_agents.checkouts.steps import SnapshotHistory
+from buzz_agents.checkouts.snapshots import changes, trees
+from buzz_agents.checkouts.snapshots.changes import Changes
+from buzz_agents.checkouts.snapshots.steps import SnapshotHistory
+from buzz_agents.checkouts.source.project import Project
 from buzz_agents.sandbox.layout import Layout
 from buzz_agents.sandbox.support import Support
 from buzz_core.errors import InvalidInput, NewerFormat, NotFound, StorageError
@@ -116,7 +108,7 @@ class Checkout:
             raise InvalidInput("The task has a checkout already. Discard it to start again.")
         with self.explaining("copy the project"), self._staging.free_path() as staged:
             places = CheckoutPaths(private_folder(staged))
-            making = creation.CheckoutBuilder(places, self._places, self._support, branch)
+            making = CheckoutBuilder(places, self._places, self._support, branch)
             if parent:
                 info = making.from_checkout(parent._places, parent.info)
             else:
@@ -234,7 +226,7 @@ class Checkout:
         """Merge a job's latest snapshot as one step. Return the files that conflict."""
         theirs = job.info.steps
         with self._steps("merge the job") as steps:
-            creation.share_objects(job._places, self._places)
+            share_objects(job._places, self._places)
             conflicts = steps.merge(job.id, theirs[0].tree, theirs[-1], label, by)
         for each in job.info.contributions.values():
             self.add_contribution(each)
@@ -256,7 +248,7 @@ class Checkout:
         copy = Checkout(self._home, folder, "", self.project, self._support)
         copy.create(branch=info.branch, left_out=[Path(os.fsdecode(x)) for x in info.left_out])
         with self.explaining("copy the task"):
-            creation.share_objects(self._places, copy._places)
+            share_objects(self._places, copy._places)
         return copy
 
     def check_out(self, tree: str) -> None:
@@ -271,7 +263,7 @@ class Checkout:
         copy = self.new_copy()
         try:
             with self._steps("update the task") as steps:
-                creation.share_objects(copy._places, self._places)
+                share_objects(copy._places, self._places)
                 steps.rebase(copy.info, GitStates(copy._places), label)
         finally:
             copy.delete()

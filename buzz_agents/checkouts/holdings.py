@@ -5,10 +5,10 @@ from enum import Enum, auto
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.git_states import GitStates
-from buzz_agents.checkouts.ignored import CACHES
 from buzz_agents.checkouts.info import CheckoutInfo
 from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.trees import Trees
+from buzz_agents.checkouts.snapshots.trees import Trees
+from buzz_agents.checkouts.source.ignored import CACHES
 
 
 class CheckoutContents(Enum):

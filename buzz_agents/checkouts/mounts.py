@@ -8,9 +8,10 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from buzz_agents.checkouts import folders, git, ignored
+from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.info import CheckoutInfo, SharedFolder
 from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.source import ignored
 from buzz_agents.sandbox import agent_files, toolchains
 from buzz_agents.sandbox.layout import Access, Layout, MountSource
 from buzz_agents.sandbox.support import Support

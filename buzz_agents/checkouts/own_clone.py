@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from buzz_agents.checkouts.git_states import refs_in
-from buzz_agents.checkouts.owner_repository import OwnerRepository
+from buzz_agents.checkouts.source.owner_repository import OwnerRepository
 from buzz_agents.sandbox import git_config
 from buzz_agents.sandbox.git_config import Setting
 from buzz_core.errors import InvalidInput

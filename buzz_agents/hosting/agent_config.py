@@ -96,7 +96,7 @@ class AgentConfig(Document):
 
 
 def is_in_git(folder: Path) -> bool:
-    from buzz_agents.checkouts.project import find_project  # Late: few callers ask.
+    from buzz_agents.checkouts.source.project import find_project  # Late: few callers ask.
 
     with suppress(BuzzError, OSError):  # Such as that git is not installed.
         return find_project(folder) is not None

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from buzz_agents.checkouts import git
-from buzz_agents.checkouts.owner_repository import OwnerRepository
-from buzz_agents.checkouts.project import git_folder_of
+from buzz_agents.checkouts.source.owner_repository import OwnerRepository
+from buzz_agents.checkouts.source.project import git_folder_of
 from buzz_core.errors import InvalidInput
 from buzz_core.local.git import with_settings
 from buzz_core.text import one_line

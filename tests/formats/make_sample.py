@@ -14,7 +14,7 @@ from pathlib import Path
 
 from buzz_agents.backends.ssh.stored import StoredLaunch
 from buzz_agents.checkouts.landing_notes import LandingNote
-from buzz_agents.checkouts.project import find_project
+from buzz_agents.checkouts.source.project import find_project
 from buzz_agents.checkouts.store import CheckoutStore
 from buzz_agents.config.settings import AgentLimits
 from buzz_agents.harness.scheduling.asking import Card

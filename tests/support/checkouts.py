@@ -7,7 +7,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from buzz_agents.checkouts.project import find_project
+from buzz_agents.checkouts.source.project import find_project
 from buzz_agents.checkouts.store import CheckoutStore
 from buzz_agents.sandbox import support, toolchains
 from buzz_agents.sandbox.layout import Layout

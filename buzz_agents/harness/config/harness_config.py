@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.checkouts.project import Project
+from buzz_agents.checkouts.source.project import Project
 from buzz_agents.config.settings import (
     DEFAULT_TASKS,
     AgentLimits,

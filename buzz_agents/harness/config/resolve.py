@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_agents import shims
-from buzz_agents.checkouts.project import Project, find_project
+from buzz_agents.checkouts.source.project import Project, find_project
 from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentSettings, Handling, SandboxMode, WorkIn
 from buzz_agents.harness.config import rules

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import copies, project_settings
+from buzz_agents.checkouts import copies
 from buzz_agents.checkouts.checkout import Checkout
-from buzz_agents.checkouts.project_settings import ProjectSettings
+from buzz_agents.checkouts.source import project_settings
+from buzz_agents.checkouts.source.project_settings import ProjectSettings
 from buzz_agents.harness.activity.secrets import SecretFilter
 from buzz_agents.harness.background_tasks import BackgroundTasks, run_to_completion
 from buzz_agents.harness.config.harness_config import HarnessConfig

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from buzz_agents.checkouts.checkout import Checkout
-from buzz_agents.checkouts.project_settings import ProjectSettings
+from buzz_agents.checkouts.source.project_settings import ProjectSettings
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.review.checks import NONE_NAMED, TaskChecks
 from buzz_agents.harness.review.pull_requests import PullRequests

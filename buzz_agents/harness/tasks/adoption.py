@@ -6,7 +6,7 @@ import logging
 from functools import partial
 
 from buzz_agents.checkouts.checkout import Checkout
-from buzz_agents.checkouts.project import Project
+from buzz_agents.checkouts.source.project import Project
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.stored_task import StoredTask

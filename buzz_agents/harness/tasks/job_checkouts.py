@@ -12,7 +12,7 @@ from functools import partial
 from buzz_agents.checkouts import git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.info import CheckoutInfo
-from buzz_agents.checkouts.steps import EDITS
+from buzz_agents.checkouts.snapshots.steps import EDITS
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.jobs import digest
 from buzz_agents.harness.jobs.lookups import JobLookups

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.info import CheckoutInfo
-from buzz_agents.checkouts.project import Project
+from buzz_agents.checkouts.source.project import Project
 from buzz_agents.checkouts.store import CheckoutStore
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey

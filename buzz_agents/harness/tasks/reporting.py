@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from buzz_agents.checkouts.changes import Changes, edited_in
 from buzz_agents.checkouts.info import version_after
+from buzz_agents.checkouts.snapshots.changes import Changes, edited_in
 from buzz_agents.harness.approvals.waiting import WaitingCards
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.replaceable import ReplaceablePublisher

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import project_settings
+from buzz_agents.checkouts.source import project_settings
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import editing, files, role_prompt, secrets
 from buzz_core.personas.delegation import CHANNEL

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from buzz_agents.checkouts.copying import Copier
+from buzz_agents.checkouts.creation.file_copier import Copier
 from buzz_agents.checkouts.holdings import CheckoutContents
-from buzz_agents.checkouts.project import Project, find_project
+from buzz_agents.checkouts.source.project import Project, find_project
 from buzz_core.errors import InvalidInput
 from tests.support.checkouts import changed, dates_in, files_in
 from tests.support.sandboxed import SECRET, git, write

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from buzz_agents.checkouts.holdings import CheckoutContents
-from buzz_agents.checkouts.steps import EDITS
-from buzz_agents.checkouts.trees import Trees
+from buzz_agents.checkouts.snapshots.steps import EDITS
+from buzz_agents.checkouts.snapshots.trees import Trees
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.git import GitFailed
 from tests.support.checkouts import AGENT, LINES, changed, dates_in, files_in

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from buzz_agents.checkouts import copies
-from buzz_agents.checkouts.trees import Trees
+from buzz_agents.checkouts.snapshots.trees import Trees
 from buzz_agents.landing.proposal import MergeConflict
 from buzz_core.errors import Conflict, InvalidInput
 from tests.support.checkouts import AGENT, LINES, changed, files_in

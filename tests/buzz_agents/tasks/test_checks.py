@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from buzz_agents.checkouts import project_settings
+from buzz_agents.checkouts.source import project_settings
 from buzz_agents.landing.verifying import verified
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.tasks.checks import CheckState

@@ -5,10 +5,11 @@ import stat
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from buzz_agents.checkouts import folders, git, ignored
+from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.info import SharedFolder
-from buzz_agents.checkouts.owner_repository import FileListing, OwnerRepository, Tree
-from buzz_agents.checkouts.project import git_folder_of
+from buzz_agents.checkouts.source import ignored
+from buzz_agents.checkouts.source.owner_repository import FileListing, OwnerRepository, Tree
+from buzz_agents.checkouts.source.project import git_folder_of
 from buzz_agents.sandbox.support import Support
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line

@@ -8,23 +8,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import (
-    folders,
-    git,
-    git_index,
-    holdings,
-    own_clone,
-    project_ids,
-    project_settings,
-    trees,
-)
-from buzz_agents.checkouts.copying import CopiedFile, Copier
-from buzz_agents.checkouts.git_index import IndexEntry
+from buzz_agents.checkouts import folders, git, holdings, own_clone
+from buzz_agents.checkouts.creation import git_index
+from buzz_agents.checkouts.creation.file_copier import CopiedFile, Copier
+from buzz_agents.checkouts.creation.git_index import IndexEntry
 from buzz_agents.checkouts.git_states import GitStates
 from buzz_agents.checkouts.info import CheckoutInfo, Snapshot
-from buzz_agents.checkouts.owner_repository import GITLINK, OwnerRepository, Tree, tree_in
 from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.survey import ProjectSurvey
+from buzz_agents.checkouts.snapshots import trees
+from buzz_agents.checkouts.source import project_ids, project_settings
+from buzz_agents.checkouts.source.owner_repository import GITLINK, OwnerRepository, Tree, tree_in
+from buzz_agents.checkouts.source.survey import ProjectSurvey
 from buzz_agents.sandbox.support import Support
 
 _NO_SYNC = ("-c", "core.fsync=none")

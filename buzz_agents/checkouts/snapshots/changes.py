@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from buzz_agents.checkouts import git, line_marks, trees
+from buzz_agents.checkouts import git
+from buzz_agents.checkouts.snapshots import line_marks, trees
 from buzz_core.local.git import GitFailed
 from buzz_core.protocol.tasks import diffs
 from buzz_core.protocol.tasks.records import MAX_LINE_MARKS, ChangedFile, FileStatus

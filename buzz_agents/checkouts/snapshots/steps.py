@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import folders, git, layer_files, merging
+from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.git_states import GitStates
 from buzz_agents.checkouts.info import (
     CheckoutInfo,
@@ -18,7 +18,8 @@ from buzz_agents.checkouts.info import (
     version_after,
 )
 from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.trees import TreeDifference, Trees, check_contents
+from buzz_agents.checkouts.snapshots import layer_files, merging
+from buzz_agents.checkouts.snapshots.trees import TreeDifference, Trees, check_contents
 from buzz_core.errors import InvalidInput
 from buzz_core.local.git import GitFailed
 from buzz_core.text import counted, one_line

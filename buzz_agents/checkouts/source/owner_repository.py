@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buzz_agents.checkouts import folders, git
-from buzz_agents.checkouts.project import git_folder_of, pointer
+from buzz_agents.checkouts.source.project import git_folder_of, pointer
 from buzz_agents.sandbox.git_config import Setting
 from buzz_agents.sandbox.support import Support
 from buzz_core.errors import InvalidInput

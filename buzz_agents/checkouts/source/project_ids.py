@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from buzz_agents.checkouts.owner_repository import OwnerRepository
+from buzz_agents.checkouts.source.owner_repository import OwnerRepository
 
 
 def id_of(owner: OwnerRepository, cache: Path) -> str:

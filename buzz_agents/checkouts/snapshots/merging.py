@@ -7,7 +7,7 @@ from pathlib import Path
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.info import MergeConflict
-from buzz_agents.checkouts.trees import Trees, check_contents
+from buzz_agents.checkouts.snapshots.trees import Trees, check_contents
 from buzz_agents.sandbox import agent_files
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)

@@ -1,0 +1,1 @@
+"""Make a checkout's folder and fill it."""

@@ -1,0 +1,1 @@
+"""A task's snapshots: take, compare, merge and restore them."""

@@ -1,0 +1,1 @@
+"""Read the owner's project, and decide what a checkout gets from it."""
