@@ -9,12 +9,11 @@ from typing import BinaryIO, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import folders, git, holdings, landing_notes, locks, own_clone
+from buzz_agents.checkouts import folders, git, landing_notes, locks, own_clone
 from buzz_agents.checkouts.creation.builder import CheckoutBuilder, share_objects
-from buzz_agents.checkouts.creation.staging import Staging
-from buzz_agents.checkouts.explaining import explaining
+from buzz_agents.checkouts.creation.staging import StagingFolder
+from buzz_agents.checkouts.errors import explaining
 from buzz_agents.checkouts.git_states import GitStates
-from buzz_agents.checkouts.holdings import CheckoutContents
 from buzz_agents.checkouts.info import (
     CheckoutInfo,
     HistoryEntry,
@@ -22,9 +21,10 @@ from buzz_agents.checkouts.info import (
     version_after,
 )
 from buzz_agents.checkouts.mounts import Mounts
-from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.snapshots import changes, trees
+from buzz_agents.checkouts.paths import CheckoutPaths
+from buzz_agents.checkouts.snapshots import changes, contents, trees
 from buzz_agents.checkouts.snapshots.changes import Changes
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.checkouts.snapshots.steps import SnapshotHistory
 from buzz_agents.checkouts.source.project import Project
 from buzz_agents.sandbox.layout import Layout
@@ -56,7 +56,7 @@ class Checkout:
         self.id, self.task_id, self.project = folder.name, task_id, project
         self._home, self._places, self._support = home, CheckoutPaths(folder), support
         self._lock = locks.FileLock(folder.parent / "locks" / self.id)
-        self._staging = Staging(folder)
+        self._staging = StagingFolder(folder)
         self._copies = folder.parent / "copies"
         """Checkouts that last only while checks run in them, or while a task is updated."""
         self._landing_note = folder.parent / "landed" / f"{self.id}.json"
@@ -150,7 +150,7 @@ class Checkout:
             tree = opened.capture()
             opened.keep_objects(x.old for x in opened.differences(info.steps[-1].tree, tree))
             info.steps, info.undone = [Snapshot(tree, states.save(), states.refs_digest())], []
-            info.ignored_digest = holdings.ignored_digest(self._places, opened)
+            info.ignored_digest = contents.ignored_digest(self._places, opened)
             info.moving, info.history, info.version = None, [], version_after(info.version)
             info.save(self._places.info)
             opened.keep_index()
@@ -279,7 +279,7 @@ class Checkout:
     def holds(self) -> CheckoutContents:
         info = self.info
         with self.explaining("read the task's files"), self._trees(info, is_kept=False) as opened:
-            return holdings.of(self._places, info, opened)
+            return contents.of(self._places, info, opened)
 
     def delete(self) -> None:
         if self.exists:
@@ -336,7 +336,7 @@ class Checkout:
             yield SnapshotHistory(self._places, info, opened)
 
     @contextmanager
-    def _trees(self, info: CheckoutInfo, *, is_kept: bool) -> Iterator[trees.Trees]:
+    def _trees(self, info: CheckoutInfo, *, is_kept: bool) -> Iterator[trees.SnapshotRepository]:
         with trees.opened(self._places, info, self._support, is_kept=is_kept) as opened:
             yield opened
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from buzz_agents.checkouts import folders, git
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.sandbox import agent_files
 from buzz_agents.sandbox.agent_files import FileCopy
 from buzz_core.local.files import write_private

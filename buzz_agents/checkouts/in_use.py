@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from buzz_agents.checkouts.checkout import Checkout
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 
 
 class InUseLock:

@@ -56,7 +56,7 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     """For each job, the tree that has been merged."""
 
 
-class Undone(msgspec.Struct, frozen=True):
+class UndoneStep(msgspec.Struct, frozen=True):
     before: Snapshot
     step: Snapshot
     set_aside: str
@@ -133,7 +133,7 @@ class CheckoutInfo(Document, kw_only=True):
     """Of the files that are in no snapshot, as they were at the base."""
     steps: list[Snapshot] = msgspec.field(default_factory=list)
     """The first is the base, and the last is the latest snapshot."""
-    undone: list[Undone] = msgspec.field(default_factory=list)
+    undone: list[UndoneStep] = msgspec.field(default_factory=list)
     moving: PendingMove | None = None
     history: list[HistoryEntry] = msgspec.field(default_factory=list)
 

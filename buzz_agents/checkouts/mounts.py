@@ -10,7 +10,7 @@ from pathlib import Path
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.info import CheckoutInfo, SharedFolder
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.checkouts.source import ignored
 from buzz_agents.sandbox import agent_files, toolchains
 from buzz_agents.sandbox.layout import Access, Layout, MountSource

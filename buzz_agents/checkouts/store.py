@@ -8,7 +8,7 @@ from pathlib import Path
 
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.info import CheckoutInfo
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.checkouts.source.project import Project
 from buzz_agents.sandbox.support import Support
 from buzz_core.errors import StorageError

@@ -1,6 +1,6 @@
 """Make a copy of the project with the files that a landing would commit, for checks to run in."""
 
-from buzz_agents.checkouts import copies, folders, git
+from buzz_agents.checkouts import check_copies, folders, git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.landing.proposal import GITLINK
 from buzz_agents.landing.repository import Repository
@@ -9,7 +9,7 @@ from buzz_agents.landing.scratch import Scratch
 
 def copy_with(task: Checkout, repository: Repository, scratch: Scratch, tree: str) -> Checkout:
     """The owner's git writes them, with its filters. Submodules stay as the owner has them."""
-    with copies.to_fill(task) as copy:
+    with check_copies.to_fill(task) as copy:
         scratch.borrow(copy.snapshot_objects)
         folder, wanted = copy.work_folder, scratch.files_in(tree)
         submodules = {name for name, entry in wanted.items() if entry.mode == GITLINK}

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import folders, git, holdings, own_clone
+from buzz_agents.checkouts import folders, git, own_clone
 from buzz_agents.checkouts.creation import git_index
-from buzz_agents.checkouts.creation.file_copier import CopiedFile, Copier
+from buzz_agents.checkouts.creation.file_copier import CopiedFile, FileCopier
 from buzz_agents.checkouts.creation.git_index import IndexEntry
 from buzz_agents.checkouts.git_states import GitStates
 from buzz_agents.checkouts.info import CheckoutInfo, Snapshot
-from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.snapshots import trees
+from buzz_agents.checkouts.paths import CheckoutPaths
+from buzz_agents.checkouts.snapshots import contents, trees
 from buzz_agents.checkouts.source import project_ids, project_settings
 from buzz_agents.checkouts.source.owner_repository import GITLINK, OwnerRepository, Tree, tree_in
 from buzz_agents.checkouts.source.survey import ProjectSurvey
@@ -38,7 +38,7 @@ class CheckoutBuilder:
         settings = project_settings.read(root)
         owner = OwnerRepository(root, self._support)
         survey = ProjectSurvey(owner, self._support, left_out)
-        copier = Copier(root, self._places.work, owner.object_format)
+        copier = FileCopier(root, self._places.work, owner.object_format)
         with ThreadPoolExecutor() as pool:
             project_id = pool.submit(project_ids.id_of, owner, id_cache)
             cloned = pool.submit(own_clone.make, self._git_folder, owner, self._branch)
@@ -86,7 +86,7 @@ class CheckoutBuilder:
         share_objects(parent, places)
         reading = trees.reader(places, parents, self._support)
         wanted = tree_in(reading.run("ls-tree", "-rz", latest.tree))
-        copier = Copier(parent.work, places.work, parents.object_format)
+        copier = FileCopier(parent.work, places.work, parents.object_format)
         copies = copier.copy(wanted)
         copier.copy(name for top in parents.copied for name, _ in folders.walk(parent.work, top))
         self._clone_parent(parent, parents)
@@ -131,7 +131,7 @@ class CheckoutBuilder:
                 trees.check_contents(opened.borrowing, tree, wanted)
                 opened.check_out(tree, wanted)
             opened.keep_index()
-            info.ignored_digest = holdings.ignored_digest(places, opened) if info.copied else ""
+            info.ignored_digest = contents.ignored_digest(places, opened) if info.copied else ""
         states.save_first()
         info.steps = [Snapshot(wanted or tree, states.save(), states.refs_digest())]
         info.created_at = int(time.time())

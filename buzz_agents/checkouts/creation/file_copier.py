@@ -30,7 +30,7 @@ class CopiedFile(NamedTuple):
     """The copy's."""
 
 
-class Copier:
+class FileCopier:
     def __init__(self, source: Path, target: Path, object_format: str) -> None:
         self._source, self._target = source, target
         self._hash = getattr(hashlib, object_format)

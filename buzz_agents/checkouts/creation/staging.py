@@ -11,7 +11,7 @@ from buzz_core.local.files import private_folder
 _LEFTOVER_SECONDS = 3600
 
 
-class Staging:
+class StagingFolder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._unfinished = folder.parent / "unfinished"

@@ -37,7 +37,7 @@ class Changes(msgspec.Struct, frozen=True):
     tree: str
 
 
-class _Compared(NamedTuple):
+class _ComparedFile(NamedTuple):
     file: ChangedFile
     ids: tuple[bytes, bytes]
 
@@ -94,7 +94,7 @@ def _explaining_losses(reading: git.Git, old: str, new: str) -> Iterator[None]:
         raise
 
 
-def _compared(listing: bytes) -> Iterator[_Compared]:
+def _compared(listing: bytes) -> Iterator[_ComparedFile]:
     """It lists each file with its ids, and then each again with its counts of lines."""
     words = iter(git.names_in(listing))
     raw: deque[tuple[bytes, bytes, bytes, tuple[bytes, bytes]]] = deque()
@@ -111,10 +111,10 @@ def _compared(listing: bytes) -> Iterator[_Compared]:
         counts = (0, 0) if is_binary else (int(added), int(removed))
         status = _STATUSES.get(letter, FileStatus.MODIFIED)
         file = ChangedFile(git.shown(name), status, *counts, git.shown(old_name), is_binary)
-        yield _Compared(file, ids)
+        yield _ComparedFile(file, ids)
 
 
-def _marks(reading: git.Git, compared: list[_Compared], diff: bytes) -> dict[int, str]:
+def _marks(reading: git.Git, compared: list[_ComparedFile], diff: bytes) -> dict[int, str]:
     sections, left = line_marks.sections(diff), MAX_LINE_MARKS
     touched = {}
     for number, (file, ids) in enumerate(compared):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.info import CheckoutInfo
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.sandbox import agent_files
 from buzz_core.local.git import GitFailed
 

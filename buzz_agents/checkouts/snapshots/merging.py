@@ -7,7 +7,7 @@ from pathlib import Path
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.info import MergeConflict
-from buzz_agents.checkouts.snapshots.trees import Trees, check_contents
+from buzz_agents.checkouts.snapshots.trees import SnapshotRepository, check_contents
 from buzz_agents.sandbox import agent_files
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -16,7 +16,7 @@ _OURS, _THEIRS = b"2", b"3"
 
 
 def merge(
-    trees: Trees, base: str, ours: str, theirs: str, *, called: str
+    trees: SnapshotRepository, base: str, ours: str, theirs: str, *, called: str
 ) -> tuple[str, list[MergeConflict]]:
     """Return the merged tree. Markers and the files that keep a side call theirs `called`."""
     if base in (ours, theirs) or ours == theirs:

@@ -14,12 +14,12 @@ from buzz_agents.checkouts.info import (
     MergeConflict,
     PendingMove,
     Snapshot,
-    Undone,
+    UndoneStep,
     version_after,
 )
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.checkouts.snapshots import layer_files, merging
-from buzz_agents.checkouts.snapshots.trees import TreeDifference, Trees, check_contents
+from buzz_agents.checkouts.snapshots.trees import SnapshotRepository, TreeDifference, check_contents
 from buzz_core.errors import InvalidInput
 from buzz_core.local.git import GitFailed
 from buzz_core.text import counted, one_line
@@ -34,7 +34,9 @@ _UNREADABLE = "No snapshot has "
 class SnapshotHistory:
     """Each method saves `info` once its work is on the disk."""
 
-    def __init__(self, places: CheckoutPaths, info: CheckoutInfo, trees: Trees) -> None:
+    def __init__(
+        self, places: CheckoutPaths, info: CheckoutInfo, trees: SnapshotRepository
+    ) -> None:
         self._places, self._info, self._trees = places, info, trees
         self._git_states = GitStates(places)
 
@@ -176,7 +178,7 @@ class SnapshotHistory:
                 # Or all of a `node_modules` that this step made and ignored would be a change.
                 aside.mkdir(parents=True, exist_ok=True)
                 folders.move(self._places.work, aside, self._trees.untracked())
-            info.undone.append(Undone(target, info.steps.pop(), move.set_aside))
+            info.undone.append(UndoneStep(target, info.steps.pop(), move.set_aside))
         elif move.base:
             info.steps, info.undone, info.base_commit = [move.base, target], [], move.base_commit
         else:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from buzz_agents.checkouts import folders, git, own_clone
 from buzz_agents.checkouts.info import CheckoutInfo
-from buzz_agents.checkouts.places import CheckoutPaths
+from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.sandbox.support import Support
 from buzz_core.errors import StorageError
 from buzz_core.local.git import GitFailed
@@ -61,7 +61,7 @@ def opened(
     try:
         (scratch := outer / "scratch").mkdir()
         os.link(places.snapshots / "index", scratch / "index")
-        yield Trees(places, info, support, scratch, is_kept=is_kept)
+        yield SnapshotRepository(places, info, support, scratch, is_kept=is_kept)
     finally:
         with suppress(OSError):
             folders.remove(scratch)
@@ -78,7 +78,7 @@ def reader(
     )
 
 
-class Trees:
+class SnapshotRepository:
     def __init__(
         self,
         places: CheckoutPaths,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from buzz_agents.checkouts import copies
+from buzz_agents.checkouts import check_copies
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.source import project_settings
 from buzz_agents.checkouts.source.project_settings import ProjectSettings
@@ -111,7 +111,7 @@ class TaskChecks:
         made = [copy] if copy else []
 
         def make() -> None:
-            made.append(copies.of_snapshot(task.checkout, run.tree))
+            made.append(check_copies.of_snapshot(task.checkout, run.tree))
 
         try:
             async with self._places:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-from buzz_agents.checkouts.holdings import CheckoutContents
 from buzz_agents.checkouts.in_use import InUseLock
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.harness.acp.pool import RuntimePool, Slot
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import ConversationKey

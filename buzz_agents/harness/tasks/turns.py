@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from buzz_agents.checkouts.checkout import Checkout
-from buzz_agents.checkouts.holdings import CheckoutContents
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.harness.activity.log import ActivityContext, ActivityLog
 from buzz_agents.harness.background_tasks import BackgroundTasks, run_to_completion
 from buzz_agents.harness.config.harness_config import HarnessConfig

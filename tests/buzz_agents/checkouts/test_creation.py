@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from buzz_agents.checkouts.creation.file_copier import Copier
-from buzz_agents.checkouts.holdings import CheckoutContents
+from buzz_agents.checkouts.creation.file_copier import FileCopier
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.checkouts.source.project import Project, find_project
 from buzz_core.errors import InvalidInput
 from tests.support.checkouts import changed, dates_in, files_in
@@ -234,7 +234,7 @@ def test_in_a_folder_with_an_odd_name(shop):
 
 
 def test_files_that_change_or_vanish_during_the_copy(shop, monkeypatch):
-    copy_bytes = Copier._copy_bytes
+    copy_bytes = FileCopier._copy_bytes
 
     def with_an_edit(*arguments):
         (shop.root / "src/prices.py").unlink(missing_ok=True)
@@ -242,7 +242,7 @@ def test_files_that_change_or_vanish_during_the_copy(shop, monkeypatch):
             file.write("more\n")
         return copy_bytes(*arguments)
 
-    monkeypatch.setattr(Copier, "_copy_bytes", with_an_edit)
+    monkeypatch.setattr(FileCopier, "_copy_bytes", with_an_edit)
     task = shop.task()
     files = files_in(task.work_folder)
     assert (set(files), task.holds()) == ({".gitignore", "cart.py"}, CheckoutContents.NOTHING)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from buzz_agents.checkouts.holdings import CheckoutContents
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from tests.support.checkouts import LINES, changed, files_in
 
 

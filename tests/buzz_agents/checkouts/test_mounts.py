@@ -12,7 +12,7 @@ from contextlib import chdir
 import msgspec
 import pytest
 
-from buzz_agents.checkouts.holdings import CheckoutContents
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.sandbox import seatbelt, toolchains
 from buzz_agents.sandbox.layout import Access, Layout
 from buzz_agents.sandbox.support import Support

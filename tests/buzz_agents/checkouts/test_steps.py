@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from buzz_agents.checkouts.holdings import CheckoutContents
+from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.checkouts.snapshots.steps import EDITS
-from buzz_agents.checkouts.snapshots.trees import Trees
+from buzz_agents.checkouts.snapshots.trees import SnapshotRepository
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.git import GitFailed
 from tests.support.checkouts import AGENT, LINES, changed, dates_in, files_in
@@ -194,7 +194,7 @@ def test_trying_an_undo_again_takes_back_one_step(shop, monkeypatch):
         raise StorageError("The disk is full.")
 
     with monkeypatch.context() as patch, pytest.raises(StorageError):
-        patch.setattr(Trees, "check_out", part_of_a_file)
+        patch.setattr(SnapshotRepository, "check_out", part_of_a_file)
         task.undo()
     assert task.undo() == "second"
     assert changed(task, is_live=True) == {"a": "added"}
@@ -207,7 +207,7 @@ def test_an_undo_that_cannot_be_finished_stops_no_later_snapshot(shop, monkeypat
     def refuse(*_):
         raise GitFailed("git failed.")
 
-    monkeypatch.setattr(Trees, "check_out", refuse)
+    monkeypatch.setattr(SnapshotRepository, "check_out", refuse)
     with pytest.raises(GitFailed, match="Cannot undo"):
         task.undo()
     assert not task.snapshot(label="", by="")
@@ -242,7 +242,7 @@ def test_an_undo_that_is_cut_short_loses_nothing(shop, monkeypatch, is_edited):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="Free some space"):
-        patch.setattr(Trees, "check_out", half_way)
+        patch.setattr(SnapshotRepository, "check_out", half_way)
         task.undo()
     if is_edited:
         shop.run(task, "echo mine >a")

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from buzz_agents.checkouts import copies
-from buzz_agents.checkouts.snapshots.trees import Trees
+from buzz_agents.checkouts import check_copies
+from buzz_agents.checkouts.snapshots.trees import SnapshotRepository
 from buzz_agents.landing.proposal import MergeConflict
 from buzz_core.errors import Conflict, InvalidInput
 from tests.support.checkouts import AGENT, LINES, changed, files_in
@@ -129,14 +129,14 @@ def test_an_update_brings_the_conflict_into_the_task_which_then_lands(shop, conf
 def test_an_update_that_is_cut_short_does_not_count_the_owners_work_as_the_tasks(
     shop, conflicting, monkeypatch
 ):
-    check_out = Trees.check_out
+    check_out = SnapshotRepository.check_out
 
     def crash(*arguments):
         check_out(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trees, "check_out", crash)
+        patch.setattr(SnapshotRepository, "check_out", crash)
         conflicting.rebase("its work")
     conflicting.snapshot(label="", by=AGENT)
     resolve_and_land(shop, conflicting)
@@ -184,7 +184,7 @@ def test_a_copy_for_checks_has_the_files_that_would_land_and_its_git_tracks_them
         landing_copy = lander.new_copy()
     for copy, wanted in [
         (
-            copies.of_snapshot(task, task.changes().tree),
+            check_copies.of_snapshot(task, task.changes().tree),
             {"cart.py": edited(3, 20), "notes": "mine\n"},
         ),
         (landing_copy, {"cart.py": edited(3), "later": "later\n"}),

@@ -6,8 +6,8 @@ from enum import Enum, auto
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.git_states import GitStates
 from buzz_agents.checkouts.info import CheckoutInfo
-from buzz_agents.checkouts.places import CheckoutPaths
-from buzz_agents.checkouts.snapshots.trees import Trees
+from buzz_agents.checkouts.paths import CheckoutPaths
+from buzz_agents.checkouts.snapshots.trees import SnapshotRepository
 from buzz_agents.checkouts.source.ignored import CACHES
 
 
@@ -17,7 +17,7 @@ class CheckoutContents(Enum):
     WORK = auto()
 
 
-def of(places: CheckoutPaths, info: CheckoutInfo, trees: Trees) -> CheckoutContents:
+def of(places: CheckoutPaths, info: CheckoutInfo, trees: SnapshotRepository) -> CheckoutContents:
     base = info.steps[0]
     steps = (*info.steps, *(each.step for each in info.undone))
     if info.moving or any(step.tree != base.tree for step in steps):
@@ -32,7 +32,7 @@ def of(places: CheckoutPaths, info: CheckoutInfo, trees: Trees) -> CheckoutConte
     return CheckoutContents.NOTHING if is_untouched else CheckoutContents.IGNORED_FILES
 
 
-def ignored_digest(places: CheckoutPaths, trees: Trees) -> str:
+def ignored_digest(places: CheckoutPaths, trees: SnapshotRepository) -> str:
     """Of the files that are not in the index or are in an overlay, but for caches."""
     rules = (b"--exclude=" + name for name in CACHES)
     names = git.names_in(trees.git.run("ls-files", "-zo", *rules))
