@@ -54,29 +54,29 @@ class Checkout:
         self, home: Path, folder: Path, task_id: str, project: Project, support: Support | None
     ) -> None:
         self.id, self.task_id, self.project = folder.name, task_id, project
-        self._home, self._places, self._support = home, CheckoutPaths(folder), support
+        self._home, self._paths, self._support = home, CheckoutPaths(folder), support
         self._lock = locks.FileLock(folder.parent / "locks" / self.id)
         self._staging = StagingFolder(folder)
         self._copies = folder.parent / "copies"
         """Checkouts that last only while checks run in them, or while a task is updated."""
         self._landing_note = folder.parent / "landed" / f"{self.id}.json"
         self.scratch_folder = folder.parent / "scratch"
-        self.snapshot_objects = self._places.snapshots / "objects"
+        self.snapshot_objects = self._paths.snapshots / "objects"
 
     @property
     def exists(self) -> bool:
-        return os.path.lexists(self._places.info)
+        return os.path.lexists(self._paths.info)
 
     @property
     def info(self) -> CheckoutInfo:
         with self.explaining("read the task"):
-            if info := CheckoutInfo.load(self._places.info):
+            if info := CheckoutInfo.load(self._paths.info):
                 return info
         raise NotFound("The task's checkout is gone. Ask again to start a new one.")
 
     @property
     def work_folder(self) -> Path:
-        return self._places.work
+        return self._paths.work
 
     @property
     def folder_inside(self) -> Path:
@@ -107,31 +107,31 @@ class Checkout:
         if self.exists:
             raise InvalidInput("The task has a checkout already. Discard it to start again.")
         with self.explaining("copy the project"), self._staging.free_path() as staged:
-            places = CheckoutPaths(private_folder(staged))
-            making = CheckoutBuilder(places, self._places, self._support, branch)
+            paths = CheckoutPaths(private_folder(staged))
+            making = CheckoutBuilder(paths, self._paths, self._support, branch)
             if parent:
-                info = making.from_checkout(parent._places, parent.info)
+                info = making.from_checkout(parent._paths, parent.info)
             else:
                 secret = sorted({Path(os.path.realpath(x)) for x in (*left_out, self._home)})
                 secret = [x for x in secret if not self.project.root.is_relative_to(x)]
-                cache = self._places.folder.parent / "projects"
+                cache = self._paths.folder.parent / "projects"
                 info = making.from_project(self.project.root, secret, cache)
-            self._make_folder_in(places.work)
+            self._make_folder_in(paths.work)
             info.task_id, info.thread_root = self.task_id, thread_root
             info.channel, info.job = channel, job
             info.folder, info.parent = os.fsencode(self.project.folder), parent.id if parent else ""
             info.version = info.began_at = version_after(self._staging.deleted_version())
-            info.save(places.info)
-            staged.rename(self._places.folder)
+            info.save(paths.info)
+            staged.rename(self._paths.folder)
 
     def update(self, **fields: Unpack[CheckoutFields]) -> None:
         with self._changing("save the task") as info:
-            replace(info, **fields).save(self._places.info)
+            replace(info, **fields).save(self._paths.info)
 
     def mount(self, layout: Layout) -> None:
         """Call it last, on a layout that is otherwise finished."""
         with self.explaining("prepare the task's sandbox"):
-            mounts = Mounts(self._places, self.info, layout)
+            mounts = Mounts(self._paths, self.info, layout)
             self._make_folder_in(self.work_folder)
             if self._support and self._support.can_mount:
                 mounts.mount(self._support)
@@ -146,13 +146,13 @@ class Checkout:
     def restart_base(self) -> None:
         """Count changes from the files as they are now. No earlier step can then be undone."""
         with self._changing("take a snapshot") as info, self._trees(info, is_kept=True) as opened:
-            states = GitStates(self._places)
+            states = GitStates(self._paths)
             tree = opened.capture()
             opened.keep_objects(x.old for x in opened.differences(info.steps[-1].tree, tree))
             info.steps, info.undone = [Snapshot(tree, states.save(), states.refs_digest())], []
-            info.ignored_digest = contents.ignored_digest(self._places, opened)
+            info.ignored_digest = contents.ignored_digest(self._paths, opened)
             info.moving, info.history, info.version = None, [], version_after(info.version)
-            info.save(self._places.info)
+            info.save(self._paths.info)
             opened.keep_index()
 
     def changes(self, *, is_live: bool = False) -> Changes:
@@ -165,27 +165,27 @@ class Checkout:
                     tree = opened.capture()
                     files, diff = changes.between(opened.borrowing, base.tree, tree)
             else:
-                reading, tree = trees.reader(self._places, info, self._support), last.tree
+                reading, tree = trees.reader(self._paths, info, self._support), last.tree
                 files, diff = changes.between(reading, base.tree, tree)
         redo = info.undone[-1].step.label if info.undone else ""
-        branch = GitStates(self._places).branch() or info.branch
+        branch = GitStates(self._paths).branch() or info.branch
         return Changes(files, diff, last.label, redo, branch, tree)
 
     def originals(self, ids: list[bytes]) -> dict[str, str]:
         with self.explaining("read the task's files"):
-            return changes.originals(trees.reader(self._places, self.info, self._support), ids)
+            return changes.originals(trees.reader(self._paths, self.info, self._support), ids)
 
     def agents_objects(self) -> git.Git:
         """Return a git that also reads the agent's own commits, as of the last snapshot."""
-        saved = self._places.git_states / ".git/objects"
-        return trees.reader(self._places, self.info, self._support, *filter(Path.is_dir, [saved]))
+        saved = self._paths.git_states / ".git/objects"
+        return trees.reader(self._paths, self.info, self._support, *filter(Path.is_dir, [saved]))
 
     def paths_since(self, tree: str) -> list[str]:
         """Return what has changed since a step's tree, or since the base if that step is gone."""
         info = self.info
         old = tree if any(step.tree == tree for step in info.steps) else info.steps[0].tree
         with self.explaining("compare the task's files"):
-            reading = trees.reader(self._places, info, self._support)
+            reading = trees.reader(self._paths, info, self._support)
             listing = reading.run("diff-tree", "-r", "-z", "--name-only", old, info.steps[-1].tree)
         return [git.shown(name) for name in git.names_in(listing)]
 
@@ -216,7 +216,7 @@ class Checkout:
             info.undone = [
                 replace(x, before=changed(x.before), step=changed(x.step)) for x in info.undone
             ]
-            info.save(self._places.info)
+            info.save(self._paths.info)
         return info.steps[-1].label, info.undone[-1].step.label if info.undone else ""
 
     def history_since(self, version: int) -> list[HistoryEntry]:
@@ -226,7 +226,7 @@ class Checkout:
         """Merge a job's latest snapshot as one step. Return the files that conflict."""
         theirs = job.info.steps
         with self._steps("merge the job") as steps:
-            share_objects(job._places, self._places)
+            share_objects(job._paths, self._paths)
             conflicts = steps.merge(job.id, theirs[0].tree, theirs[-1], label, by)
         for each in job.info.contributions.values():
             self.add_contribution(each)
@@ -248,7 +248,7 @@ class Checkout:
         copy = Checkout(self._home, folder, "", self.project, self._support)
         copy.create(branch=info.branch, left_out=[Path(os.fsdecode(x)) for x in info.left_out])
         with self.explaining("copy the task"):
-            share_objects(self._places, copy._places)
+            share_objects(self._paths, copy._paths)
         return copy
 
     def check_out(self, tree: str) -> None:
@@ -263,8 +263,8 @@ class Checkout:
         copy = self.new_copy()
         try:
             with self._steps("update the task") as steps:
-                share_objects(copy._places, self._places)
-                steps.rebase(copy.info, GitStates(copy._places), label)
+                share_objects(copy._paths, self._paths)
+                steps.rebase(copy.info, GitStates(copy._paths), label)
         finally:
             copy.delete()
 
@@ -279,12 +279,12 @@ class Checkout:
     def holds(self) -> CheckoutContents:
         info = self.info
         with self.explaining("read the task's files"), self._trees(info, is_kept=False) as opened:
-            return contents.of(self._places, info, opened)
+            return contents.of(self._paths, info, opened)
 
     def delete(self) -> None:
         if self.exists:
             with self._leaving(), self._staging.free_path() as staged:
-                self._places.folder.rename(staged)
+                self._paths.folder.rename(staged)
             self._remove(*self._copies.glob(f"{self.id}-*"))
 
     def delete_later(self) -> Callable[[], None]:
@@ -296,8 +296,8 @@ class Checkout:
     def move_aside(self) -> None:
         """Keep its files under `outdated/`, where it is no longer a task."""
         with self._leaving():
-            outdated = private_folder(self._places.folder.parent / "outdated")
-            self._places.folder.rename(outdated / f"{self.id}-{time.time_ns()}")
+            outdated = private_folder(self._paths.folder.parent / "outdated")
+            self._paths.folder.rename(outdated / f"{self.id}-{time.time_ns()}")
 
     def explaining(self, action: str) -> AbstractContextManager[None]:
         names = {self.work_folder: ".", self._home: "BUZZ_HOME", self.project.root: "."}
@@ -310,7 +310,7 @@ class Checkout:
 
     @contextmanager
     def _leaving(self) -> Iterator[None]:
-        with self.explaining("delete the task"), locks.alone_in(self._places.folder):
+        with self.explaining("delete the task"), locks.alone_in(self._paths.folder):
             try:
                 self._staging.note_deleted(self.info.version)
             except StorageError as error:  # A damaged one can go.
@@ -320,7 +320,7 @@ class Checkout:
 
     def _diff(self, info: CheckoutInfo) -> Iterator[bytes]:
         with self.explaining("compare the task's files"):
-            reading = trees.reader(self._places, info, self._support)
+            reading = trees.reader(self._paths, info, self._support)
             yield from changes.diff_of(reading, info.steps[0].tree, info.steps[-1].tree)
 
     def _make_folder_in(self, work: Path) -> None:
@@ -333,11 +333,11 @@ class Checkout:
     @contextmanager
     def _steps(self, action: str) -> Iterator[SnapshotHistory]:
         with self._changing(action) as info, self._trees(info, is_kept=True) as opened:
-            yield SnapshotHistory(self._places, info, opened)
+            yield SnapshotHistory(self._paths, info, opened)
 
     @contextmanager
     def _trees(self, info: CheckoutInfo, *, is_kept: bool) -> Iterator[trees.SnapshotRepository]:
-        with trees.opened(self._places, info, self._support, is_kept=is_kept) as opened:
+        with trees.opened(self._paths, info, self._support, is_kept=is_kept) as opened:
             yield opened
 
     @contextmanager
@@ -345,5 +345,5 @@ class Checkout:
         """The lock's holder may have several threads."""
         if not self.exists:
             raise NotFound("The task's checkout is gone. Ask again to start a new one.")
-        with self.explaining(action), locks.alone_in(self._places.folder):
+        with self.explaining(action), locks.alone_in(self._paths.folder):
             yield self.info

@@ -30,8 +30,8 @@ _Manifest = dict[bytes, tuple[str, int]]
 
 
 class GitStates:
-    def __init__(self, places: CheckoutPaths) -> None:
-        self._work, self._saved = places.work, places.git_states
+    def __init__(self, paths: CheckoutPaths) -> None:
+        self._work, self._saved = paths.work, paths.git_states
 
     def branch(self) -> str:
         """Empty if none is checked out."""

@@ -27,8 +27,8 @@ _overlaid: set[tuple[str, Path, int]] = set()
 
 
 class Mounts:
-    def __init__(self, places: CheckoutPaths, info: CheckoutInfo, layout: Layout) -> None:
-        self._places, self._info, self._layout = places, info, layout
+    def __init__(self, paths: CheckoutPaths, info: CheckoutInfo, layout: Layout) -> None:
+        self._paths, self._info, self._layout = paths, info, layout
         self._root = _path(info.root)
         self._left_out = [_path(each) for each in info.left_out]
 
@@ -43,15 +43,15 @@ class Mounts:
             elif any(map(path.is_relative_to, needed)):
                 layout.place(path, Access.READ)
         layout.hide(self._root)
-        layout.allow(self._places.work, Access.WRITE)
-        for link in self._places.borrowed.iterdir():
+        layout.allow(self._paths.work, Access.WRITE)
+        for link in self._paths.borrowed.iterdir():
             if real := layout.allow(link):
                 layout.protect(real)
 
     def mount(self, support: Support) -> None:
         layout = self._layout
         hidden = [x for x, access in self._take_entries().items() if access is Access.HIDDEN]
-        layout.place(self._root, Access.WRITE, MountSource(self._places.work))
+        layout.place(self._root, Access.WRITE, MountSource(self._paths.work))
         self._share_folders(support)
         self._borrow_objects()
         for path in sorted({*hidden, *self._left_out, *self._private_files()}):
@@ -78,11 +78,11 @@ class Mounts:
     def _borrow_objects(self) -> None:
         for number, objects in enumerate(map(_path, self._info.borrowed)):
             if objects.is_dir():
-                inside = self._places.borrowed / str(number)
+                inside = self._paths.borrowed / str(number)
                 self._layout.place(inside, Access.READ, MountSource(objects))
                 # The clone names each of those itself, by a path that is there.
                 if (objects / "info/alternates").is_file():
-                    (nothing := self._places.folder / "no-alternates").touch()
+                    (nothing := self._paths.folder / "no-alternates").touch()
                     self._layout.place(
                         inside / "info/alternates", Access.READ, MountSource(nothing)
                     )
@@ -91,12 +91,12 @@ class Mounts:
         shared = [each for each in self._info.shared if self._is_free(_path(each.path))]
         if not shared:
             return
-        self._places.empty.mkdir(exist_ok=True)
-        folders.remove_old(self._places.overlay_work, _OVERLAY_WORK_SECONDS)
-        work = self._places.overlay_work / os.urandom(8).hex()
+        self._paths.empty.mkdir(exist_ok=True)
+        folders.remove_old(self._paths.overlay_work, _OVERLAY_WORK_SECONDS)
+        work = self._paths.overlay_work / os.urandom(8).hex()
         overlays = {each: self._overlay(each, work) for each in shared}
         # A lower layer cannot hold its upper one.
-        possible = [x for x in overlays.values() if x.path not in self._places.folder.parents]
+        possible = [x for x in overlays.values() if x.path not in self._paths.folder.parents]
         working = _working(support, possible)
         for each, source in overlays.items():
             path = _path(each.path)
@@ -110,20 +110,20 @@ class Mounts:
                         self._layout.place(folders.path_of(path, name), Access.HIDDEN)
 
     def _overlay(self, shared: SharedFolder, work: Path) -> MountSource:
-        upper = self._places.layer_of(shared.path)
+        upper = self._paths.layer_of(shared.path)
         layers = (upper, work / upper.name)
         for path in layers:
             path.mkdir(parents=True, exist_ok=True)
         lower = _path(shared.path)
         is_there = lower.is_dir() and os.path.realpath(lower) == str(lower)
-        return MountSource(lower if is_there else self._places.empty, layers)
+        return MountSource(lower if is_there else self._paths.empty, layers)
 
     def _is_free(self, path: Path) -> bool:
         """What the task has put in a folder's place is not covered."""
         if self._root not in path.parents:
             return True
         name = folders.name_of(self._root, path)
-        own = (x for x, _ in folders.walk(self._places.work, name))
+        own = (x for x, _ in folders.walk(self._paths.work, name))
         return name in self._info.copied or all(x in self._info.from_layers for x in own)
 
     def _make_mount_point(self, path: Path) -> bool:
@@ -133,7 +133,7 @@ class Mounts:
         name = folders.name_of(self._root, path)
         with (
             suppress(NotADirectoryError, PermissionError),
-            folders.entered(self._places.work, name, create=True),
+            folders.entered(self._paths.work, name, create=True),
         ):
             return True
         return False

@@ -27,18 +27,18 @@ _NO_SYNC = ("-c", "core.fsync=none")
 
 class CheckoutBuilder:
     def __init__(
-        self, places: CheckoutPaths, final: CheckoutPaths, support: Support | None, branch: str
+        self, paths: CheckoutPaths, final: CheckoutPaths, support: Support | None, branch: str
     ) -> None:
-        """All is made in `places`, which the caller then renames to `final`."""
-        self._places, self._final, self._support, self._branch = places, final, support, branch
-        self._git_folder = places.work / ".git"
-        places.work.mkdir()
+        """All is made in `paths`, which the caller then renames to `final`."""
+        self._paths, self._final, self._support, self._branch = paths, final, support, branch
+        self._git_folder = paths.work / ".git"
+        paths.work.mkdir()
 
     def from_project(self, root: Path, left_out: Collection[Path], id_cache: Path) -> CheckoutInfo:
         settings = project_settings.read(root)
         owner = OwnerRepository(root, self._support)
         survey = ProjectSurvey(owner, self._support, left_out)
-        copier = FileCopier(root, self._places.work, owner.object_format)
+        copier = FileCopier(root, self._paths.work, owner.object_format)
         with ThreadPoolExecutor() as pool:
             project_id = pool.submit(project_ids.id_of, owner, id_cache)
             cloned = pool.submit(own_clone.make, self._git_folder, owner, self._branch)
@@ -50,7 +50,7 @@ class CheckoutBuilder:
         (self._git_folder / "info/exclude").write_bytes(rules)
         index = git_index.encoded(_clones_entries(owner, survey, copies), owner.object_format)
         (self._git_folder / "index").write_bytes(index)
-        trees.make(self._places, owner.object_format, rules)
+        trees.make(self._paths, owner.object_format, rules)
         notes = [*settings.notes, *survey.notes]
         if under_way := owner.under_way:
             notes.append(
@@ -81,12 +81,12 @@ class CheckoutBuilder:
 
     def from_checkout(self, parent: CheckoutPaths, parents: CheckoutInfo) -> CheckoutInfo:
         """The parent's agent may be at work, so what is copied is then put right."""
-        latest, places = parents.steps[-1], self._places
-        trees.make(places, parents.object_format, (parent.snapshots / "info/exclude").read_bytes())
-        share_objects(parent, places)
-        reading = trees.reader(places, parents, self._support)
+        latest, paths = parents.steps[-1], self._paths
+        trees.make(paths, parents.object_format, (parent.snapshots / "info/exclude").read_bytes())
+        share_objects(parent, paths)
+        reading = trees.reader(paths, parents, self._support)
         wanted = tree_in(reading.run("ls-tree", "-rz", latest.tree))
-        copier = FileCopier(parent.work, places.work, parents.object_format)
+        copier = FileCopier(parent.work, paths.work, parents.object_format)
         copies = copier.copy(wanted)
         copier.copy(name for top in parents.copied for name, _ in folders.walk(parent.work, top))
         self._clone_parent(parent, parents)
@@ -97,25 +97,25 @@ class CheckoutBuilder:
 
     def _add_links_and_folders(self, survey: ProjectSurvey) -> None:
         for name in survey.nested:  # Or git would take an empty submodule for a deleted one.
-            with folders.entered(self._places.work, name, create=True):
+            with folders.entered(self._paths.work, name, create=True):
                 pass
         for name, target in survey.links.items():
-            with folders.entered(self._places.work, folders.parent_of(name), create=True) as folder:
+            with folders.entered(self._paths.work, folders.parent_of(name), create=True) as folder:
                 os.symlink(target, folders.last_of(name), dir_fd=folder)
 
     def _clone_parent(self, parent: CheckoutPaths, parents: CheckoutInfo) -> None:
         folder = self._git_folder
-        GitStates(self._places).restore(parents.steps[-1].git_state, saved_by=GitStates(parent))
+        GitStates(self._paths).restore(parents.steps[-1].git_state, saved_by=GitStates(parent))
         own_clone.branch_off(folder, self._branch)
 
     def _finish(
         self, info: CheckoutInfo, copies: dict[bytes, CopiedFile], stored: Tree, wanted: str = ""
     ) -> CheckoutInfo:
         """Take the first snapshot. Only files whose contents are not `stored` are read again."""
-        places = self._places
-        places.borrowed.mkdir()
+        paths = self._paths
+        paths.borrowed.mkdir()
         for number, path in enumerate(info.borrowed):
-            (places.borrowed / str(number)).symlink_to(os.fsdecode(path))
+            (paths.borrowed / str(number)).symlink_to(os.fsdecode(path))
         numbers = range(len(info.borrowed))
         own_clone.borrow(self._git_folder, (self._final.borrowed / str(x) for x in numbers))
         known = {x: y for x, y in copies.items() if x in stored and stored[x][1] == y.object_id}
@@ -123,15 +123,15 @@ class CheckoutBuilder:
             IndexEntry(name, git_index.mode_of(status), object_id, status)
             for name, (object_id, status) in known.items()
         )
-        (places.snapshots / "index").write_bytes(git_index.encoded(entries, info.object_format))
-        states = GitStates(places)
-        with trees.opened(places, info, self._support, is_kept=True) as opened:
+        (paths.snapshots / "index").write_bytes(git_index.encoded(entries, info.object_format))
+        states = GitStates(paths)
+        with trees.opened(paths, info, self._support, is_kept=True) as opened:
             tree = opened.add(sorted(copies.keys() - known.keys()), *_NO_SYNC)
             if wanted and wanted != tree:
                 trees.check_contents(opened.borrowing, tree, wanted)
                 opened.check_out(tree, wanted)
             opened.keep_index()
-            info.ignored_digest = contents.ignored_digest(places, opened) if info.copied else ""
+            info.ignored_digest = contents.ignored_digest(paths, opened) if info.copied else ""
         states.save_first()
         info.steps = [Snapshot(wanted or tree, states.save(), states.refs_digest())]
         info.created_at = int(time.time())

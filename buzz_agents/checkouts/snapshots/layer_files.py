@@ -15,32 +15,32 @@ from buzz_agents.sandbox import agent_files
 from buzz_core.local.git import GitFailed
 
 
-def update(places: CheckoutPaths, info: CheckoutInfo, reading: git.Git) -> None:
+def update(paths: CheckoutPaths, info: CheckoutInfo, reading: git.Git) -> None:
     """Bring the links, and `info.from_layers`, up to date."""
     root = Path(os.fsdecode(info.root))
     shared = (x.path for x in info.shared if not x.holds_dependencies)
     layers = {
-        folders.name_of(root, path): places.layer_of(name)
+        folders.name_of(root, path): paths.layer_of(name)
         for name in shared
         if root in (path := Path(os.fsdecode(name))).parents
     }
     layers = {top: layer for top, layer in layers.items() if any(folders.walk(layer))}
-    wanted = _tracked(places, layers, reading) if layers else {}
+    wanted = _tracked(paths, layers, reading) if layers else {}
     for name in info.from_layers:
-        agent_files.remove(places.work, os.fsdecode(name))
+        agent_files.remove(paths.work, os.fsdecode(name))
     for top, names in wanted.items():
-        with suppress(NotADirectoryError), folders.entered(places.work, top, create=True):
-            folders.link(layers[top], folders.path_of(places.work, top), names)
+        with suppress(NotADirectoryError), folders.entered(paths.work, top, create=True):
+            folders.link(layers[top], folders.path_of(paths.work, top), names)
     info.from_layers = tuple(top + b"/" + name for top, names in wanted.items() for name in names)
 
 
 def _tracked(
-    places: CheckoutPaths, layers: dict[bytes, Path], reading: git.Git
+    paths: CheckoutPaths, layers: dict[bytes, Path], reading: git.Git
 ) -> dict[bytes, list[bytes]]:
     names: set[bytes] = set()
     with suppress(GitFailed):  # The agent's index may be damaged.
         listing = (b"--literal-pathspecs", b"ls-files", b"-z", b"--", *layers)
-        index = str(places.work / ".git/index")
+        index = str(paths.work / ".git/index")
         names.update(git.names_in(reading.run(*listing, GIT_INDEX_FILE=index)))
     found = {}
     for top, layer in layers.items():

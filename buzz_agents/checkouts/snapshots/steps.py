@@ -34,23 +34,21 @@ _UNREADABLE = "No snapshot has "
 class SnapshotHistory:
     """Each method saves `info` once its work is on the disk."""
 
-    def __init__(
-        self, places: CheckoutPaths, info: CheckoutInfo, trees: SnapshotRepository
-    ) -> None:
-        self._places, self._info, self._trees = places, info, trees
-        self._git_states = GitStates(places)
+    def __init__(self, paths: CheckoutPaths, info: CheckoutInfo, trees: SnapshotRepository) -> None:
+        self._paths, self._info, self._trees = paths, info, trees
+        self._git_states = GitStates(paths)
 
     def snapshot(self, label: str = EDITS, by: str = "", request: str = "") -> bool:
         info = self._info
         before = info.encoded()
         self._git_states.remove_stale_locks()
         if not info.moving:
-            layer_files.update(self._places, info, self._trees.git)
+            layer_files.update(self._paths, info, self._trees.git)
         tree = self._trees.capture()
         if info.moving:
             tree = self._recover(info.moving, tree)
         last, refs = info.steps[-1], self._git_states.refs_digest()
-        work = self._places.work
+        work = self._paths.work
         conflicts = tuple(
             x for x in last.conflicts if merging.is_open(work, x, has_been_seen=bool(by))
         )
@@ -63,7 +61,7 @@ class SnapshotHistory:
             info.version = version_after(info.version)
         self._note_unreadable()
         if info.encoded() != before:
-            info.save(self._places.info)
+            info.save(self._paths.info)
         self._trees.keep_index()
         return has_changed
 
@@ -160,7 +158,7 @@ class SnapshotHistory:
         tree = self._info.steps[-1].tree
         check_contents(self._trees.borrowing, tree, self._target(move).tree)
         self._info.moving = move
-        self._info.save(self._places.info)
+        self._info.save(self._paths.info)
         self._finish(move, tree)
 
     def _finish(self, move: PendingMove, tree: str) -> None:
@@ -168,27 +166,27 @@ class SnapshotHistory:
         last = info.steps[-1]
         differences = self._trees.differences(last.tree, target.tree)
         self._trees.keep_objects(each.old for each in differences)
-        folders.make_writable(self._places.work, (each.name for each in differences))
+        folders.make_writable(self._paths.work, (each.name for each in differences))
         self._trees.check_out(tree, target.tree)
         if move.kind in (HistoryKind.UNDO, HistoryKind.REDO, HistoryKind.UPDATE):
             self._git_states.restore(target.git_state)
-        aside = self._places.set_aside / move.set_aside
+        aside = self._paths.set_aside / move.set_aside
         if move.kind is HistoryKind.UNDO:
             if any(folders.last_of(each.name) == b".gitignore" for each in differences):
                 # Or all of a `node_modules` that this step made and ignored would be a change.
                 aside.mkdir(parents=True, exist_ok=True)
-                folders.move(self._places.work, aside, self._trees.untracked())
+                folders.move(self._paths.work, aside, self._trees.untracked())
             info.undone.append(UndoneStep(target, info.steps.pop(), move.set_aside))
         elif move.base:
             info.steps, info.undone, info.base_commit = [move.base, target], [], move.base_commit
         else:
             if move.kind is HistoryKind.REDO:
-                folders.move(aside, self._places.work, [name for name, _ in folders.walk(aside)])
+                folders.move(aside, self._paths.work, [name for name, _ in folders.walk(aside)])
                 info.undone.pop()
             info.steps.append(target)
         info.moving = None
         self._note(move.kind, move.step, differences)
-        info.save(self._places.info)
+        info.save(self._paths.info)
         self._trees.keep_index()
 
     def _recover(self, move: PendingMove, tree: str) -> str:

@@ -41,27 +41,27 @@ class TreeDifference(NamedTuple):
     new_mode: bytes
 
 
-def make(places: CheckoutPaths, object_format: str, ignore_rules: bytes) -> None:
-    own_clone.make_git_folder(places.snapshots, object_format, _SETTINGS)
-    (places.snapshots / "info/attributes").write_text(_BYTE_EXACT)
-    (places.snapshots / "info/exclude").write_bytes(ignore_rules)
+def make(paths: CheckoutPaths, object_format: str, ignore_rules: bytes) -> None:
+    own_clone.make_git_folder(paths.snapshots, object_format, _SETTINGS)
+    (paths.snapshots / "info/attributes").write_text(_BYTE_EXACT)
+    (paths.snapshots / "info/exclude").write_bytes(ignore_rules)
 
 
 @contextmanager
 def opened(
-    places: CheckoutPaths, info: CheckoutInfo, support: Support | None, *, is_kept: bool
-) -> Iterator["Trees"]:
+    paths: CheckoutPaths, info: CheckoutInfo, support: Support | None, *, is_kept: bool
+) -> Iterator["SnapshotRepository"]:
     """Each use has its own index, so no lock of git's is ever in the way.
 
     Unless `is_kept`, it has its own new objects too, and leaves nothing behind.
     """
-    (parent := places.snapshots / "scratch").mkdir(exist_ok=True)
+    (parent := paths.snapshots / "scratch").mkdir(exist_ok=True)
     folders.remove_old(parent, _SCRATCH_SECONDS)
     outer = Path(tempfile.mkdtemp(dir=parent))
     try:
         (scratch := outer / "scratch").mkdir()
-        os.link(places.snapshots / "index", scratch / "index")
-        yield SnapshotRepository(places, info, support, scratch, is_kept=is_kept)
+        os.link(paths.snapshots / "index", scratch / "index")
+        yield SnapshotRepository(paths, info, support, scratch, is_kept=is_kept)
     finally:
         with suppress(OSError):
             folders.remove(scratch)
@@ -69,19 +69,19 @@ def opened(
 
 
 def reader(
-    places: CheckoutPaths, info: CheckoutInfo, support: Support | None, *more_objects: Path
+    paths: CheckoutPaths, info: CheckoutInfo, support: Support | None, *more_objects: Path
 ) -> git.Git:
     """Return a git for comparing snapshots, which needs no room on the disk."""
-    variables: dict[str, str | Path] = {"GIT_DIR": places.snapshots, "GIT_INDEX_FILE": "none"}
+    variables: dict[str, str | Path] = {"GIT_DIR": paths.snapshots, "GIT_INDEX_FILE": "none"}
     return _with_objects(
-        support, places.snapshots, variables, [*_owners_objects(info), *more_objects]
+        support, paths.snapshots, variables, [*_owners_objects(info), *more_objects]
     )
 
 
 class SnapshotRepository:
     def __init__(
         self,
-        places: CheckoutPaths,
+        paths: CheckoutPaths,
         info: CheckoutInfo,
         support: Support | None,
         scratch: Path,
@@ -91,21 +91,21 @@ class SnapshotRepository:
         self.scratch = scratch
         self.unreadable: list[bytes] = []
         """The files that the last `capture` had to leave as they were."""
-        self._places, self._info, self._support = places, info, support
+        self._paths, self._info, self._support = paths, info, support
         self._placeholder = os.urandom(16).hex().encode()
         self._excluded = frozenset(info.excluded)
         self._no_object = b"0" * (40 if info.object_format == "sha1" else 64)
-        self._objects = places.snapshots / "objects"
+        self._objects = paths.snapshots / "objects"
         self._variables: dict[str, str | Path] = {
-            "GIT_DIR": places.snapshots,
-            "GIT_WORK_TREE": places.work,
+            "GIT_DIR": paths.snapshots,
+            "GIT_WORK_TREE": paths.work,
             "GIT_INDEX_FILE": scratch / "index",
         }
         self._own_objects = [] if is_kept else [self._objects]
         if not is_kept:
             (scratch / "objects").mkdir()
             self._variables["GIT_OBJECT_DIRECTORY"] = scratch / "objects"
-        self._writable = [places.snapshots if is_kept else scratch]
+        self._writable = [paths.snapshots if is_kept else scratch]
         self.git = self._git(self._own_objects)
 
     @cached_property
@@ -134,9 +134,9 @@ class SnapshotRepository:
 
     def keep_index(self) -> None:
         """Call when its tree has been noted. It spares the next snapshot from reading the files."""
-        (self.scratch / "index").replace(self._places.snapshots / "index")
+        (self.scratch / "index").replace(self._paths.snapshots / "index")
         with suppress(FileExistsError):  # Renaming does nothing if both are one file.
-            os.link(self._places.snapshots / "index", self.scratch / "index")
+            os.link(self._paths.snapshots / "index", self.scratch / "index")
 
     def differences(self, old: str, new: str) -> list[TreeDifference]:
         return [] if old == new else _differences(self.git.run("diff-tree", "-r", "-z", old, new))
@@ -152,7 +152,7 @@ class SnapshotRepository:
 
     def check_out(self, old: str, new: str) -> None:
         """Rewrite the files that differ between the trees. The index must be at `old`."""
-        self._git(_owners_objects(self._info), self._places.work).run(
+        self._git(_owners_objects(self._info), self._paths.work).run(
             "read-tree", "--reset", "-u", old, new
         )
 
@@ -179,7 +179,7 @@ class SnapshotRepository:
         names.update(self._info.from_layers, forced.result(), (each.name for each in changed))
         files = {
             name: status.st_mode
-            for name, status in folders.statuses(self._places.work, sorted(names))
+            for name, status in folders.statuses(self._paths.work, sorted(names))
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
         }
         self._forget([each.name for each in changed if each.name not in files])
@@ -190,10 +190,10 @@ class SnapshotRepository:
 
     def _added_by_force(self) -> list[bytes]:
         """Return the ignored files that the agent's own git tracks."""
-        for name, status in folders.statuses(self._places.work, [b".git/index"]):
+        for name, status in folders.statuses(self._paths.work, [b".git/index"]):
             if stat.S_ISREG(status.st_mode):
                 with suppress(GitFailed):
-                    index = str(folders.path_of(self._places.work, name))
+                    index = str(folders.path_of(self._paths.work, name))
                     found = self.git.run(
                         "ls-files", "-zci", "--exclude-standard", GIT_INDEX_FILE=index
                     )
@@ -215,7 +215,7 @@ class SnapshotRepository:
 
     def _git(self, objects: list[Path], *writable: Path) -> git.Git:
         return _with_objects(
-            self._support, self._places.work, self._variables, objects, *self._writable, *writable
+            self._support, self._paths.work, self._variables, objects, *self._writable, *writable
         )
 
 
