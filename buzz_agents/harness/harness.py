@@ -549,7 +549,7 @@ class Harness:
             prompt = await self._runner.prepare(turn)
             self._ledger.spend(prompt.day, Spend(turns=1))  # First, so a crash is not free.
             for request in turn.requests:
-                if request.asking.is_put_aside or not request.prompted_at:
+                if request.approvals.is_put_aside or not request.prompted_at:
                     request.prompted_at = tags.next_timestamp()
             self._scheduler.turn_prompted(turn.scheduled)
             self._schedule()

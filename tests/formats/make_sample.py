@@ -17,8 +17,8 @@ from buzz_agents.checkouts.landing_notes import LandingNote
 from buzz_agents.checkouts.source.project import find_project
 from buzz_agents.checkouts.store import CheckoutStore
 from buzz_agents.config.settings import AgentLimits
-from buzz_agents.harness.scheduling.asking import Card
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
+from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.stored_task import StoredTask
 from buzz_agents.hosting.deployments import DEPLOYMENT_FILE, Deployment
@@ -104,7 +104,7 @@ async def use(home, scratch):
                 request.state = RequestState.ASKING
                 place = (agent.key, general.id, event.id)
                 approval = Approval("abcdefghjk", *place, "run a command", "make ship", NEVER)
-                request.asking.cards.append(Card(approval, "a key"))
+                request.approvals.cards.append(Card(approval, "a key"))
                 ledger.save_requests([request])
                 ledger.revoke_rule("0123abcd")
                 ledger.save_task(task_in(home, scratch / "work", agent, general.id, event.id))

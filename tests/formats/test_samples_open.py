@@ -139,7 +139,7 @@ def test_what_the_third_sample_added(sample, home):
     with closing(Ledger(next(home.glob("agents/*/ledger.db")))) as ledger:
         (request,) = ledger.open_requests()
         assert request.state is RequestState.ASKING
-        assert [card.approval.action for card in request.asking.cards] == ["make ship"]
+        assert [card.approval.action for card in request.approvals.cards] == ["make ship"]
         assert ledger.revoked_rules() == {"0123abcd"}
 
 

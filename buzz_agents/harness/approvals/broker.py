@@ -25,7 +25,6 @@ from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.sandboxing.plan import NEED_A_NEW_SANDBOX
-from buzz_agents.harness.scheduling.asking import Asking, Card
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import (
     AgentRequest,
@@ -33,6 +32,7 @@ from buzz_agents.harness.scheduling.request import (
     RequestState,
     conversation_of,
 )
+from buzz_agents.harness.scheduling.request_approvals import Card, RequestApprovals
 from buzz_agents.harness.scheduling.scheduler import Scheduler
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
@@ -115,17 +115,17 @@ class ApprovalBroker:
 
     def prompt_sections(self, requests: Sequence[AgentRequest]) -> list[str]:
         """Return what the owner has decided for these requests, and what still waits."""
-        notes = [note for request in requests for note in request.asking.take_notes()]
+        notes = [note for request in requests for note in request.approvals.take_notes()]
         roots = dict.fromkeys(request.root for request in requests)
         waiting = [each.card for root in roots for each in self.waiting.in_thread(root)]
-        was_paused = any(request.asking.is_put_aside for request in requests)
+        was_paused = any(request.approvals.is_put_aside for request in requests)
         return words.sections(list(dict.fromkeys(notes)), waiting, was_paused=was_paused)
 
     def forget(self, ended: Sequence[AgentRequest]) -> None:
         """Withdraw their cards, and end what was allowed them once."""
         self.waiting.withdraw(ended.__contains__)
         for request in ended:
-            request.asking = Asking()
+            request.approvals = RequestApprovals()
 
     # A runtime asks.
 
@@ -245,11 +245,11 @@ class ApprovalBroker:
         new = [
             host
             for host in dict.fromkeys(hosts)
-            if host not in request.asking.grants
+            if host not in request.approvals.grants
             and not self._denial(request, calls.key_of(host, ""))
         ]
         if new and request.state is not RequestState.WITHDRAWN:
-            request.asking.grants += new
+            request.approvals.grants += new
             self.waiting.save([request])
             for listener in self.on_rules_changed:  # A local port has to be opened inside.
                 listener()
@@ -290,7 +290,7 @@ class ApprovalBroker:
             return frozenset()
         if request is None:
             return self._rules.permits_in(None)
-        once = frozenset(x for each in self._askings(request) for x in each.grants)
+        once = frozenset(x for each in self._approvals_of(request) for x in each.grants)
         if not self._rules_count_for(request):
             return once
         return once | self._rules.permits_in(request.root)
@@ -363,20 +363,20 @@ class ApprovalBroker:
         is_refusing = self.config.permissions in _REFUSING
         return not (is_refusing or self.is_planning(conversation_of(request)))
 
-    def _askings(self, request: AgentRequest) -> list[Asking]:
+    def _approvals_of(self, request: AgentRequest) -> list[RequestApprovals]:
         """A request that goes on may share its turn with a newer one, which then asks."""
-        return [each.asking for each in self.scheduler.together_with(request)]
+        return [each.approvals for each in self.scheduler.together_with(request)]
 
     def _take_pass(self, request: AgentRequest, key: str) -> Answers | None:
         for each in self.scheduler.together_with(request):
-            if (answers := each.asking.passes.pop(key, None)) is not None:
-                each.asking.last_told = []
+            if (answers := each.approvals.passes.pop(key, None)) is not None:
+                each.approvals.last_told = []
                 self.waiting.save([each])
                 return answers
         return None
 
     def _denial(self, request: AgentRequest, key: str) -> str:
-        return next((x.denials[key] for x in self._askings(request) if key in x.denials), "")
+        return next((x.denials[key] for x in self._approvals_of(request) if key in x.denials), "")
 
     def _refuse(
         self, request: AgentRequest | None, title: str, why: str = ""

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from buzz_agents.harness.approvals import words
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
-from buzz_agents.harness.scheduling.asking import Card
 from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import InvalidInput, Refused

@@ -22,9 +22,9 @@ from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.sandboxing.plan import NEED_A_NEW_SANDBOX
-from buzz_agents.harness.scheduling.asking import Card
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
+from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_agents.harness.scheduling.scheduler import Matcher, Scheduler
 from buzz_core.errors import StorageError
 from buzz_core.protocol.agents import approvals
@@ -97,7 +97,7 @@ class WaitingCards:
     def restore(self, requests: Iterable[AgentRequest]) -> None:
         """Take up the stored cards, and close any other that an earlier run left on the relay."""
         for request in requests:
-            for card in request.asking.cards:
+            for card in request.approvals.cards:
                 each = self._open.setdefault(card.approval.public_id, OpenCard(card, []))
                 each.requests.append(request)
         known = {each.approval.id for each in self.all()}
@@ -130,13 +130,13 @@ class WaitingCards:
     def join(self, each: OpenCard, request: AgentRequest) -> None:
         if request not in each.requests:
             each.requests.append(request)
-            request.asking.cards.append(each.card)
+            request.approvals.cards.append(each.card)
             turn = self.scheduler.turn_of(request)
             if turn:
                 self.keep_session(turn)
             for other in turn.requests if turn else ():
-                other.asking.group = request.id
-                other.asking.last_told = []
+                other.approvals.group = request.id
+                other.approvals.last_told = []
             self.save(self.scheduler.together_with(request))
 
     async def _post(self, each: OpenCard, request: AgentRequest, has: Posted) -> Posted:
@@ -199,8 +199,8 @@ class WaitingCards:
     def put_aside(self, turn: ScheduledTurn) -> None:
         """End a turn, and keep its requests until their cards are answered."""
         for request, text in self._unread.pop(turn, ()):
-            if text not in request.asking.notes:
-                request.asking.note(text, needs_turn=False)
+            if text not in request.approvals.notes:
+                request.approvals.note(text, needs_turn=False)
         requests = self.scheduler.put_aside(turn)
         self.save(())
         for each in self.all():
@@ -209,7 +209,7 @@ class WaitingCards:
 
     def put_all_aside(self) -> None:
         for turn in list(self.scheduler.turns.values()):
-            if any(request.asking.cards for request in turn.requests):
+            if any(request.approvals.cards for request in turn.requests):
                 self.put_aside(turn)
 
     # It closes.
@@ -238,7 +238,7 @@ class WaitingCards:
         """Return whether a caller has heard the verdict."""
         del self._open[each.approval.public_id]
         for request in each.requests:
-            request.asking.cards = [x for x in request.asking.cards if x != each.card]
+            request.approvals.cards = [x for x in request.approvals.cards if x != each.card]
         closed = replace(each.approval, outcome=verdict.status, scope=verdict.scope)
         if verdict.status is ApprovalStatus.WITHDRAWN:
             closed = posting.withdrawn(closed)
@@ -258,24 +258,24 @@ class WaitingCards:
     def _apply(
         self, request: AgentRequest, card: Card, verdict: Verdict, *, was_heard: bool
     ) -> None:
-        asking, way_out, text = request.asking, card.way_out, words.for_model(card, verdict)
+        approvals, way_out, text = request.approvals, card.way_out, words.for_model(card, verdict)
         if verdict.allows:
             self.on_allowed(request, card)
         if not verdict.allows:
             # A call may be right later, once the model has done what the reason says.
             if way_out or verdict.status is ApprovalStatus.EXPIRED:
-                asking.denials[card.key] = text
+                approvals.denials[card.key] = text
         elif way_out and not _is_push(card):
             if verdict.scope is Scope.ONCE:  # Else revoking the rule must end it.
-                asking.grants.append(way_out)
+                approvals.grants.append(way_out)
         elif not was_heard:
-            asking.passes[card.key] = verdict.answers
+            approvals.passes[card.key] = verdict.answers
         if verdict.allows and way_out and way_out.kind in NEED_A_NEW_SANDBOX:
             self.start_again(request, text)
         elif not was_heard:
-            asking.note(text, needs_turn=verdict.allows or way_out is None)
+            approvals.note(text, needs_turn=verdict.allows or way_out is None)
             turn = self.scheduler.turn_of(request)
-            if way_out and turn and any(x.asking.is_stopped for x in turn.requests):
+            if way_out and turn and any(x.approvals.is_stopped for x in turn.requests):
                 self._unread.setdefault(turn, []).append((request, text))
             self.tasks.spawn(self._pass_on(request, text))
 
@@ -283,7 +283,7 @@ class WaitingCards:
 
     def start_again(self, request: AgentRequest, text: str) -> None:
         """End the request's turn, if it has one, and give it another that starts with this."""
-        request.asking.note(text, needs_turn=True)
+        request.approvals.note(text, needs_turn=True)
         if turn := self.scheduler.turn_of(request):
             self.put_aside(turn)
 
@@ -292,10 +292,10 @@ class WaitingCards:
 
         async def deliver() -> None:
             await self._pass_on(request, text, with_rejection=True)
-            if text in request.asking.notes and (turn := self.scheduler.turn_of(request)):
+            if text in request.approvals.notes and (turn := self.scheduler.turn_of(request)):
                 self.put_aside(turn)
 
-        request.asking.note(text, needs_turn=True)
+        request.approvals.note(text, needs_turn=True)
         self.scheduler.reopen(request)
         self.save([request])
         with suppress(TimeoutError):  # A runtime may read nothing until its call is answered.
@@ -308,7 +308,7 @@ class WaitingCards:
         turn = self.scheduler.turn_of(request)
         was_taken = turn and await self.steer(turn, words.steering(text), with_rejection)
         if was_taken and self.scheduler.turn_of(request) is turn:
-            request.asking.heard(text)
+            request.approvals.heard(text)
             self.save([request])
 
     def save(self, requests: Iterable[AgentRequest]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from buzz_agents.harness.acp.session import Answers
-from buzz_agents.harness.scheduling.asking import Card
+from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_core.protocol.agents.approvals import ApprovalKind, ApprovalStatus, Scope
 from buzz_core.protocol.agents.permits import Permit, PermitKind
 

@@ -220,8 +220,8 @@ class Delegation:
             is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
             if job.ending:
                 await self.finish(request, job, job.final_text, spend, posted_messages)
-            elif request.asking.cards or request.asking.needs_turn:
-                request.asking.is_unfinished = True
+            elif request.approvals.cards or request.approvals.needs_turn:
+                request.approvals.is_unfinished = True
                 waiting = f"{text}\n\nWaiting for my owner's approval.".strip()[-2000:]
                 await self.publisher.publish(
                     partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend)

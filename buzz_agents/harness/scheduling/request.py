@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.scheduling.asking import Asking
+from buzz_agents.harness.scheduling.request_approvals import RequestApprovals
 from buzz_core.nostr import Event
 from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.kinds import JOB_KINDS
@@ -73,7 +73,7 @@ class AgentRequest(msgspec.Struct, eq=False):
     """The id of the task in whose checkout it is worked on."""
     guests: str = ""
     """`Guests` as text. Empty if it is the owner's."""
-    asking: Asking = msgspec.field(default_factory=Asking)
+    approvals: RequestApprovals = msgspec.field(default_factory=RequestApprovals, name="asking")
 
     def for_job(self, job: Event | None, thread: str | None) -> Self:
         self.job = job
@@ -128,7 +128,7 @@ class AgentRequest(msgspec.Struct, eq=False):
         return message.root == self.root or is_inline
 
     def was_prompted_before(self, message: Message) -> bool:
-        if self.prompted_at is None or self.asking.is_put_aside:
+        if self.prompted_at is None or self.approvals.is_put_aside:
             return False
         return message.order >= self.prompted_at
 

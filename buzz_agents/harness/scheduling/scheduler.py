@@ -132,11 +132,11 @@ class Scheduler:
     def restore(self, requests: list[AgentRequest]) -> None:
         """Take the requests that an earlier run left open."""
         by_state = defaultdict(list)
-        asking = {x.asking.group for x in requests if x.asking.cards}
+        waiting_groups = {x.approvals.group for x in requests if x.approvals.cards}
         for request in requests:
-            if request.state is RequestState.QUEUED and request.asking.group in asking:
+            if request.state is RequestState.QUEUED and request.approvals.group in waiting_groups:
                 request.state = RequestState.ASKING  # That run was killed during its turn.
-                request.asking.is_unfinished = request.asking.is_put_aside = True
+                request.approvals.is_unfinished = request.approvals.is_put_aside = True
             by_state[_first_state(request)].append(request)
         for state, group in by_state.items():
             self._enqueue(group, state)
@@ -322,7 +322,7 @@ class Scheduler:
     def _start(self, key: ConversationKey, batch: list[AgentRequest]) -> None:
         for request in batch:
             request.state = RequestState.RUNNING
-            request.asking.needs_turn = request.asking.is_unfinished = False
+            request.approvals.needs_turn = request.approvals.is_unfinished = False
         self.turns[key] = ScheduledTurn(key, list(batch))
         self._commands += [SetReaction(batch, WORKING), StartTurn(self.turns[key])]
 
@@ -334,7 +334,7 @@ class Scheduler:
             turn.state = TurnState.PROMPTING
             turn.spans_threads = len({x.answer_thread for x in turn.requests}) > 1
             for request in turn.requests:
-                request.was_interrupted = request.asking.is_put_aside = False
+                request.was_interrupted = request.approvals.is_put_aside = False
             self._commands.append(SaveRequests(list(turn.requests)))
 
     def turn_returned(self, turn: ScheduledTurn) -> None:
@@ -416,7 +416,7 @@ class Scheduler:
         return any(is_full or self._key_of(x).place == turn.key.place for x in ready)
 
     def save(self, requests: Iterable[AgentRequest]) -> None:
-        """Store what has changed in their `asking`, unless they have ended."""
+        """Store what has changed in their `approvals`, unless they have ended."""
         ended = (RequestState.ENDED, RequestState.WITHDRAWN)
         if still_open := [x for x in requests if x.state not in ended]:
             self._commands.append(SaveRequests(still_open))
@@ -430,7 +430,7 @@ class Scheduler:
         self._cancel_turn(turn)
         self._requeue(offered)
         for request in requests:
-            request.asking.is_unfinished = True
+            request.approvals.is_unfinished = True
         self._wait_for_owner(requests)
         return requests
 
@@ -441,8 +441,8 @@ class Scheduler:
 
     def _wait_for_owner(self, requests: list[AgentRequest]) -> None:
         for request in requests:
-            request.asking.group = requests[0].id
-            request.asking.is_put_aside = True
+            request.approvals.group = requests[0].id
+            request.approvals.is_put_aside = True
         self._enqueue(requests, RequestState.ASKING)
         self.save(requests)
 
@@ -450,14 +450,14 @@ class Scheduler:
         groups = defaultdict(list)
         for request in self.waiting:
             if request.state is RequestState.ASKING:
-                groups[request.asking.group].append(request)
+                groups[request.approvals.group].append(request)
         for group in groups.values():
-            askings = [x.asking for x in group]
-            needs_turn = any(x.needs_turn for x in askings)
-            if any(x.is_stopped or (x.cards and not needs_turn) for x in askings):
+            approvals = [x.approvals for x in group]
+            needs_turn = any(x.needs_turn for x in approvals)
+            if any(x.is_stopped or (x.cards and not needs_turn) for x in approvals):
                 continue
             self._dequeue(group.__contains__)
-            if needs_turn or any(x.is_unfinished for x in askings):
+            if needs_turn or any(x.is_unfinished for x in approvals):
                 self._requeue(group)
             else:
                 self._end(group)
@@ -571,8 +571,10 @@ def _first_state(request: AgentRequest) -> RequestState:
 
 def _stays_open(answered: AgentRequest) -> bool:
     """A job that has its result can have no other."""
-    asking = answered.asking
-    return asking.is_unfinished or (not answered.job and bool(asking.cards or asking.needs_turn))
+    approvals = answered.approvals
+    return approvals.is_unfinished or (
+        not answered.job and bool(approvals.cards or approvals.needs_turn)
+    )
 
 
 def _may_cut_in(turn: ScheduledTurn, request: AgentRequest) -> bool:

@@ -214,7 +214,7 @@ class TaskReporter:
         self, task: AgentTask, requests: Sequence[AgentRequest]
     ) -> tuple[TaskState, str] | None:
         states = {each.state for each in requests}
-        if any(each.asking.cards for each in requests) or RequestState.ASKING in states:
+        if any(each.approvals.cards for each in requests) or RequestState.ASKING in states:
             return TaskState.NEEDS_YOU, ""
         if task.waits_for_lock:
             return TaskState.QUEUED, "another agent is working in it"

@@ -17,8 +17,8 @@ from buzz_agents.harness.jobs.lookups import JobLookups
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.sandboxing.plan import key_places
 from buzz_agents.harness.sandboxing.sandbox import Surroundings
-from buzz_agents.harness.scheduling.asking import Card
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
+from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_agents.harness.tasks import briefing, contributions, landed, project_commands, restoring
 from buzz_agents.harness.tasks.job_checkouts import JobCheckouts
 from buzz_agents.harness.tasks.other_work import OtherTaskDiffs

@@ -100,7 +100,7 @@ class PromptBuilder:
             sections.append(self._section(_STEERED if is_steered else _SUPERSEDED, channel, old))
             sections.append(self._section(_STEERING if is_steered else _SUPERSEDING, channel, new))
             return sections
-        if any(each.prompted_at and not each.asking.is_put_aside for each in batch):
+        if any(each.prompted_at and not each.approvals.is_put_aside for each in batch):
             sections.append(_RETRIED)
         header = f"[Buzz event: {batch[0].tag}]"
         if len(batch) > 1:

@@ -93,7 +93,7 @@ class TurnRunner:
         # A command that was put aside has begun, and it goes on with what the owner has decided.
         if (
             command
-            and not turn.requests[0].asking.is_put_aside
+            and not turn.requests[0].approvals.is_put_aside
             and await _is_offered(command, session)
         ):
             await self.term.confirmed()

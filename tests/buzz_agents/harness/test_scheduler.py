@@ -17,7 +17,6 @@ from hypothesis.stateful import (
 
 from buzz_agents.config.settings import Handling
 from buzz_agents.harness.scheduling import commands
-from buzz_agents.harness.scheduling.asking import Card
 from buzz_agents.harness.scheduling.commands import TurnState
 from buzz_agents.harness.scheduling.request import (
     AgentRequest,
@@ -25,6 +24,7 @@ from buzz_agents.harness.scheduling.request import (
     RequestState,
     conversation_of,
 )
+from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_agents.harness.scheduling.scheduler import (
     MAX_CRASHES,
     MAX_WAITING_PER_CHANNEL,
@@ -293,7 +293,7 @@ class FakeHarness(RuleBasedStateMachine):
         turn = pick(self.turns, index)
         if turn.requests:
             way_out = None if is_put_aside else Permit(PermitKind.HOST, "example.org")
-            turn.requests[-1].asking.cards.append(Card(None, "", way_out))
+            turn.requests[-1].approvals.cards.append(Card(None, "", way_out))
             if is_put_aside:
                 self.scheduler.put_aside(turn)
             self.schedule()
@@ -301,9 +301,9 @@ class FakeHarness(RuleBasedStateMachine):
     @rule(allows=st.booleans())
     def decide(self, allows):
         for request in self.requests:
-            if request.asking.cards:
-                request.asking.cards = []
-                request.asking.note("Decided", needs_turn=allows)
+            if request.approvals.cards:
+                request.approvals.cards = []
+                request.approvals.note("Decided", needs_turn=allows)
         self.schedule()
 
     @rule(seconds=st.sampled_from([1, 300, 86400]))

@@ -197,7 +197,7 @@ async def test_a_grant_is_not_lost_when_a_denial_ends_the_turn(enrolled, working
         broker.report_blocked(request, HOST, "")
         (host,) = (each.approval for each in broker.waiting.all() if each.card.way_out)
         broker.answers.decide(host.id, allow=True)
-        await until(lambda: not request.asking.notes)
+        await until(lambda: not request.approvals.notes)
         broker.answers.decide(command.id, allow=False, reason="Keep them")
         await until(lambda: len(enrolled.prompts) == 2)
         assert '"rm -rf tests". Your owner said no' in enrolled.prompts[1]

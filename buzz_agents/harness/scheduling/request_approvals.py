@@ -17,7 +17,7 @@ class Card(msgspec.Struct, frozen=True):
     """What the sandbox asks for. With none it is a runtime's call, which stops its turn."""
 
 
-class Asking(msgspec.Struct, omit_defaults=True):
+class RequestApprovals(msgspec.Struct, omit_defaults=True):
     cards: list[Card] = []
     """Those that wait."""
     group: str = ""
