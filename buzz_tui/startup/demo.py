@@ -47,7 +47,7 @@ _WITHOUT_SANDBOX = (
 
 @asynccontextmanager
 async def open_demo(
-    options: Options, runtime: Sequence[str] = DEMO.command
+    options: Options, runtime: Sequence[str] = DEMO.command, requests: Sequence[str] = _REQUESTS
 ) -> AsyncIterator[Context]:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="buzz-demo-")))
@@ -64,7 +64,7 @@ async def open_demo(
         welcome = await asyncio.to_thread(_welcome, has_git=has_git)
         async with HttpClient(workspace.relay, context.agents.identity_of(agent)) as as_agent:
             await as_agent.publish(messages.post(channel.id, welcome))
-        requests = _REQUESTS if has_git else _REQUESTS[:1]
+        requests = requests if has_git else requests[:1]
         stack.callback(asyncio.create_task(_ask(workspace, channel, agent, requests)).cancel)
         yield replace(context, is_demo=True)
 
