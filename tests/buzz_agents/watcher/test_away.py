@@ -100,11 +100,11 @@ async def test_a_command_may_leave_a_child_running(tmp_path):
 
 
 @pytest.mark.cold
-async def test_the_count_loads_no_library_but_one(relay, join):
+async def test_the_count_loads_no_slow_library(relay, join):
     await join(relay)
     await counts(0)
     loaded = (await buzz("inbox", "--count", PYTHONPROFILEIMPORTTIME="1")).err
-    assert "platformdirs" in loaded
+    assert " buzz_agents.watcher\n" in loaded
     assert not [x for x in ("click", "msgspec", "asyncio", "coincurve") if f" {x}\n" in loaded]
 
 
