@@ -28,7 +28,7 @@ from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.checkouts.snapshots.steps import SnapshotHistory
 from buzz_agents.checkouts.source.project import Project
 from buzz_agents.sandbox.layout import Layout
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import InvalidInput, NewerFormat, NotFound, StorageError
 from buzz_core.local.files import private_folder
 from buzz_core.protocol.tasks.landings import Landing
@@ -51,7 +51,12 @@ class Checkout:
     """A handle, which `CheckoutStore` gives. Whoever changes the checkout holds its lock."""
 
     def __init__(
-        self, home: Path, folder: Path, task_id: str, project: Project, support: Support | None
+        self,
+        home: Path,
+        folder: Path,
+        task_id: str,
+        project: Project,
+        support: SandboxSupport | None,
     ) -> None:
         self.id, self.task_id, self.project = folder.name, task_id, project
         self._home, self._paths, self._support = home, CheckoutPaths(folder), support

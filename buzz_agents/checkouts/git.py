@@ -12,7 +12,7 @@ from typing import IO
 
 from buzz_agents.sandbox import toolchains
 from buzz_agents.sandbox.layout import Access, Layout
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local.git import NO_GIT, GitFailed, with_settings
 from buzz_core.text import one_line
@@ -32,7 +32,7 @@ _NO_SETTINGS = {
 class Git:
     def __init__(
         self,
-        support: Support | None,
+        support: SandboxSupport | None,
         folder: Path,
         variables: Mapping[str, str | Path],
         *,

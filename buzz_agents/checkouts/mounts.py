@@ -14,7 +14,7 @@ from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.checkouts.source import ignored
 from buzz_agents.sandbox import agent_files, toolchains
 from buzz_agents.sandbox.layout import Access, Layout, MountSource
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import StorageError
 from buzz_core.text import one_line
 
@@ -48,7 +48,7 @@ class Mounts:
             if real := layout.allow(link):
                 layout.protect(real)
 
-    def mount(self, support: Support) -> None:
+    def mount(self, support: SandboxSupport) -> None:
         layout = self._layout
         hidden = [x for x, access in self._take_entries().items() if access is Access.HIDDEN]
         layout.place(self._root, Access.WRITE, MountSource(self._paths.work))
@@ -87,7 +87,7 @@ class Mounts:
                         inside / "info/alternates", Access.READ, MountSource(nothing)
                     )
 
-    def _share_folders(self, support: Support) -> None:
+    def _share_folders(self, support: SandboxSupport) -> None:
         shared = [each for each in self._info.shared if self._is_free(_path(each.path))]
         if not shared:
             return
@@ -163,7 +163,7 @@ def _is_covered(upper: Path, name: bytes) -> bool:
     return any(not stat.S_ISDIR(x.st_mode) for _, x in folders.statuses(upper, on_the_way))
 
 
-def _working(support: Support, overlays: Sequence[MountSource]) -> set[MountSource]:
+def _working(support: SandboxSupport, overlays: Sequence[MountSource]) -> set[MountSource]:
     """Try them, since bubblewrap's version, the kernel and both file systems all have a say."""
     keys = {x: (support.program, x.path, x.overlay[0].stat().st_dev) for x in overlays if x.overlay}
     untried = [each for each in overlays if keys[each] not in _overlaid]
@@ -174,7 +174,7 @@ def _working(support: Support, overlays: Sequence[MountSource]) -> set[MountSour
     return {each for each in overlays if keys[each] in _overlaid}
 
 
-def _can_start(support: Support, overlays: Sequence[MountSource]) -> bool:
+def _can_start(support: SandboxSupport, overlays: Sequence[MountSource]) -> bool:
     toolchains.add_system(layout := Layout())
     for number, source in enumerate(overlays):
         layout.place(Path(f"/overlay-{number}"), Access.WRITE, source)

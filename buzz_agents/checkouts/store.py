@@ -10,7 +10,7 @@ from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.info import CheckoutInfo
 from buzz_agents.checkouts.paths import CheckoutPaths
 from buzz_agents.checkouts.source.project import Project
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import StorageError
 from buzz_core.local.files import private_folder, writing
 
@@ -18,7 +18,7 @@ _ID = re.compile(r"[0-9a-f]{16}")
 
 
 class CheckoutStore:
-    def __init__(self, home: Path, owner: str, support: Support | None) -> None:
+    def __init__(self, home: Path, owner: str, support: SandboxSupport | None) -> None:
         """`support` is the sandbox, if there is one."""
         self._home, self._owner = Path(os.path.realpath(home)), owner
         self._support = support if support and not support.problem else None

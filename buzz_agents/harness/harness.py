@@ -52,7 +52,7 @@ from buzz_agents.harness.output.publisher import Answer, Publisher
 from buzz_agents.harness.output.replaceable import ReplaceablePublisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.review.service import ReviewService
-from buzz_agents.harness.sandboxing.sandbox import Surroundings
+from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.scheduling import commands
 from buzz_agents.harness.scheduling.commands import ScheduledTurn, TurnState
 from buzz_agents.harness.scheduling.request import (
@@ -164,11 +164,11 @@ class Harness:
             is_planning=self._is_held_to_planning,
             checkout_of=registry.checkout_of,
         )
-        surroundings = Surroundings(
+        sandbox_context = SandboxContext(
             config=config, client=client, term=term, approvals=self._approvals
         )
         self._pool = RuntimePool(
-            surroundings=surroundings,
+            sandbox_context=sandbox_context,
             ledger=ledger,
             request_in=self.request_in,
             checkout_of=registry.checkout_of,
@@ -218,7 +218,7 @@ class Harness:
         )
         self._runner = TurnRunner(
             config=config,
-            surroundings=surroundings,
+            sandbox_context=sandbox_context,
             client=client,
             ledger=ledger,
             sessions=self._sessions,

@@ -15,7 +15,7 @@ from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.output import moderation_wait
-from buzz_agents.harness.sandboxing.sandbox import Surroundings
+from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.lease import Lease
 from buzz_agents.harness.state.ledger import Ledger
@@ -113,9 +113,9 @@ async def _serve(
                 async with asyncio.timeout(_RULES_SECONDS):
                     wanted = permits.rules_of(config.owner or "", client.me)
                     rules.take(await client.http.query_all(wanted))
-            alone = hooks.RulesAlone(rules)
+            alone = hooks.RulesOnlyApprovals(rules)
             await hooks.run(
-                Surroundings(config=config, client=client, term=term, approvals=alone), hook
+                SandboxContext(config=config, client=client, term=term, approvals=alone), hook
             )
 
     async def start() -> tuple[LiveClient, Harness]:

@@ -17,7 +17,7 @@ _CHUNK_BYTES = 2**18
 Handler = Callable[[socket.socket], Coroutine[Any, Any, None]]
 
 
-class Connections:
+class ConnectionServer:
     def __init__(self) -> None:
         self.open: set[asyncio.Task[None]] = set()
         self._room = asyncio.Semaphore(_MAX_CONNECTIONS)
@@ -60,7 +60,7 @@ class PortForward:
     ) -> None:
         self.port: int = listener.getsockname()[1]
         self._connect = connect
-        self._connections = Connections()
+        self._connections = ConnectionServer()
         self._accepting = self._connections.serve(listener, self._pass_on)
 
     @property

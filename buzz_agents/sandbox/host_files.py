@@ -17,7 +17,7 @@ from pathlib import Path
 from buzz_agents.sandbox import agent_files, git_config, toolchains
 from buzz_agents.sandbox.agent_files import FileCopy
 from buzz_agents.sandbox.layout import Access, Layout
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.review.sensitive import HOST_FILES
 
 SUFFIX = ".from-sandbox"
@@ -43,7 +43,7 @@ _MAX_CONFIG_BYTES = 2**20
 
 class HostFiles:
     def __init__(
-        self, folder: Path, layout: Layout, support: Support, granted: Collection[Path] = ()
+        self, folder: Path, layout: Layout, support: SandboxSupport, granted: Collection[Path] = ()
     ) -> None:
         """Protect them in `layout`, which has the folder. The owner has opened `granted`."""
         self._folder = Path(os.path.realpath(folder))
@@ -193,7 +193,7 @@ def _list(folder: str, _changed_at: int) -> tuple[frozenset[str], list[str]]:
     return frozenset(entries.keys() & {".git", *_IN_A_GIT_FOLDER, *_FIRST_PARTS.values()}), below
 
 
-def _submodules(work_tree: Path, support: Support) -> list[Path]:
+def _submodules(work_tree: Path, support: SandboxSupport) -> list[Path]:
     """`git status` enters each one in the index, however deep it lies."""
     own = _own_git_folder(work_tree)
     with suppress(OSError):
@@ -203,7 +203,7 @@ def _submodules(work_tree: Path, support: Support) -> list[Path]:
 
 
 @lru_cache(maxsize=64)
-def _gitlinks(work_tree: Path, own: Path, support: Support, *_version: int) -> list[Path]:
+def _gitlinks(work_tree: Path, own: Path, support: SandboxSupport, *_version: int) -> list[Path]:
     """Git runs in a sandbox, since a repository's settings can make it start a program."""
     index = agent_files.read(own, "index", _MAX_INDEX_BYTES)
     if not (index and (_GITLINK_MODE in index.data or any(own.glob("sharedindex.*")))):

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 from weakref import WeakKeyDictionary
 
-from buzz_agents.sandbox.connections import Connections, join
+from buzz_agents.sandbox.connections import ConnectionServer, join
 from buzz_agents.sandbox.hosts import Address
 from buzz_core.text import one_line
 
@@ -40,7 +40,7 @@ class Proxy:
         self._is_open = is_open
         self._refusal = refusal
         self._listeners: dict[Address | None, asyncio.Task[None]] = {}
-        self._connections = Connections()
+        self._connections = ConnectionServer()
         self._addresses: WeakKeyDictionary[asyncio.Task[Any], Address] = WeakKeyDictionary()
 
     def serve(self, listener: socket.socket, local: Address | None = None) -> None:

@@ -35,7 +35,7 @@ _APPARMOR_REMEDY = "echo {} | sudo tee /etc/apparmor.d/buzz-bwrap && sudo system
 _NAMESPACE_SETTINGS = {"kernel.unprivileged_userns_clone": 1, "user.max_user_namespaces": 15000}
 
 
-class Support(msgspec.Struct, frozen=True):
+class SandboxSupport(msgspec.Struct, frozen=True):
     name: str
     program: str = ""
     problem: str = ""
@@ -66,24 +66,24 @@ class Support(msgspec.Struct, frozen=True):
 
 
 @cache
-def probe() -> Support:
+def probe() -> SandboxSupport:
     """Start one, since only that tells."""
     if sys.platform == "darwin":
         (layout := Layout()).allow(Path("/"), Access.READ)
         problem = _failure([seatbelt.PROGRAM, *seatbelt.arguments(layout, ()), "/usr/bin/true"])
         remedy = "Start it outside any other sandbox." if problem else ""
-        return Support("Seatbelt, untested", seatbelt.PROGRAM, problem, remedy)
+        return SandboxSupport("Seatbelt, untested", seatbelt.PROGRAM, problem, remedy)
     name = "bubblewrap"
     # The system's first, since a project's own folder may be on PATH.
     if (
         program := shutil.which("bwrap", path=f"{os.defpath}:{os.environ.get('PATH', '')}")
     ) is None:
-        return Support(name, "", "bubblewrap is not installed", f"Run: {_installer()}")
+        return SandboxSupport(name, "", "bubblewrap is not installed", f"Run: {_installer()}")
     start = [program, "--ro-bind", "/", "/", *bubblewrap.NAMESPACES]
     if not _failure([*start, "--size", "4096", "--tmpfs", "/tmp", "/bin/sh", "-c", ":"]):
-        return Support(name, program, can_size_tmp=True)
+        return SandboxSupport(name, program, can_size_tmp=True)
     problem = _failure([*start, "/bin/sh", "-c", ":"])
-    return Support(name, program, problem, _remedy(program) if problem else "")
+    return SandboxSupport(name, program, problem, _remedy(program) if problem else "")
 
 
 def _failure(command: list[str]) -> str:

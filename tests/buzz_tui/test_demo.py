@@ -8,7 +8,7 @@ import pytest
 
 from buzz_agents import shims
 from buzz_agents.config.runtimes import DEMO
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.protocol.tasks.records import TaskState
 from buzz_tui.context import Options
 from buzz_tui.startup.demo import open_demo
@@ -97,7 +97,9 @@ async def test_without_git_it_works_in_place_and_asks(home, tmp_path, monkeypatc
 async def test_without_a_sandbox_each_action_asks(home, monkeypatch):
     command_of = shims.command_of
     monkeypatch.setattr(shims, "command_of", lambda x: (*without_namespaces(), *command_of(x)))
-    monkeypatch.setattr("buzz_tui.startup.demo.probe", lambda: Support("", problem="forbidden"))
+    monkeypatch.setattr(
+        "buzz_tui.startup.demo.probe", lambda: SandboxSupport("", problem="forbidden")
+    )
     monkeypatch.setattr("buzz_tui.startup.demo._REQUESTS", ["update tax rates"])
     async with demo(home) as me:
         await me.sees("No sandbox can start here")

@@ -19,7 +19,7 @@ from buzz_agents.checkouts.snapshots import contents, trees
 from buzz_agents.checkouts.source import project_ids, project_settings
 from buzz_agents.checkouts.source.owner_repository import GITLINK, OwnerRepository, Tree, tree_in
 from buzz_agents.checkouts.source.survey import ProjectSurvey
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 
 _NO_SYNC = ("-c", "core.fsync=none")
 """The copied files are not waited for either."""
@@ -27,7 +27,11 @@ _NO_SYNC = ("-c", "core.fsync=none")
 
 class CheckoutBuilder:
     def __init__(
-        self, paths: CheckoutPaths, final: CheckoutPaths, support: Support | None, branch: str
+        self,
+        paths: CheckoutPaths,
+        final: CheckoutPaths,
+        support: SandboxSupport | None,
+        branch: str,
     ) -> None:
         """All is made in `paths`, which the caller then renames to `final`."""
         self._paths, self._final, self._support, self._branch = paths, final, support, branch

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from buzz_agents.checkouts import folders, git, own_clone
 from buzz_agents.checkouts.info import CheckoutInfo
 from buzz_agents.checkouts.paths import CheckoutPaths
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import StorageError
 from buzz_core.local.git import GitFailed
 from buzz_core.text import one_line
@@ -49,7 +49,7 @@ def make(paths: CheckoutPaths, object_format: str, ignore_rules: bytes) -> None:
 
 @contextmanager
 def opened(
-    paths: CheckoutPaths, info: CheckoutInfo, support: Support | None, *, is_kept: bool
+    paths: CheckoutPaths, info: CheckoutInfo, support: SandboxSupport | None, *, is_kept: bool
 ) -> Iterator["SnapshotRepository"]:
     """Each use has its own index, so no lock of git's is ever in the way.
 
@@ -69,7 +69,7 @@ def opened(
 
 
 def reader(
-    paths: CheckoutPaths, info: CheckoutInfo, support: Support | None, *more_objects: Path
+    paths: CheckoutPaths, info: CheckoutInfo, support: SandboxSupport | None, *more_objects: Path
 ) -> git.Git:
     """Return a git for comparing snapshots, which needs no room on the disk."""
     variables: dict[str, str | Path] = {"GIT_DIR": paths.snapshots, "GIT_INDEX_FILE": "none"}
@@ -83,7 +83,7 @@ class SnapshotRepository:
         self,
         paths: CheckoutPaths,
         info: CheckoutInfo,
-        support: Support | None,
+        support: SandboxSupport | None,
         scratch: Path,
         *,
         is_kept: bool,
@@ -243,7 +243,7 @@ def _owners_objects(info: CheckoutInfo) -> list[Path]:
 
 
 def _with_objects(
-    support: Support | None,
+    support: SandboxSupport | None,
     folder: Path,
     variables: dict[str, str | Path],
     objects: list[Path],

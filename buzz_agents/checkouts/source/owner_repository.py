@@ -11,7 +11,7 @@ from typing import NamedTuple
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.source.project import git_folder_of, pointer
 from buzz_agents.sandbox.git_config import Setting
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import InvalidInput
 
 GITLINK = 0o160000
@@ -45,7 +45,7 @@ class FileListing(NamedTuple):
 
 
 class OwnerRepository:
-    def __init__(self, root: Path, support: Support | None) -> None:
+    def __init__(self, root: Path, support: SandboxSupport | None) -> None:
         if (own := git_folder_of(root)) is None:
             raise InvalidInput("The project is no longer a git repository. Put it back in place.")
         self.root, self._own = root, own

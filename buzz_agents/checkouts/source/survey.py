@@ -10,7 +10,7 @@ from buzz_agents.checkouts.info import SharedFolder
 from buzz_agents.checkouts.source import ignored
 from buzz_agents.checkouts.source.owner_repository import FileListing, OwnerRepository, Tree
 from buzz_agents.checkouts.source.project import git_folder_of
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 
@@ -21,7 +21,7 @@ _HOW_TO_LIST = "To give tasks one, run: git config --add buzz.copy PATH"
 
 class ProjectSurvey:
     def __init__(
-        self, owner: OwnerRepository, support: Support | None, left_out: Collection[Path]
+        self, owner: OwnerRepository, support: SandboxSupport | None, left_out: Collection[Path]
     ) -> None:
         self._owner, self._root, self._support = owner, owner.root, support
         self._left_out = left_out

@@ -44,7 +44,7 @@ async def open_session(
     """Resume `earlier`, of which `totals` are booked, if the runtime can. Else start afresh."""
     title = config.settings.session_title
     params: dict[str, Any] = {
-        "cwd": str(sandbox.occupant.folder(config)),
+        "cwd": str(sandbox.purpose.folder(config)),
         "mcpServers": [] if runtime.spec.mcp_config_arguments else _described(sandbox.mcp_servers),
         "_meta": {"sessionTitle": title} if title else {},
     }
@@ -58,7 +58,7 @@ async def open_session(
     session = session or await _new(runtime, params)
     session.system_prompt = [] if "systemPrompt" in params else system_prompt
     permissions = config.permissions
-    is_unasked = sandbox.occupant.checkout and config.is_sandboxed and permissions in _ASKING
+    is_unasked = sandbox.purpose.checkout and config.is_sandboxed and permissions in _ASKING
     if is_unasked and runtime.spec.has_own_sandbox:
         permissions = Permissions.BYPASS
     await _set_first_mode(runtime, session, permissions)

@@ -12,8 +12,8 @@ from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.failures import RuntimeFailure
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.session import AcpSession
-from buzz_agents.harness.sandboxing.plan import Occupant, fixed_at_start
-from buzz_agents.harness.sandboxing.sandbox import Sandbox, Surroundings
+from buzz_agents.harness.sandboxing.plan import SandboxPurpose, fixed_at_start
+from buzz_agents.harness.sandboxing.sandbox import Sandbox, SandboxContext
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, ConversationKey
 from buzz_agents.harness.state.ledger import Ledger
 
@@ -70,7 +70,7 @@ class RuntimePool:
     Each conversation of a task has a slot of its own, since its sandbox holds the task's checkout.
     """
 
-    surroundings: Surroundings
+    sandbox_context: SandboxContext
     ledger: Ledger
     request_in: Callable[[ConversationKey], AgentRequest | None]
     checkout_of: Callable[[ConversationKey], Checkout | None]
@@ -78,7 +78,7 @@ class RuntimePool:
     """Called when a sandbox has passed a limit."""
 
     def __post_init__(self) -> None:
-        self.config = self.surroundings.config
+        self.config = self.sandbox_context.config
         self._shared = [Slot(index) for index in range(2 * self.config.turns_at_once)]
         self._of_tasks: dict[ConversationKey, Slot] = {}
         self.on_task_slot: Callable[[], None] = lambda: None
@@ -195,7 +195,7 @@ class RuntimePool:
             has_other_needs = self.config.sandbox and found.needs != runtimes.UNKNOWN.needs
             if found.mcp_config_arguments or has_other_needs:
                 return await self.runtime_in(slot, key, watch)
-            sandbox.occupant = self._occupant(key)
+            sandbox.purpose = self._purpose(key)
         if self.config.lacks_sandbox and not found.agent_name:
             await self._stop_runtime(slot)
             log.error("%s", self.config.support)
@@ -207,7 +207,7 @@ class RuntimePool:
     ) -> tuple[Runtime, Sandbox]:
         slot.signed_in_at = self._signed_in_at()
         log.info("Starting %s", self.config.command[0])  # Its arguments may hold a secret.
-        sandbox = slot.sandbox = Sandbox(self.surroundings, self._occupant(slot.last_used_by))
+        sandbox = slot.sandbox = Sandbox(self.sandbox_context, self._purpose(slot.last_used_by))
         sandbox.access.asker = lambda: self.request_in(slot.last_used_by)
         sandbox.on_excess = lambda why: self.on_excess(sandbox.access.asker(), why)
         try:
@@ -222,17 +222,19 @@ class RuntimePool:
         await runtime.initialize()
         return runtime, sandbox
 
-    def _occupant(self, key: ConversationKey) -> Occupant:
-        granted = self.surroundings.approvals.granted(self.request_in(key))
+    def _purpose(self, key: ConversationKey) -> SandboxPurpose:
+        granted = self.sandbox_context.approvals.granted(self.request_in(key))
         permits = fixed_at_start(granted if self.config.sandbox else ())
         checkout = self.checkout_of(key)
         if checkout is None or not checkout.exists:
-            return Occupant(self.config.command, self._spec, key.guests, permits)
+            return SandboxPurpose(self.config.command, self._spec, key.guests, permits)
         made_at = checkout.info.created_at
-        return Occupant(self.config.command, self._spec, key.guests, permits, checkout, made_at)
+        return SandboxPurpose(
+            self.config.command, self._spec, key.guests, permits, checkout, made_at
+        )
 
     async def _can_keep(self, slot: Slot, sandbox: Sandbox) -> bool:
-        is_same = sandbox.occupant == self._occupant(slot.last_used_by)
+        is_same = sandbox.purpose == self._purpose(slot.last_used_by)
         return is_same and not self._needs_new_sign_in(slot) and await sandbox.is_up_to_date()
 
     async def stop(self, *, even_if_busy: bool = False) -> None:

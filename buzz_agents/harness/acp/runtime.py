@@ -22,7 +22,7 @@ from buzz_agents.harness.acp.tool_calls import paths_of
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.background_tasks import run_to_completion
 from buzz_agents.harness.processes import ProcessTree
-from buzz_agents.harness.sandboxing.blocked import ToolResult
+from buzz_agents.harness.sandboxing.blocked import ToolOutput
 from buzz_agents.sandbox import isolation
 from buzz_core import __version__
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
@@ -57,7 +57,7 @@ class Runtime:
         assert process.stdin and process.stdout, "it was started with pipes"
         self.process_tree = tree
         self._sandbox_processes = sandbox_processes
-        self.on_tool_result: Callable[[ToolResult], None] = lambda result: None
+        self.on_tool_result: Callable[[ToolOutput], None] = lambda result: None
         self.initialize_result: dict[str, Any] = {}
         """Its answer to `initialize`."""
         self.spec = runtimes.UNKNOWN
@@ -304,7 +304,7 @@ class Runtime:
             output = call.output or call.text
             paths = [] if call.command else paths_of(call.locations)
             self.on_tool_result(
-                ToolResult(call.command or call.title, output, paths, call.kind == "edit")
+                ToolOutput(call.command or call.title, output, paths, call.kind == "edit")
             )
 
     async def _handle(self, method: str, params: Any) -> object:

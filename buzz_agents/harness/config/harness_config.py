@@ -16,7 +16,7 @@ from buzz_agents.config.settings import (
 )
 from buzz_agents.harness.config.rules import Rule
 from buzz_agents.harness.guests import Guests
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Persona
@@ -64,7 +64,7 @@ class HarnessConfig(msgspec.Struct, frozen=True, kw_only=True):
     prompts: Prompts
     handling: Handling
     route_team: list[Persona] | None
-    support: Support | None
+    support: SandboxSupport | None
     """Whether a sandbox can start here. It is not asked if the owner wants none."""
     permits: frozenset[Permit]
     """What the flags open in its sandbox."""
@@ -110,7 +110,7 @@ class HarnessConfig(msgspec.Struct, frozen=True, kw_only=True):
         return self.permissions is Permissions.BYPASS
 
     @property
-    def sandbox(self) -> Support | None:
+    def sandbox(self) -> SandboxSupport | None:
         """The one that its commands run in."""
         return None if self.support is None or self.support.problem else self.support
 

@@ -17,7 +17,7 @@ from buzz_agents.checkouts.source.project_settings import ProjectSettings
 from buzz_agents.harness.activity.secrets import SecretFilter
 from buzz_agents.harness.background_tasks import BackgroundTasks, run_to_completion
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.sandboxing.sandbox import Surroundings
+from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.tasks import project_commands
 from buzz_agents.harness.tasks.reporting import TaskReporter
 from buzz_agents.harness.tasks.task import AgentTask
@@ -35,7 +35,7 @@ NONE_NAMED = (
 @dataclass(kw_only=True)
 class TaskChecks:
     config: HarnessConfig
-    surroundings: Surroundings
+    sandbox_context: SandboxContext
     reporter: TaskReporter
     turns: TaskTurns
     tasks: BackgroundTasks
@@ -158,7 +158,7 @@ class TaskChecks:
                 return
             state = CheckState.PASSED if has_passed else CheckState.FAILED
             results[number] = CheckResult(name, state, int((time.monotonic() - began) * 1000))
-            self._secrets.add_granted(self.surroundings.approvals.granted(None))
+            self._secrets.add_granted(self.sandbox_context.approvals.granted(None))
             logs[name] = self._secrets.removed_from(f"$ {command}\n{output}")
             name_of_logs = diffs.logs_of(task.record.checkout)
             stored = await self.reporter.store(name_of_logs, msgspec.json.encode(logs))
@@ -170,7 +170,7 @@ class TaskChecks:
     async def _command(self, task: AgentTask, copy: Checkout, command: str) -> tuple[bool, str]:
         self.on_use()
         try:
-            return await project_commands.run_check(self.surroundings, copy, command, task.key)
+            return await project_commands.run_check(self.sandbox_context, copy, command, task.key)
         except BuzzError as error:
             return False, str(error)
 

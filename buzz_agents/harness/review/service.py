@@ -29,11 +29,11 @@ class ReviewService:
         on_use: Callable[[], None],
     ) -> None:
         turns, reporter, controls = service.turns, service.reporter, service.controls
-        config, client = turns.config, turns.surroundings.client
+        config, client = turns.config, turns.sandbox_context.client
         self._controls, self._reporter = controls, reporter
         self.checks = checks = TaskChecks(
             config=config,
-            surroundings=turns.surroundings,
+            sandbox_context=turns.sandbox_context,
             reporter=reporter,
             turns=turns,
             tasks=tasks,

@@ -102,7 +102,7 @@ class SandboxAccess:
         detail = self._detail(permit, "It says", why)
         return await self._approvals.refusal(self.asker(), permit, detail) or f"You may {permit}."
 
-    def report_blocked(self, call: blocked.ToolResult) -> None:
+    def report_blocked(self, call: blocked.ToolOutput) -> None:
         if self.plan:
             for permit in blocked.permits_needed(call, self.plan.layout, self.plan.home.as_outside):
                 if not self._has(permit, self.plan):

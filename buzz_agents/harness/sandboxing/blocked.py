@@ -28,7 +28,7 @@ _SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/var/lib")
 """Programs try these all the time, so only the model's own request for one is put to the owner."""
 
 
-class ToolResult(NamedTuple):
+class ToolOutput(NamedTuple):
     action: str
     """Its command, or else its title."""
     output: str
@@ -38,7 +38,7 @@ class ToolResult(NamedTuple):
 
 
 def permits_needed(
-    call: ToolResult, layout: Layout, as_outside: Callable[[str], Path]
+    call: ToolOutput, layout: Layout, as_outside: Callable[[str], Path]
 ) -> list[Permit]:
     """Only what is there outside, so a plain typing mistake asks nobody."""
     output = call.output[-_MAX_CHARACTERS:]
@@ -53,7 +53,7 @@ def permits_needed(
     return list(dict.fromkeys(filter(None, found)))[:_MAX_FOUND]
 
 
-def _failed_paths(call: ToolResult, output: str) -> Iterator[tuple[str, bool]]:
+def _failed_paths(call: ToolOutput, output: str) -> Iterator[tuple[str, bool]]:
     for line in output.splitlines():
         if ".git/config" in line and _TRACKS_A_BRANCH.search(call.action):
             continue

@@ -14,13 +14,13 @@ import psutil
 _LISTEN = "0A"
 
 
-class Listener(NamedTuple):
+class ListeningPort(NamedTuple):
     host: str
     """Where to connect for it."""
     port: int
 
 
-def in_namespace_of(pid: int) -> dict[int, Listener]:
+def in_namespace_of(pid: int) -> dict[int, ListeningPort]:
     """Return them by their sockets' inodes. For Linux only."""
     found = {}
     for table in ("tcp", "tcp6"):
@@ -30,7 +30,7 @@ def in_namespace_of(pid: int) -> dict[int, Listener]:
                 if row[3] != _LISTEN:  # These come first.
                     break
                 address, port = row[1].split(":")
-                found[int(row[9])] = Listener(_to_reach(_unpacked(address)), int(port, 16))
+                found[int(row[9])] = ListeningPort(_to_reach(_unpacked(address)), int(port, 16))
     return found
 
 
@@ -46,13 +46,13 @@ def sockets_of(pids: Iterable[int]) -> set[int]:
     return found
 
 
-def of_processes(processes: Iterable[psutil.Process]) -> list[Listener]:
+def of_processes(processes: Iterable[psutil.Process]) -> list[ListeningPort]:
     """For those that share our network."""
-    found: list[Listener] = []
+    found: list[ListeningPort] = []
     for process in processes:
         with suppress(psutil.Error, OSError):
             held = (x for x in process.net_connections("tcp") if x.status == psutil.CONN_LISTEN)
-            found += (Listener(_to_reach(x.laddr.ip), x.laddr.port) for x in held if x.laddr)
+            found += (ListeningPort(_to_reach(x.laddr.ip), x.laddr.port) for x in held if x.laddr)
     return found
 
 

@@ -43,7 +43,7 @@ class OwnersShell:
 
 
 @dataclass(frozen=True)
-class Occupant:
+class SandboxPurpose:
     """What a sandbox is for. A turn for which this differs needs another."""
 
     command: tuple[str, ...]
@@ -71,23 +71,23 @@ class Occupant:
 
 
 class SandboxPlan:
-    def __init__(self, config: HarnessConfig, occupant: Occupant, run_folder: Path) -> None:
+    def __init__(self, config: HarnessConfig, purpose: SandboxPurpose, run_folder: Path) -> None:
         """It reads and writes files, so make it in a thread."""
-        self._config, self._checkout = config, occupant.checkout
-        self._permits = occupant.permits | config.permits
-        if occupant.only_reads(config):
+        self._config, self._checkout = config, purpose.checkout
+        self._permits = purpose.permits | config.permits
+        if purpose.only_reads(config):
             self._permits = frozenset(_without_write_to_project(config, x) for x in self._permits)
-        needs = occupant.runtime.needs if occupant.runtime else RuntimeNeeds()
+        needs = purpose.runtime.needs if purpose.runtime else RuntimeNeeds()
         outside = environment.inherited_variables()
-        name = "home" if occupant.runtime or occupant.checkout else "hooks-home"
+        name = "home" if purpose.runtime or purpose.checkout else "hooks-home"
         # A check's goes with its copy, so one task's code can leave nothing for another's check.
         self.home = SandboxHome(
-            shell_home.path_for(occupant.checkout)
-            if occupant.checkout and not occupant.is_the_agent
-            else config.sandbox_folder(occupant.guests) / name,
+            shell_home.path_for(purpose.checkout)
+            if purpose.checkout and not purpose.is_the_agent
+            else config.sandbox_folder(purpose.guests) / name,
             needs,
-            occupant.folder(config),
-            for_guests=bool(occupant.guests),
+            purpose.folder(config),
+            for_guests=bool(purpose.guests),
         )
         allowed = self._targets(PermitKind.VARIABLE)
         self.variables = variables.passed_on(outside, needs, [*allowed, *config.variables])
@@ -95,30 +95,30 @@ class SandboxPlan:
         self.for_servers = variables.for_servers(self.variables, allowed)
         self.layout = layout = Layout()
 
-        self.host_files = self._add_folders(occupant)
+        self.host_files = self._add_folders(purpose)
         toolchains.add_ours(layout)
         settings = self.home.prepare(layout)
-        if occupant.runtime:
-            self.home.add_skills(occupant.runtime.skill_folders, config.skills)
+        if purpose.runtime:
+            self.home.add_skills(purpose.runtime.skill_folders, config.skills)
         granted = [*self._paths(PermitKind.WRITE), *self._paths(PermitKind.READ)]
         self.home.share(layout, _within_home(granted))
         for path in variables.paths_in(self.variables, needs):
             layout.allow(path)
         toolchains.add_search_path(layout, outside.get("PATH", os.defpath))
-        servers = environment.mcp_commands(config) if occupant.runtime else ()
-        commands = [occupant.command, *servers]
+        servers = environment.mcp_commands(config) if purpose.runtime else ()
+        commands = [purpose.command, *servers]
         readable = [run_folder]
-        if occupant.is_the_agent:
-            readable += [config.state / "pack", config.attachments(occupant.guests)]
-        if occupant.shell:
+        if purpose.is_the_agent:
+            readable += [config.state / "pack", config.attachments(purpose.guests)]
+        if purpose.shell:
             shell_home.prepare(self.home, layout)
-            commands = [(each,) for each in occupant.shell.programs]
+            commands = [(each,) for each in purpose.shell.programs]
         for command in commands:
             toolchains.add_command(layout, command)
         for path in readable:
             layout.allow(files.private_folder(path))
         self._guard_our_files()
-        self._finish_mounts(occupant)
+        self._finish_mounts(purpose)
         if sys.platform == "darwin":  # It cannot have a /tmp of its own.
             self.variables["TMPDIR"] = str(files.private_folder(self.home.path / "tmp"))
 
@@ -127,10 +127,10 @@ class SandboxPlan:
         named = hosts.named_in(config.variables | self.variables, settings)
         self.open_addresses: list[Address] = [*hosts.patterns(listed), *named]
 
-    def _add_folders(self, occupant: Occupant) -> list[HostFiles]:
+    def _add_folders(self, purpose: SandboxPurpose) -> list[HostFiles]:
         """Add its own, the system's, and those that its owner has granted."""
         config, layout = self._config, self.layout
-        is_in_place = not (occupant.checkout or (config.project and occupant.runtime))
+        is_in_place = not (purpose.checkout or (config.project and purpose.runtime))
         writable = [*filter(Path.is_dir, self._paths(PermitKind.WRITE))]
         writable[:0] = [config.workdir] if is_in_place else []
         for path in writable:
@@ -138,7 +138,7 @@ class SandboxPlan:
         if not (is_in_place or self._is_covered(config.workdir)):
             layout.allow(config.workdir)
         self._hide_keys()  # Now, or its own folders among them would be hidden with them.
-        for path in map(files.private_folder, self._own_folders(occupant)):
+        for path in map(files.private_folder, self._own_folders(purpose)):
             layout.allow(path, Access.WRITE)
         granted = [Path(os.path.realpath(path)) for path in self._paths(PermitKind.WRITE)]
         toolchains.add_system(layout)
@@ -150,18 +150,18 @@ class SandboxPlan:
                     layout.hide(found)
         return host_files
 
-    def _finish_mounts(self, occupant: Occupant) -> None:
-        if occupant.checkout:
-            occupant.checkout.mount(self.layout)
-        if occupant.only_reads(self._config):
+    def _finish_mounts(self, purpose: SandboxPurpose) -> None:
+        if purpose.checkout:
+            purpose.checkout.mount(self.layout)
+        if purpose.only_reads(self._config):
             # Last, so that a link in the project is distrusted as it is for any other agent.
-            self.layout.protect_all([*self._own_folders(occupant), *self._paths(PermitKind.WRITE)])
+            self.layout.protect_all([*self._own_folders(purpose), *self._paths(PermitKind.WRITE)])
             self.host_files = [each for each in self.host_files if each.is_writable]
         for each in self.host_files:
             each.note_mounts()
 
-    def _own_folders(self, occupant: Occupant) -> list[Path]:
-        sessions = [self._config.sessions_folder(occupant.guests)] if occupant.is_the_agent else []
+    def _own_folders(self, purpose: SandboxPurpose) -> list[Path]:
+        sessions = [self._config.sessions_folder(purpose.guests)] if purpose.is_the_agent else []
         return [self.home.path, *sessions]
 
     def _guard_our_files(self) -> None:

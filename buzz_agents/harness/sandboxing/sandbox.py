@@ -19,7 +19,7 @@ from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
 from buzz_agents.harness.processes import ProcessTree
 from buzz_agents.harness.sandboxing import blocked, shell_home
 from buzz_agents.harness.sandboxing.access import Approvals, SandboxAccess
-from buzz_agents.harness.sandboxing.plan import Occupant, SandboxPlan
+from buzz_agents.harness.sandboxing.plan import SandboxPlan, SandboxPurpose
 from buzz_agents.harness.sandboxing.servers import SandboxServers
 from buzz_agents.harness.sandboxing.watch import CHECK_SECONDS, SandboxWatch
 from buzz_agents.harness.scheduling.request import HEARTBEAT, ConversationKey
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Surroundings:
+class SandboxContext:
     """What all of a harness's sandboxes share."""
 
     config: HarnessConfig
@@ -53,11 +53,11 @@ class Sandbox:
     process: asyncio.subprocess.Process
     tree: ProcessTree
 
-    def __init__(self, surroundings: Surroundings, occupant: Occupant) -> None:
-        self._config = config = surroundings.config
-        self._approvals = surroundings.approvals
-        self.occupant = occupant
-        self.access = SandboxAccess(config, surroundings.approvals)
+    def __init__(self, sandbox_context: SandboxContext, purpose: SandboxPurpose) -> None:
+        self._config = config = sandbox_context.config
+        self._approvals = sandbox_context.approvals
+        self.purpose = purpose
+        self.access = SandboxAccess(config, sandbox_context.approvals)
         self.run_folder = config.run_folder / secrets.token_hex(4)
         """For files that the command only reads."""
         self.on_excess: Callable[[str], None] = lambda why: None
@@ -68,15 +68,15 @@ class Sandbox:
         self.why_ended = ""
         """If it has ended its own command."""
         self._signer = Signer(
-            surroundings.client,
+            sandbox_context.client,
             config.owner,
-            surroundings.term,
-            occupant.guests,
+            sandbox_context.term,
+            purpose.guests,
             self.access.push_refusal,
             self._request_access,
             is_sandboxed=config.is_sandboxed,
         )
-        self._signer_port = self._isolation.reserve_port() if occupant.is_the_agent else 0
+        self._signer_port = self._isolation.reserve_port() if purpose.is_the_agent else 0
         self.mcp_servers: list[McpServer] = []
         self._proxy = Proxy(self.access.is_open, self.access.host_refusal)
         self._watch: SandboxWatch | None = None
@@ -92,14 +92,14 @@ class Sandbox:
 
     async def start(self, output: Stream, more_variables: Mapping[str, str] | None = None) -> None:
         """Raise `OSError` if the command cannot start. Call `close` in any case."""
-        config, occupant = self._config, self.occupant
+        config, purpose = self._config, self.purpose
         private_folder(self.run_folder)
-        if occupant.checkout and (hold := InUseLock.take(occupant.checkout)):
+        if purpose.checkout and (hold := InUseLock.take(purpose.checkout)):
             self._open.callback(hold.close)
         layout, inherited, local = Layout(), environment.inherited_variables(), []
         common: dict[str, str] = {}
         if config.sandbox:
-            plan = await asyncio.to_thread(SandboxPlan, config, occupant, self.run_folder)
+            plan = await asyncio.to_thread(SandboxPlan, config, purpose, self.run_folder)
             self.access.plan, proxy_port = plan, self._isolation.reserve_port()
             common = sandbox_variables.for_sandbox(plan.home.path, proxy_port)
             layout, inherited, local = (
@@ -107,33 +107,31 @@ class Sandbox:
                 plan.variables | common,
                 self.access.local_addresses(),
             )
-            common |= plan.for_servers | ({"PS1": shell_home.PROMPT} if occupant.shell else {})
+            common |= plan.for_servers | ({"PS1": shell_home.PROMPT} if purpose.shell else {})
         marker = "" if self.own_processes else secrets.token_hex(8)
         common |= {processes.MARKER: marker} if marker else {}
         identity = self._signer.variables(self._signer_port) | environment.key_variables(config)
-        variables = environment.for_runtime(config, occupant.guests, inherited, self.run_folder)
+        variables = environment.for_runtime(config, purpose.guests, inherited, self.run_folder)
         variables = environment.with_identity(
-            variables | common, identity if occupant.is_the_agent else {}
+            variables | common, identity if purpose.is_the_agent else {}
         )
         variables |= more_variables or {}
-        for name in providers.SECRET_VARIABLES if occupant.runtime is None else ():
+        for name in providers.SECRET_VARIABLES if purpose.runtime is None else ():
             variables.pop(name, None)
         self.mcp_servers = environment.mcp_servers(config, ServerVariables(common, identity))
-        command = list(occupant.command)
-        if occupant.runtime:
+        command = list(purpose.command)
+        if purpose.runtime:
             self._isolation.companion = shims.command_of("buzz_agents.cli.preloaded")
-            command += environment.mcp_arguments(
-                self.mcp_servers, occupant.runtime, self.run_folder
-            )
+            command += environment.mcp_arguments(self.mcp_servers, purpose.runtime, self.run_folder)
         ports = [each.on_loopback for each in local]
-        ports += [(LOOPBACK, x) for x in occupant.shell.agents_ports] if occupant.shell else []
+        ports += [(LOOPBACK, x) for x in purpose.shell.agents_ports] if purpose.shell else []
         self.process = await self._isolation.start(
-            command, layout, occupant.folder(config), variables, output, ports
+            command, layout, purpose.folder(config), variables, output, ports
         )
         self.tree = ProcessTree.of(self.process.pid, marker)
         self._open.push_async_callback(self._end_processes)
         with suppress(OSError):  # It has exited, and its caller will say with what.
-            if occupant.is_the_agent:
+            if purpose.is_the_agent:
                 await self._signer.start(await self._isolation.listen(LOOPBACK, self._signer_port))
                 self._open.push_async_callback(self._signer.close)
             if self.access.plan:
@@ -150,8 +148,8 @@ class Sandbox:
     @asynccontextmanager
     async def turn(self, key: ConversationKey = HEARTBEAT) -> AsyncIterator[None]:
         """What changes meanwhile is taken as the agent's doing."""
-        if self.occupant.checkout:
-            await self.servers.begin(self.tree, has_runtime=self.occupant.runtime is not None)
+        if self.purpose.checkout:
+            await self.servers.begin(self.tree, has_runtime=self.purpose.runtime is not None)
         if self._watch is None:
             yield
             return
@@ -166,7 +164,7 @@ class Sandbox:
         """End what earlier turns there have left running on its own. Return whether any had."""
         return self._watch is not None and self._watch.end_detached(place)
 
-    def note_result(self, call: blocked.ToolResult) -> None:
+    def note_result(self, call: blocked.ToolOutput) -> None:
         if self._watch:
             self._watch.has_ended_a_tool = True
         self.access.report_blocked(call)
@@ -177,7 +175,7 @@ class Sandbox:
         await self._open.aclose()
 
     async def _end_processes(self) -> None:
-        is_hook = self.occupant.is_the_agent and not self.occupant.runtime
+        is_hook = self.purpose.is_the_agent and not self.purpose.runtime
         is_finished_hook = is_hook and self.process.returncode is not None
         if self.access.plan or not is_finished_hook:  # With no sandbox, a hook may start a service.
             self.tree.end()
@@ -208,7 +206,7 @@ class Sandbox:
         task.add_done_callback(self._tasks.discard)
 
     def _rules_changed(self) -> None:
-        if not self.occupant.permits <= self._approvals.granted(self.access.asker()):
+        if not self.purpose.permits <= self._approvals.granted(self.access.asker()):
             self.why_ended = "a rule for a path or a variable was revoked"
             self.tree.end()  # A running turn is tried again.
         self._spawn(self._apply_rules())

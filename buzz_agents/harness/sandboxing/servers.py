@@ -96,7 +96,7 @@ class SandboxServers:
             self._own_processes = {each.pid for each in members}
             self._own_sockets = set(self._in_namespace())
 
-    def _listeners(self) -> list[listening.Listener]:
+    def _listeners(self) -> list[listening.ListeningPort]:
         if not self.has_own_network:
             return listening.of_processes(self._started())
         found = self._in_namespace()
@@ -106,7 +106,7 @@ class SandboxServers:
         self._seen = inodes
         return [found[inode] for inode in inodes - self._own_sockets]
 
-    def _in_namespace(self) -> dict[int, listening.Listener]:
+    def _in_namespace(self) -> dict[int, listening.ListeningPort]:
         inner = self._inner
         return listening.in_namespace_of(inner.pid) if inner and inner.is_running() else {}
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from buzz_agents.harness.signer import push, write_rules
 from buzz_agents.harness.signer.push import Push, PushHead, RefUpdate
 from buzz_agents.harness.signer.responses import as_json, body_of, passed_on
-from buzz_agents.harness.signer.speaker import Speaker
+from buzz_agents.harness.signer.speaker import CheckedSigner
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.transport.http import Answer, error_in
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
@@ -29,7 +29,7 @@ _NO_COMMIT = "0" * 40
 
 @dataclass(frozen=True)
 class GitRoutes:
-    speaker: Speaker
+    speaker: CheckedSigner
     may_push: MayPush
 
     def routes(self) -> list[web.RouteDef]:

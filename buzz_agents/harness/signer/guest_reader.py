@@ -9,7 +9,7 @@ from buzz_agents.harness.signer.reach import (
     PLAIN_CHANNEL_KINDS,
     PUBLIC_KINDS,
     READABLE_KINDS,
-    Reach,
+    GuestVisibility,
     no_memory,
     out_of_reach,
 )
@@ -37,8 +37,8 @@ class GuestReader:
         self._files: set[str] = set()
         """The hashes of files that were uploaded here, or linked by an event that was shown."""
 
-    def reach(self) -> Reach:
-        return Reach(self._http, self._guests)
+    def reach(self) -> GuestVisibility:
+        return GuestVisibility(self._http, self._guests)
 
     async def query(self, filters: Sequence[Filter]) -> list[Event]:
         reach = self.reach()
@@ -57,7 +57,7 @@ class GuestReader:
         self._note_links(kept)
         return kept
 
-    async def allowed(self, filters: Sequence[Filter], reach: Reach) -> list[Filter]:
+    async def allowed(self, filters: Sequence[Filter], reach: GuestVisibility) -> list[Filter]:
         """Take out the kinds and the named channels that are closed to the guests."""
         kept = []
         closed = 0
@@ -98,7 +98,7 @@ class GuestReader:
             for sha256 in media.files_linked_by(event):
                 self.note_file(sha256)
 
-    async def _page(self, wanted: Filter, reach: Reach) -> list[Event]:
+    async def _page(self, wanted: Filter, reach: GuestVisibility) -> list[Event]:
         """A page that came back short would tell of what was left out, and would break paging."""
         view, kinds = QueryView.of(wanted), set(wanted.kinds or ())
         is_window = view.top_level is True or view.thread_window is True
@@ -118,7 +118,9 @@ class GuestReader:
             return await self._search_page(wanted, view.page, reach)
         return await self._refilled_page(wanted, view.page, reach)
 
-    async def _refilled_page(self, wanted: Filter, number: int, reach: Reach) -> list[Event]:
+    async def _refilled_page(
+        self, wanted: Filter, number: int, reach: GuestVisibility
+    ) -> list[Event]:
         """Pages are counted here, since the relay would count the hidden rows too."""
         limit = min(wanted.limit or _ROWS, _ROWS)
         wanted = replace(wanted, extensions={})
@@ -132,7 +134,9 @@ class GuestReader:
             wanted = replace(wanted.older_than(page[-1]), limit=max(limit, _REFILL_ROWS))
         raise InvalidInput(_TOO_WIDE)
 
-    async def _search_page(self, wanted: Filter, number: int, reach: Reach) -> list[Event]:
+    async def _search_page(
+        self, wanted: Filter, number: int, reach: GuestVisibility
+    ) -> list[Event]:
         """Hits are in order of relevance, so a page can only be counted from the first."""
         limit = wanted.limit or _SEARCH_ROWS
         kept: list[Event] = []

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import WSMsgType, web
 
 from buzz_agents.harness.signer.responses import MAX_BODY_BYTES
-from buzz_agents.harness.signer.speaker import Speaker, filters_in
+from buzz_agents.harness.signer.speaker import CheckedSigner, filters_in
 from buzz_core import json_text
 from buzz_core.client.signer_link import SignerFailure
 from buzz_core.client.transport.connection import Connection
@@ -20,7 +20,7 @@ _MAX_FILTERS = 10
 _ID_CHARACTERS = 256
 
 
-async def serve(request: web.Request, speaker: Speaker, paced: bool) -> web.WebSocketResponse:
+async def serve(request: web.Request, speaker: CheckedSigner, paced: bool) -> web.WebSocketResponse:
     socket = web.WebSocketResponse(max_msg_size=MAX_BODY_BYTES, compress=False, timeout=1)
     async with Connection.open(speaker.http.relay, speaker.identity, paced) as connection:
         await socket.prepare(request)
@@ -30,7 +30,7 @@ async def serve(request: web.Request, speaker: Speaker, paced: bool) -> web.WebS
 
 class _LiveSocket:
     def __init__(
-        self, socket: web.WebSocketResponse, connection: Connection, speaker: Speaker
+        self, socket: web.WebSocketResponse, connection: Connection, speaker: CheckedSigner
     ) -> None:
         self._socket = socket
         self._connection = connection

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from buzz_agents.harness.signer.reach import no_memory
 from buzz_agents.harness.signer.responses import as_json, body_of
-from buzz_agents.harness.signer.speaker import Speaker
+from buzz_agents.harness.signer.speaker import CheckedSigner
 from buzz_core.client import signer_link
 from buzz_core.client.api import drafts
 from buzz_core.client.api.memory import cipher_for
@@ -23,7 +23,7 @@ RequestAccess = Callable[[str, str, str], Awaitable[str]]
 
 @dataclass(frozen=True)
 class OwnRoutes:
-    speaker: Speaker
+    speaker: CheckedSigner
     owner: str | None
     request_access: RequestAccess
 

@@ -80,7 +80,7 @@ def no_memory() -> Refused:
     )
 
 
-class Reach:
+class GuestVisibility:
     """It remembers what it looks up, so make one for each request: members come and go."""
 
     def __init__(self, http: HttpClient, guests: Guests) -> None:

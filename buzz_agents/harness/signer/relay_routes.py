@@ -9,7 +9,7 @@ from aiohttp import web
 
 from buzz_agents.harness.signer import write_rules
 from buzz_agents.harness.signer.responses import as_json, body_of, passed_on
-from buzz_agents.harness.signer.speaker import Speaker, filters_in
+from buzz_agents.harness.signer.speaker import CheckedSigner, filters_in
 from buzz_core.client.api import transfers
 from buzz_core.client.api.moderation import ModerationApi
 from buzz_core.client.transport import late_tags
@@ -24,7 +24,7 @@ _MAX_FILTERS = 128
 
 @dataclass(frozen=True)
 class RelayRoutes:
-    speaker: Speaker
+    speaker: CheckedSigner
 
     def routes(self) -> list[web.RouteDef]:
         file = r"/media/{sha256:[0-9a-f]{64}}{suffix:(\.[a-z0-9]{1,8}){0,2}}"

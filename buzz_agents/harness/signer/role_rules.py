@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.signer.reach import Reach
+from buzz_agents.harness.signer.reach import GuestVisibility
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
@@ -20,7 +20,9 @@ from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 _OWNERS = frozenset({Role.OWNER})
 
 
-async def check(event: Event, deleted: Sequence[Event], guests: Guests, reach: Reach) -> None:
+async def check(
+    event: Event, deleted: Sequence[Event], guests: Guests, reach: GuestVisibility
+) -> None:
     if assignments.is_change(event):
         await _check_assignment(event, guests, reach)
     for announcement in await _repos_to_maintain(event, deleted, guests, reach):
@@ -37,7 +39,7 @@ async def check(event: Event, deleted: Sequence[Event], guests: Guests, reach: R
             )
 
 
-async def _check_assignment(note: Event, guests: Guests, reach: Reach) -> None:
+async def _check_assignment(note: Event, guests: Guests, reach: GuestVisibility) -> None:
     """The agent may take an issue itself, or give it up."""
     if (named := tags.people_of(note)) == [note.pubkey]:
         return
@@ -52,7 +54,7 @@ async def _check_assignment(note: Event, guests: Guests, reach: Reach) -> None:
 
 
 async def _repos_to_maintain(
-    event: Event, deleted: Sequence[Event], guests: Guests, reach: Reach
+    event: Event, deleted: Sequence[Event], guests: Guests, reach: GuestVisibility
 ) -> list[Event]:
     """Return the announcements of the repositories whose maintainers alone may do this."""
     if event.kind == Kind.REPO:
@@ -70,7 +72,7 @@ async def _repos_to_maintain(
     return [each for each in await reach.announcements(name.id) if each.pubkey == name.owner]
 
 
-async def _check_maintainers(repo: Repo, guests: Guests, reach: Reach) -> None:
+async def _check_maintainers(repo: Repo, guests: Guests, reach: GuestVisibility) -> None:
     roles = await reach.roles_in(repo.channel) if repo.channel else {}
     maintainers = {repo.owner, *repo.maintainers}
     if repo.channel:  # As in relay/git/permissions.py.

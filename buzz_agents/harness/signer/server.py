@@ -17,7 +17,7 @@ from buzz_agents.harness.signer.git_routes import GitRoutes, MayPush
 from buzz_agents.harness.signer.own_routes import OwnRoutes, RequestAccess
 from buzz_agents.harness.signer.relay_routes import RelayRoutes
 from buzz_agents.harness.signer.responses import MAX_BODY_BYTES, as_json, failure
-from buzz_agents.harness.signer.speaker import Speaker
+from buzz_agents.harness.signer.speaker import CheckedSigner
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client import signer_link
 from buzz_core.client.live_client import LiveClient
@@ -45,7 +45,7 @@ class Signer:
         self.guests = guests
         self._client = client
         self._token = secrets.token_urlsafe(32)
-        self._speaker = Speaker(client.relay, client.identity, term, guests, is_sandboxed)
+        self._speaker = CheckedSigner(client.relay, client.identity, term, guests, is_sandboxed)
         self._routes = [
             web.get("/", self._root, allow_head=False),
             *RelayRoutes(self._speaker).routes(),

@@ -20,7 +20,7 @@ _LEASE_SECONDS = 10
 """A harness that has lost the relay for a moment renews its lease within this."""
 
 
-class Speaker:
+class CheckedSigner:
     def __init__(
         self,
         relay: RelayAddress,

@@ -3,7 +3,7 @@
 from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.signer import role_rules
 from buzz_agents.harness.signer.guest_reader import GuestReader
-from buzz_agents.harness.signer.reach import LIST_KINDS, Reach, no_memory, out_of_reach
+from buzz_agents.harness.signer.reach import LIST_KINDS, GuestVisibility, no_memory, out_of_reach
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event, Filter
@@ -119,7 +119,9 @@ async def check_for_guests(
         await reader.check_file(sha256)
 
 
-async def _check_place(event: Event, deleted: list[Event], guests: Guests, reach: Reach) -> None:
+async def _check_place(
+    event: Event, deleted: list[Event], guests: Guests, reach: GuestVisibility
+) -> None:
     if event.kind == Kind.CREATE_CHANNEL:
         if Channel.created_by(event).is_private:
             raise only_for_owner("create a private channel")
@@ -137,7 +139,7 @@ async def _check_place(event: Event, deleted: list[Event], guests: Guests, reach
         raise out_of_reach("channel" if tags.channel_of(event) else "event")
 
 
-async def _is_their_dm(command: Event, guests: Guests, reach: Reach) -> bool:
+async def _is_their_dm(command: Event, guests: Guests, reach: GuestVisibility) -> bool:
     if command.kind == Kind.OPEN_DM:
         return not guests.channel and dms.invited_by(command) >= set(guests.keys)
     named = command.values(tags.CHANNEL)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.sandboxing.plan import Occupant, fixed_at_start
-from buzz_agents.harness.sandboxing.sandbox import Sandbox, Surroundings
+from buzz_agents.harness.sandboxing.plan import SandboxPurpose, fixed_at_start
+from buzz_agents.harness.sandboxing.sandbox import Sandbox, SandboxContext
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
 from buzz_core.local.git import tail_of
 
@@ -15,27 +15,27 @@ _KEPT_CHARACTERS = 4000
 
 
 async def set_up(
-    surroundings: Surroundings,
+    sandbox_context: SandboxContext,
     checkout: Checkout,
     key: ConversationKey,
     asker: Callable[[], AgentRequest | None],
 ) -> tuple[bool, str]:
     """Return whether it succeeded, and the end of what it printed."""
     command = _in_a_shell(checkout.info.setup_command)
-    permits = fixed_at_start(surroundings.approvals.granted(asker()))
-    sandbox = Sandbox(surroundings, Occupant(command, None, key.guests, permits, checkout))
+    permits = fixed_at_start(sandbox_context.approvals.granted(asker()))
+    sandbox = Sandbox(sandbox_context, SandboxPurpose(command, None, key.guests, permits, checkout))
     sandbox.access.asker = asker
     is_done, output = await _run(sandbox, key)
     return is_done, output[-_KEPT_CHARACTERS:]
 
 
 async def run_check(
-    surroundings: Surroundings, checkout: Checkout, command: str, key: ConversationKey
+    sandbox_context: SandboxContext, checkout: Checkout, command: str, key: ConversationKey
 ) -> tuple[bool, str]:
     """It has what the rules always allow the agent, and cannot ask for more."""
-    permits = fixed_at_start(surroundings.approvals.granted(None))
-    occupant = Occupant(_in_a_shell(command), None, Guests(), permits, checkout, is_check=True)
-    return await _run(Sandbox(surroundings, occupant), key)
+    permits = fixed_at_start(sandbox_context.approvals.granted(None))
+    purpose = SandboxPurpose(_in_a_shell(command), None, Guests(), permits, checkout, is_check=True)
+    return await _run(Sandbox(sandbox_context, purpose), key)
 
 
 def _in_a_shell(command: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.git import Git
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import Conflict
 from buzz_core.local.git import GitFailed
 
@@ -17,7 +17,7 @@ _DOES_NOT_APPLY = (
 
 
 def restore(
-    checkout: Checkout, diff: bytes, create: Callable[[], None], support: Support | None
+    checkout: Checkout, diff: bytes, create: Callable[[], None], support: SandboxSupport | None
 ) -> None:
     if checkout.exists and checkout.info.history:  # Another agent has restored it.
         return

@@ -35,7 +35,7 @@ class TaskService:
         cancel: Callable[[ConversationKey], object],
         on_use: Callable[[], None],
     ) -> None:
-        config, client, ledger = pool.config, pool.surroundings.client, pool.ledger
+        config, client, ledger = pool.config, pool.sandbox_context.client, pool.ledger
         self.reporter = reporter = TaskReporter(
             config=config,
             state=client.state,
@@ -48,7 +48,7 @@ class TaskService:
         self.turns = turns = TaskTurns(
             config=config,
             people=client.state.people,
-            surroundings=pool.surroundings,
+            sandbox_context=pool.sandbox_context,
             registry=registry,
             reporter=reporter,
             activity=activity,

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from buzz_agents.harness.approvals.rules import RuleBook
-from buzz_agents.harness.sandboxing.sandbox import Surroundings
+from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.errors import BuzzError
@@ -24,9 +24,18 @@ class ShellRules:
     """Stands in for the broker, which knows a thread's rules only by way of a request."""
 
     def __init__(
-        self, surroundings: Surroundings, ledger: Ledger, root: str, tell: Callable[[str], None]
+        self,
+        sandbox_context: SandboxContext,
+        ledger: Ledger,
+        root: str,
+        tell: Callable[[str], None],
     ) -> None:
-        self._surroundings, self._ledger, self._root, self._tell = surroundings, ledger, root, tell
+        self._sandbox_context, self._ledger, self._root, self._tell = (
+            sandbox_context,
+            ledger,
+            root,
+            tell,
+        )
         self.on_rules_changed: list[Callable[[], None]] = []
         self._events: list[Event] = []
         self._permits: frozenset[Permit] = frozenset()
@@ -34,7 +43,7 @@ class ShellRules:
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        changed, listeners = asyncio.Event(), self._surroundings.approvals.on_rules_changed
+        changed, listeners = asyncio.Event(), self._sandbox_context.approvals.on_rules_changed
 
         def on_change() -> None:
             self._apply()  # The ledger has a revocation already, so that one waits for no relay.
@@ -60,7 +69,7 @@ class ShellRules:
         return self._permits
 
     async def refusal(self, request: AgentRequest | None, permit: Permit, detail: str) -> str:
-        client = self._surroundings.client
+        client = self._sandbox_context.client
         name = shlex.quote(client.state.people[client.me].given_name)
         text = (
             f"The sandbox blocked {permit.target}. To allow it, run outside: "
@@ -75,7 +84,7 @@ class ShellRules:
         self._tell(f"Your machine may run {permit.target}, so it has been renamed.")
 
     async def _read(self) -> None:
-        config, client = self._surroundings.config, self._surroundings.client
+        config, client = self._sandbox_context.config, self._sandbox_context.client
         try:
             async with asyncio.timeout(_READING_SECONDS):
                 wanted = permits.rules_of(config.owner or "", client.me)
@@ -85,8 +94,8 @@ class ShellRules:
         self._apply()
 
     def _apply(self) -> None:
-        rules = RuleBook(self._surroundings.config, self._ledger)
+        rules = RuleBook(self._sandbox_context.config, self._ledger)
         rules.take(self._events)
-        self._permits = rules.permits_in(self._root) | self._surroundings.approvals.granted(None)
+        self._permits = rules.permits_in(self._root) | self._sandbox_context.approvals.granted(None)
         for listener in self.on_rules_changed:
             listener()

@@ -13,7 +13,7 @@ from buzz_agents.config.settings import SandboxMode
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.background_tasks import BackgroundTasks, run_to_completion
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.sandboxing.plan import Occupant, OwnersShell, fixed_at_start
+from buzz_agents.harness.sandboxing.plan import OwnersShell, SandboxPurpose, fixed_at_start
 from buzz_agents.harness.sandboxing.sandbox import Sandbox
 from buzz_agents.harness.tasks import shell_callers
 from buzz_agents.harness.tasks.idle import IdleTasks
@@ -143,11 +143,13 @@ class TaskShells:
         def tell(text: str) -> None:
             caller.tell(Notice(text))
 
-        rules = ShellRules(self.pool.surroundings, ledger, task.record.thread_root or task.id, tell)
+        rules = ShellRules(
+            self.pool.sandbox_context, ledger, task.record.thread_root or task.id, tell
+        )
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(rules.following())
             name, ports = branch_for(task.record), self.ports.of_agent(task)
-            occupant = Occupant(
+            purpose = SandboxPurpose(
                 (*isolation.bare_python(shell_entry.__file__), *request.command),
                 None,
                 Guests(),
@@ -155,7 +157,7 @@ class TaskShells:
                 task.checkout,
                 shell=OwnersShell(request.programs, tuple(ports)),
             )
-            sandbox = Sandbox(replace(self.pool.surroundings, approvals=rules), occupant)
+            sandbox = Sandbox(replace(self.pool.sandbox_context, approvals=rules), purpose)
             sandbox.on_excess = lambda why: tell(f"The sandbox ended a process: {why}.")
             stack.push_async_callback(lambda: run_to_completion(sandbox.close()))
             stdin, stdout, stderr = caller.streams

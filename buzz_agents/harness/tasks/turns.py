@@ -16,7 +16,7 @@ from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.jobs.lookups import JobLookups
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.sandboxing.plan import key_places
-from buzz_agents.harness.sandboxing.sandbox import Surroundings
+from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
 from buzz_agents.harness.scheduling.request_approvals import Card
 from buzz_agents.harness.tasks import briefing, contributions, landed, project_commands, restoring
@@ -51,7 +51,7 @@ Briefer = Callable[[AgentTask, ActiveTurn], Awaitable[list[str]]]
 class TaskTurns:
     config: HarnessConfig
     people: People
-    surroundings: Surroundings
+    sandbox_context: SandboxContext
     registry: TaskRegistry
     reporter: TaskReporter
     activity: ActivityLog
@@ -60,10 +60,10 @@ class TaskTurns:
 
     def __post_init__(self) -> None:
         self._may_have_changed: dict[str, asyncio.Event] = {}
-        lookups = JobLookups(self.surroundings.client, self.publisher)
+        lookups = JobLookups(self.sandbox_context.client, self.publisher)
         self.jobs = JobCheckouts(config=self.config, registry=self.registry, lookups=lookups)
         self.other_work = OtherTaskDiffs(
-            client=self.surroundings.client, registry=self.registry, reporter=self.reporter
+            client=self.sandbox_context.client, registry=self.registry, reporter=self.reporter
         )
         self.on_job_checkout: Callable[[AgentTask], None] = lambda task: None
         self.before_checkout: list[Briefer] = []
@@ -133,7 +133,7 @@ class TaskTurns:
         """Make its checkout from the relay's diff, if its work was done on another disk."""
         if task.is_on_another_disk:
             checkout, create = task.checkout, partial(self._create, task, lineage)
-            diff = await TaskApi(self.surroundings.client.http).diff(task.record)
+            diff = await TaskApi(self.sandbox_context.client.http).diff(task.record)
             await task.call(partial(restoring.restore, checkout, diff, create, self.config.sandbox))
             await task.call(partial(checkout.update, shared_with=task.record.shared_with))
             await task.call(partial(checkout.add_contribution, contributions.from_record(task)))
@@ -265,7 +265,7 @@ class TaskTurns:
         if self.config.is_sandboxed:
             self.reporter.update(task, doing=one_line(f"Set-up: {command}"))
             is_done, output = await project_commands.set_up(
-                self.surroundings, checkout, turn.key, lambda: turn.asker
+                self.sandbox_context, checkout, turn.key, lambda: turn.asker
             )
             if not task.stored.has_work:
                 await task.call(checkout.restart_base)
@@ -321,7 +321,7 @@ class TaskTurns:
         await asyncio.wait([refresh])
         stored = task.stored
         self._report_session(task, turn)
-        granted = self.surroundings.approvals.granted(turn.asker)
+        granted = self.sandbox_context.approvals.granted(turn.asker)
         contributions.note_grants(task, granted | self.config.permits)
         try:
             await self.save(task)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from buzz_agents.harness.acp.failures import RuntimeFailure
 from buzz_agents.harness.approvals.rules import RuleBook
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.sandboxing.plan import Occupant, fixed_at_start
-from buzz_agents.harness.sandboxing.sandbox import Sandbox, Surroundings
+from buzz_agents.harness.sandboxing.plan import SandboxPurpose, fixed_at_start
+from buzz_agents.harness.sandboxing.sandbox import Sandbox, SandboxContext
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.protocol.agents.permits import Permit
 
@@ -20,7 +20,7 @@ _SECONDS = {"on_start": 45, "on_stop": 5, "on_message": 5}
 """Whoever launches an agent waits a minute for it."""
 
 
-class RulesAlone:
+class RulesOnlyApprovals:
     """Stands in for the broker before and after the harness runs, when nobody can be asked."""
 
     def __init__(self, rules: RuleBook) -> None:
@@ -38,15 +38,15 @@ class RulesAlone:
 
 
 async def run(
-    surroundings: Surroundings, hook: str, text: str = "", guests: Guests | None = None
+    sandbox_context: SandboxContext, hook: str, text: str = "", guests: Guests | None = None
 ) -> None:
     """Raise if it fails. What it prints goes to the log, and never to the model."""
-    config = surroundings.config
+    config = sandbox_context.config
     if (script := config.hooks.get(hook)) is None:
         return
     command = (str(script),) if os.access(script, os.X_OK) else ("/bin/sh", str(script))
-    permits = fixed_at_start(surroundings.approvals.granted(None))
-    sandbox = Sandbox(surroundings, Occupant(command, None, guests or Guests(), permits))
+    permits = fixed_at_start(sandbox_context.approvals.granted(None))
+    sandbox = Sandbox(sandbox_context, SandboxPurpose(command, None, guests or Guests(), permits))
     try:
         await sandbox.start(sys.stderr, {"AGENT_CWD": str(config.workdir)})
         async with sandbox.turn(), asyncio.timeout(_SECONDS[hook]):

@@ -17,7 +17,7 @@ from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Answer, Publisher
-from buzz_agents.harness.sandboxing.sandbox import Surroundings
+from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest
 from buzz_agents.harness.scheduling.scheduler import MAX_CRASHES
@@ -50,7 +50,7 @@ _NEW_SESSION = "I am in a new session, so of this channel I know only what is in
 @dataclass(kw_only=True)
 class TurnRunner:
     config: HarnessConfig
-    surroundings: Surroundings
+    sandbox_context: SandboxContext
     client: LiveClient
     ledger: Ledger
     sessions: SessionManager
@@ -77,7 +77,7 @@ class TurnRunner:
         """Run the hooks, get a runtime and a session, and write the prompt."""
         for request in turn.requests:
             if not request.prompted_at:
-                await hooks.run(self.surroundings, "on_message", request.text, turn.key.guests)
+                await hooks.run(self.sandbox_context, "on_message", request.text, turn.key.guests)
         if turn.requests:
             await self.background.wait_for_other_threads(turn.key, turn.requests[-1])
         self.approvals.turn_started(turn.scheduled)

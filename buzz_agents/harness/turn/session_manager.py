@@ -65,7 +65,7 @@ class SessionManager:
         if channel and not channel.participants:
             canvas = await self.publisher.retry(partial(self.client.queries.canvas, channel.id))
         builder = PromptBuilder(self.config, self.client.state.people)
-        folder = sandbox.occupant.folder(self.config)
+        folder = sandbox.purpose.folder(self.config)
         prompt = builder.system(channel, canvas, folder, is_task=key.task is not None)
         earlier = self.ledger.session_of(key)
         record = self.ledger.channel(key.channel)

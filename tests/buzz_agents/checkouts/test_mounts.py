@@ -15,7 +15,7 @@ import pytest
 from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.sandbox import seatbelt, toolchains
 from buzz_agents.sandbox.layout import Access, Layout
-from buzz_agents.sandbox.support import Support
+from buzz_agents.sandbox.support import SandboxSupport
 from buzz_core.errors import InvalidInput
 from tests.support.checkouts import changed, dates_in
 from tests.support.sandboxed import SECRET, write
@@ -207,7 +207,7 @@ def test_a_folder_below_the_root(shop):
 
 def test_a_sandbox_that_cannot_mount_gets_the_files_where_they_are(shop):
     task = shop.task(folder=shop.root / "src")
-    shop.support = Support("Seatbelt", seatbelt.PROGRAM)
+    shop.support = SandboxSupport("Seatbelt", seatbelt.PROGRAM)
     task = shop.store.get(task.id)
     (layout := Layout()).allow(shop.root, Access.WRITE)
     task.mount(layout)

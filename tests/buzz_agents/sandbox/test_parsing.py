@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from buzz_agents.config.runtime_needs import RuntimeNeeds
-from buzz_agents.harness.sandboxing.blocked import ToolResult, permits_needed
+from buzz_agents.harness.sandboxing.blocked import ToolOutput, permits_needed
 from buzz_agents.sandbox import hosts, variables
 from buzz_agents.sandbox.home import SandboxHome
 from buzz_agents.sandbox.hosts import Address
@@ -106,7 +106,7 @@ def test_a_blocked_path_is_told_from_a_mistake(tmp_path, monkeypatch, output, wa
     (layout := Layout()).allow(write(home / "shop/.envrc", "").parent, Access.WRITE)
     layout.protect(home / "shop/.envrc")
     layout.protect(home / "shop/.git/config")
-    call = ToolResult("", output.replace("HOME", str(home)).replace("INNER", "/in"), [], False)
+    call = ToolOutput("", output.replace("HOME", str(home)).replace("INNER", "/in"), [], False)
     inner = SandboxHome(Path("/in"), RuntimeNeeds(), home / "shop", for_guests=False)
     found = permits_needed(call, layout, inner.as_outside)
     assert [str(each).replace(str(home), "HOME") for each in found] == wanted
@@ -115,9 +115,9 @@ def test_a_blocked_path_is_told_from_a_mistake(tmp_path, monkeypatch, output, wa
 async def test_a_refused_port_is_reported_if_something_listens_on_it():
     async with web() as server:
         output = f"curl: (7) Failed to connect to localhost port {server.port} after 0 ms"
-        (permit,) = permits_needed(ToolResult("", output, [], False), Layout(), Path)
+        (permit,) = permits_needed(ToolOutput("", output, [], False), Layout(), Path)
     assert permit.target == f"localhost:{server.port}"
-    assert permits_needed(ToolResult("", output, [], False), Layout(), Path) == []
+    assert permits_needed(ToolOutput("", output, [], False), Layout(), Path) == []
 
 
 @pytest.mark.parametrize(

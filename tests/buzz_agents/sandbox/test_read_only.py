@@ -9,7 +9,7 @@ from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentLimits, AgentSettings, SandboxMode
 from buzz_agents.harness.config import resolve
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.sandboxing.plan import Occupant, SandboxPlan
+from buzz_agents.harness.sandboxing.plan import SandboxPlan, SandboxPurpose
 from buzz_agents.sandbox import seatbelt, support
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
@@ -121,7 +121,7 @@ def settings_in(folder, mode=SandboxMode.ON):
 
 @pytest.mark.parametrize("mode", SandboxMode)
 def test_with_no_sandbox_another_runtime_does_not_start(mode, tmp_path, monkeypatch, home):
-    missing = support.Support("bubblewrap", problem="bubblewrap is not installed.")
+    missing = support.SandboxSupport("bubblewrap", problem="bubblewrap is not installed.")
     monkeypatch.setattr(resolve, "probe", lambda: missing)
     remedy = "Turn its sandbox on" if mode is SandboxMode.OFF else "bubblewrap is not installed"
     with pytest.raises(InvalidInput, match=f"It is read-only, and with no sandbox.*{remedy}"):
@@ -131,8 +131,8 @@ def test_with_no_sandbox_another_runtime_does_not_start(mode, tmp_path, monkeypa
 def test_seatbelts_profile_denies_writing_its_folder(tmp_path, home):
     folder = write(tmp_path.resolve() / "shop/cart.py", "").parent
     config = resolve.harness_config(settings_in(folder))
-    occupant = Occupant(config.command, runtimes.UNKNOWN, Guests(), frozenset())
-    plan = SandboxPlan(config, occupant, config.run_folder / "one")
+    purpose = SandboxPurpose(config.command, runtimes.UNKNOWN, Guests(), frozenset())
+    plan = SandboxPlan(config, purpose, config.run_folder / "one")
     _, profile, *definitions, _ = seatbelt.arguments(plan.layout, [])
     paths = dict(each.removeprefix("-D").split("=", 1) for each in definitions)
     rule = '(allow file-read* file-write* (subpath (param "{}")))'
