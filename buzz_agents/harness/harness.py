@@ -36,7 +36,7 @@ from buzz_agents.harness.events.classifier import (
     RefusedRequest,
     UnverifiedPost,
 )
-from buzz_agents.harness.events.lookups import Lookups
+from buzz_agents.harness.events.lookups import EventLookups
 from buzz_agents.harness.events.owner_commands import OwnerCommands
 from buzz_agents.harness.events.owner_controls import OwnerControls
 from buzz_agents.harness.events.reader import ChannelReader
@@ -47,8 +47,8 @@ from buzz_agents.harness.jobs.cancels import JobCancels
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.moderation_wait import ModerationWait
 from buzz_agents.harness.output.observer import Observer
-from buzz_agents.harness.output.outcomes import Outcomes, describe_failure
-from buzz_agents.harness.output.publisher import Answer, Publisher
+from buzz_agents.harness.output.outcomes import OutcomePublisher, describe_failure
+from buzz_agents.harness.output.publisher import ClosingAnswer, Publisher
 from buzz_agents.harness.output.replaceable import ReplaceablePublisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.review.service import ReviewService
@@ -80,7 +80,7 @@ from buzz_agents.harness.turn.background import BackgroundWork
 from buzz_agents.harness.turn.progress import TurnProgress
 from buzz_agents.harness.turn.runner import TurnRunner
 from buzz_agents.harness.turn.session_manager import SessionManager
-from buzz_agents.harness.turn.spending import Spending
+from buzz_agents.harness.turn.spending import SpendRecorder
 from buzz_agents.harness.verification.verifier import Verifier
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
@@ -138,7 +138,7 @@ class Harness:
         self._observer = Observer(
             config=config, client=client, publisher=self._publisher, term=term
         )
-        self._outcomes = Outcomes(
+        self._outcomes = OutcomePublisher(
             config=config,
             ledger=ledger,
             publisher=self._publisher,
@@ -182,7 +182,7 @@ class Harness:
             publisher=self._publisher,
             observer=self._observer,
         )
-        spending = Spending(
+        spending = SpendRecorder(
             config=config,
             ledger=ledger,
             publisher=self._publisher,
@@ -268,7 +268,7 @@ class Harness:
             config=config, client=client, ledger=ledger, registry=registry
         )
         self._verifier = Verifier(client=client, ledger=ledger)
-        self._lookups = Lookups(
+        self._lookups = EventLookups(
             client=client,
             ledger=ledger,
             classifier=self._classifier,
@@ -527,7 +527,7 @@ class Harness:
     async def _work(self, turn: ActiveTurn) -> bool:
         """Return whether a reply is still due. A job and a router publish their own results."""
 
-        async def answer_job() -> Answer:
+        async def answer_job() -> ClosingAnswer:
             await self._prompt_model(turn)
             return await self._runner.answer(turn)
 
@@ -629,7 +629,7 @@ class Harness:
             if is_there and turn.began <= tags.order_of(published):
                 await turn.is_over.wait()
 
-    def _load_router(self, spending: Spending) -> "JobRouter | None":
+    def _load_router(self, spending: SpendRecorder) -> "JobRouter | None":
         if self._config.route_team is None:
             return None
         # Late: few agents are routers.

@@ -8,7 +8,7 @@ from buzz_agents.checkouts import git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.git_states import refs_in
 from buzz_agents.landing.proposal import TaskChange
-from buzz_agents.landing.scratch import Files, Scratch
+from buzz_agents.landing.scratch import Files, ScratchRepository
 from buzz_core.errors import InvalidInput
 from buzz_core.local.git import GitFailed
 from buzz_core.protocol.tasks.landings import MAX_MESSAGE_CHARACTERS
@@ -53,7 +53,7 @@ def has_others(checkout: Checkout) -> bool:
 
 
 def files_of(
-    checkout: Checkout, scratch: Scratch, change: TaskChange, commits: list[AgentCommit]
+    checkout: Checkout, scratch: ScratchRepository, change: TaskChange, commits: list[AgentCommit]
 ) -> list[Files]:
     """Only the task's own files count, since a commit may have taken in the owner's changes."""
     if len(commits) > MAX_COMMITS:

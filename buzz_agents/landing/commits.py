@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from buzz_agents.checkouts import git
 from buzz_agents.landing.repository import Repository
-from buzz_agents.landing.scratch import Scratch
+from buzz_agents.landing.scratch import ScratchRepository
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.tasks.landings import checked_message
 
@@ -19,7 +19,9 @@ class Author(NamedTuple):
 
 
 class Committer:
-    def __init__(self, repository: Repository, scratch: Scratch, fallback: Author) -> None:
+    def __init__(
+        self, repository: Repository, scratch: ScratchRepository, fallback: Author
+    ) -> None:
         self._repository, self._scratch = repository, scratch
         self._variables = dict(scratch.objects)
         if not repository.answer("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.landing.repository import Repository
-from buzz_agents.landing.scratch import Files, Scratch, TreeEntry
+from buzz_agents.landing.scratch import Files, ScratchRepository, TreeEntry
 
 _ATTRIBUTES = b".gitattributes"
 _ALWAYS_CONVERT = (b"filter", b"ident", b"working-tree-encoding")
@@ -12,9 +12,13 @@ _MAX_ARGUMENTS = 1000
 _UNSET = (b"unspecified", b"unset")
 
 
-class Filters:
+class GitFilters:
     def __init__(
-        self, repository: Repository, scratch: Scratch, committed: Files, attributes_of: str = ""
+        self,
+        repository: Repository,
+        scratch: ScratchRepository,
+        committed: Files,
+        attributes_of: str = "",
     ) -> None:
         """`attributes_of` is a tree whose attributes count, in place of the project's folder's."""
         self._repository, self._scratch, self._committed = repository, scratch, committed

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.landing import agent_commits, landing_files, proposal, remotes, work_tree
-from buzz_agents.landing.placement import Placement
+from buzz_agents.landing.placement import BranchResolver
 from buzz_agents.landing.proposal import TaskChange
 from buzz_agents.landing.remotes import Settings
 from buzz_agents.landing.repository import BRANCHES
@@ -36,7 +36,7 @@ class Lander:
         self._target, self._checkout, self._info = target, checkout, checkout.info
         self._repository, self._scratch = target.repository, target.scratch
         self.task_tree = self._info.steps[-1].tree
-        self._place = place = Placement(self._repository, self._info, choice, earlier, login)
+        self._place = place = BranchResolver(self._repository, self._info, choice, earlier, login)
         self.choice, self.onto, self.remote = place.choice, place.onto, place.remote
         self.pushed, self._where = place.pushed, place.name
 

@@ -4,10 +4,12 @@ from buzz_agents.checkouts import check_copies, folders, git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.landing.proposal import GITLINK
 from buzz_agents.landing.repository import Repository
-from buzz_agents.landing.scratch import Scratch
+from buzz_agents.landing.scratch import ScratchRepository
 
 
-def copy_with(task: Checkout, repository: Repository, scratch: Scratch, tree: str) -> Checkout:
+def copy_with(
+    task: Checkout, repository: Repository, scratch: ScratchRepository, tree: str
+) -> Checkout:
     """The owner's git writes them, with its filters. Submodules stay as the owner has them."""
     with check_copies.to_fill(task) as copy:
         scratch.borrow(copy.snapshot_objects)

@@ -15,7 +15,7 @@ from buzz_core.text import one_line
 _MAX_NUMBER = 20
 
 
-class Placement:
+class BranchResolver:
     def __init__(
         self,
         repository: Repository,

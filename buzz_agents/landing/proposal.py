@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from buzz_agents.checkouts import folders, git
-from buzz_agents.landing.filters import Filters, sets_attributes
+from buzz_agents.landing.filters import GitFilters, sets_attributes
 from buzz_agents.landing.repository import Repository
-from buzz_agents.landing.scratch import ChangedEntries, Files, Scratch
+from buzz_agents.landing.scratch import ChangedEntries, Files, ScratchRepository
 from buzz_core.errors import Conflict, InvalidInput
 from buzz_core.text import counted, one_line
 
@@ -21,7 +21,12 @@ class TaskChange:
     """What differs between a task's base and a snapshot, as the repository would store it."""
 
     def __init__(
-        self, repository: Repository, scratch: Scratch, base_commit: str, base: str, snapshot: str
+        self,
+        repository: Repository,
+        scratch: ScratchRepository,
+        base_commit: str,
+        base: str,
+        snapshot: str,
     ) -> None:
         self._scratch, self._base_tree = scratch, scratch.tree_of(base_commit)
         self.committed = scratch.files_in(self._base_tree)
@@ -32,10 +37,10 @@ class TaskChange:
                 f"The task changes {named(inside)} in a submodule, and a landing makes one "
                 "repository's commit. Have the agent take that back, or apply the task's diff."
             )
-        self.filters = Filters(repository, scratch, self.committed)
+        self.filters = GitFilters(repository, scratch, self.committed)
         self.old = self.filters.applied(raw.old)
         if any(map(sets_attributes, raw.new)):
-            self.filters = Filters(repository, scratch, self.committed, attributes_of=snapshot)
+            self.filters = GitFilters(repository, scratch, self.committed, attributes_of=snapshot)
         self.new = self.filters.applied(raw.new)
 
     def onto(self, commit: str, branch: str, new: Files | None = None) -> str:
@@ -83,7 +88,7 @@ def _check_kept(files: Files, made: ChangedEntries) -> None:
         )
 
 
-def reverted(scratch: Scratch, onto: str, landed: str, commit: str) -> str:
+def reverted(scratch: ScratchRepository, onto: str, landed: str, commit: str) -> str:
     """Return a commit's tree without what came between `onto` and `landed`."""
     tree, conflicts = scratch.merge(*map(scratch.tree_of, (landed, commit, onto)))
     if conflicts:

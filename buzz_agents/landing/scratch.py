@@ -42,7 +42,7 @@ class MergeResult(NamedTuple):
     conflicts: list[bytes]
 
 
-class Scratch:
+class ScratchRepository:
     def __init__(self, folder: Path, object_format: str, borrowed: Iterable[Path]) -> None:
         self.folder, self._git_folder = folder, folder / "git"
         own_clone.make_git_folder(self._git_folder, object_format, _SETTINGS)

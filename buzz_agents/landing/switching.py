@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from buzz_agents.checkouts import folders, git
 from buzz_agents.landing import work_tree
 from buzz_agents.landing.repository import BRANCHES, Repository
-from buzz_agents.landing.scratch import Scratch, TreeEntry
+from buzz_agents.landing.scratch import ScratchRepository, TreeEntry
 from buzz_agents.landing.work_tree import WorkTreeUpdate
 from buzz_core.errors import Conflict
 from buzz_core.local.files import write_private
@@ -73,7 +73,7 @@ def check_unlocked(folder: Repository) -> None:
 
 def switch(
     folder: Repository,
-    scratch: Scratch,
+    scratch: ScratchRepository,
     update: WorkTreeUpdate,
     move: tuple[str, str, str],
     why: str,
@@ -129,7 +129,7 @@ def was_cut_short(repository: Repository) -> bool:
     return (common / _JOURNAL).exists() or any(common.glob(f"worktrees/*/{_JOURNAL}"))
 
 
-def recover(folder: Repository, scratch: Scratch) -> None:
+def recover(folder: Repository, scratch: ScratchRepository) -> None:
     """The caller is `alone_in` the repository."""
     path, lock = folder.git_folder / _JOURNAL, folder.git_folder / "index.lock"
     if journal := SwitchJournal.load(path / "journal.json"):
@@ -152,7 +152,7 @@ def _unlock_branch(folder: Repository, journal: SwitchJournal) -> None:
             lock.unlink()
 
 
-def _put_files_back(folder: Repository, scratch: Scratch, journal: SwitchJournal) -> None:
+def _put_files_back(folder: Repository, scratch: ScratchRepository, journal: SwitchJournal) -> None:
     """A file that the owner has edited since stays as it is."""
     change = scratch.difference(journal.old_files, journal.new_files)
     index = scratch.new_folder() / "index"
@@ -173,7 +173,9 @@ def _put_files_back(folder: Repository, scratch: Scratch, journal: SwitchJournal
     folder.run("checkout-index", "--all", variables=variables)
 
 
-def _is_start_of(scratch: Scratch, found: TreeEntry | None, planned: TreeEntry | None) -> bool:
+def _is_start_of(
+    scratch: ScratchRepository, found: TreeEntry | None, planned: TreeEntry | None
+) -> bool:
     """Git removes a file before it writes the new one, and may be stopped part of the way."""
     if found is None or planned is None or found == planned:
         return found in (None, planned)

@@ -9,7 +9,7 @@ from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.landing import proposal, switching, work_tree
 from buzz_agents.landing.commits import Author, Committer
 from buzz_agents.landing.repository import BRANCHES, Repository
-from buzz_agents.landing.scratch import Scratch
+from buzz_agents.landing.scratch import ScratchRepository
 from buzz_core.errors import BuzzError, Conflict
 from buzz_core.protocol.tasks.landings import BranchMoved, Landing
 from buzz_core.text import one_line
@@ -19,7 +19,9 @@ _PAUSES = (0.1, 0.2, 0.7)
 
 
 class LandingTarget:
-    def __init__(self, repository: Repository, scratch: Scratch, lock: int, owner: Author) -> None:
+    def __init__(
+        self, repository: Repository, scratch: ScratchRepository, lock: int, owner: Author
+    ) -> None:
         self.repository, self.scratch = repository, scratch
         self._lock, self._owner = lock, owner
 
@@ -32,7 +34,9 @@ class LandingTarget:
             borrowed = [checkout.snapshot_objects, *facts.object_folders]
             with (
                 switching.alone_in(repository) as lock,
-                Scratch.under(checkout.scratch_folder, facts.object_format, borrowed) as scratch,
+                ScratchRepository.under(
+                    checkout.scratch_folder, facts.object_format, borrowed
+                ) as scratch,
             ):
                 scratch.cut_history_at(facts.shallow_commits)
                 # A landing that was cut short is first finished, or taken back.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buzz_agents.checkouts import git
-from buzz_agents.landing.scratch import Scratch
+from buzz_agents.landing.scratch import ScratchRepository
 from buzz_core.errors import InvalidInput
 from buzz_core.local.git import GitFailed
 from buzz_core.protocol.tasks.receipts import InvalidReceipt, Receipt, ReceiptFacts
@@ -45,7 +45,7 @@ def verified(folder: Path, name: str) -> VerifiedCommit:
             "that has it."
         )
     with tempfile.TemporaryDirectory() as temporary:
-        scratch = Scratch(Path(temporary), object_format, [Path(common, "objects")])
+        scratch = ScratchRepository(Path(temporary), object_format, [Path(common, "objects")])
         text = scratch.git.first_bytes(_MAX_COMMIT_BYTES, "cat-file", "commit", commit)
         receipt = Receipt.in_commit(text)
         facts = receipt.facts_for(scratch.tree_of(commit))
@@ -58,7 +58,9 @@ def verified(folder: Path, name: str) -> VerifiedCommit:
         return VerifiedCommit(commit, facts, _change(scratch, onto, commit))
 
 
-def _follows(scratch: Scratch, commit: str, receipt: Receipt, facts: ReceiptFacts) -> bool:
+def _follows(
+    scratch: ScratchRepository, commit: str, receipt: Receipt, facts: ReceiptFacts
+) -> bool:
     """For kept commits, or a pull request's later one, which are not on `onto` itself."""
     onto = facts.landing.onto
     signed = (f"^{each}" for each in (onto, facts.work.follows) if each)
@@ -73,7 +75,7 @@ def _follows(scratch: Scratch, commit: str, receipt: Receipt, facts: ReceiptFact
     return False
 
 
-def _change(scratch: Scratch, onto: str, commit: str) -> str | None:
+def _change(scratch: ScratchRepository, onto: str, commit: str) -> str | None:
     with suppress(GitFailed):
         return digest_of(scratch.git.run(*DIFF_COMMAND, onto or scratch.empty_tree, commit))
     return None

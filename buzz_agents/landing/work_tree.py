@@ -11,7 +11,7 @@ from typing import NamedTuple
 from buzz_agents.checkouts import folders, git
 from buzz_agents.landing.proposal import named
 from buzz_agents.landing.repository import Repository
-from buzz_agents.landing.scratch import ChangedEntries, Files, Scratch, TreeEntry
+from buzz_agents.landing.scratch import ChangedEntries, Files, ScratchRepository, TreeEntry
 from buzz_core.errors import Conflict
 
 
@@ -28,7 +28,9 @@ class WorkTreeUpdate(NamedTuple):
     new_index: Path
 
 
-def planned(folder: Repository, scratch: Scratch, old_tree: str, new_tree: str) -> WorkTreeUpdate:
+def planned(
+    folder: Repository, scratch: ScratchRepository, old_tree: str, new_tree: str
+) -> WorkTreeUpdate:
     if under_way := folder.facts.under_way:
         raise Conflict(f"A {under_way} is under way in the project. Finish it, or abort it.")
     change = scratch.difference(old_tree, new_tree)
@@ -63,7 +65,9 @@ def planned(folder: Repository, scratch: Scratch, old_tree: str, new_tree: str) 
     return WorkTreeUpdate(old_files, new_files, new_staged, files_index, old_index_id, new_index)
 
 
-def as_on_disk(folder: Repository, scratch: Scratch, committed: Files, index: Path) -> str:
+def as_on_disk(
+    folder: Repository, scratch: ScratchRepository, committed: Files, index: Path
+) -> str:
     """Return the tree of those of these files that are there, whatever the owner's index says."""
     present = [
         name

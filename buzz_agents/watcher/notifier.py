@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _FILE = "told.json"
 
 
-class Deliveries(Document):
+class DeliveryLog(Document):
     """Both are by destination."""
 
     told: dict[str, list[str]] = msgspec.field(default_factory=dict)
@@ -40,7 +40,7 @@ class Deliveries(Document):
 class Notifier:
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._deliveries = Deliveries.of(home)
+        self._deliveries = DeliveryLog.of(home)
         self._schedule = Schedule(self._deliveries.told)
         self._sending: dict[str, asyncio.Task[None]] = {}
 

@@ -26,7 +26,7 @@ from buzz_agents.hosting.own_relay import stop_own_relay
 from buzz_agents.landing.switching import SwitchJournal
 from buzz_agents.runtime.history import AssistantMessage, FunctionCall, ToolResult, UserMessage
 from buzz_agents.runtime.session import SavedSession
-from buzz_agents.watcher.notifier import Deliveries
+from buzz_agents.watcher.notifier import DeliveryLog
 from buzz_agents.watcher.settings import Destination as NotifyDestination
 from buzz_agents.watcher.settings import Method, NotifySettings, QuietHours
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
@@ -166,7 +166,7 @@ def write_documents(folder, agent):
     progress.save(folder / "review.json")
     phone = NotifyDestination(Method.APPRISE, "ntfys://a-topic", with_text=True, added_at=1)
     NotifySettings([phone], QuietHours.parse("22-8"), 300).save(folder / "notify.json")
-    Deliveries({phone.id: ["0123456789ab"]}, {phone.id: "It is down."}).save(folder / "told.json")
+    DeliveryLog({phone.id: ["0123456789ab"]}, {phone.id: "It is down."}).save(folder / "told.json")
     ProcessInfo(1, "0.1.0", True, "http://127.0.0.1:3000").save(folder / "running.json")
 
 

@@ -19,7 +19,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.deployments import Deployment
 from buzz_agents.landing.switching import SwitchJournal
 from buzz_agents.runtime.session import SavedSession
-from buzz_agents.watcher.notifier import Deliveries
+from buzz_agents.watcher.notifier import DeliveryLog
 from buzz_agents.watcher.settings import NotifySettings
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.api.workflows import WorkflowApi
@@ -59,7 +59,7 @@ SINCE_THE_FIFTH = {
     "landed.json": LandingNote,
     "review.json": ReviewProgress,
 }
-SINCE_THE_SIXTH = {"notify.json": NotifySettings, "told.json": Deliveries}
+SINCE_THE_SIXTH = {"notify.json": NotifySettings, "told.json": DeliveryLog}
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.name[:-7])

@@ -40,7 +40,9 @@ def deploy(launch: Launch, config: SshConfig) -> None:
                 raise
         command = stored.command_for(folder)
         harness = (
-            systemd.Service(launch.name, command) if systemd.is_usable() else _Detached(command)
+            systemd.SystemdService(launch.name, command)
+            if systemd.is_usable()
+            else _Detached(command)
         )
         _wait_until_ready(harness, lock, folder)
 
@@ -87,7 +89,7 @@ class _Detached:
 
 
 def _wait_until_ready(
-    harness: _Detached | systemd.Service, lock: ProcessLock, folder: Path
+    harness: _Detached | systemd.SystemdService, lock: ProcessLock, folder: Path
 ) -> None:
     ended = wait_until(lambda: is_ready(lock) or not harness.is_running(), _START_SECONDS)
     if is_ready(lock):

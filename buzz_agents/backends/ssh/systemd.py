@@ -27,7 +27,7 @@ def is_usable() -> bool:
     return systemd.is_running() and systemd.enable_linger()
 
 
-class Service:
+class SystemdService:
     def __init__(self, name: str, command: list[str]) -> None:
         self._unit = f"{name}.service"
         text = _UNIT.format(name=name, command=" ".join(map(systemd.quoted, command)))

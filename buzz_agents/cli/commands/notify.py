@@ -10,7 +10,7 @@ from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.hosting.own_relay import existing_own_keys
 from buzz_agents.watcher import control, delivery, notice
-from buzz_agents.watcher.notifier import Deliveries
+from buzz_agents.watcher.notifier import DeliveryLog
 from buzz_agents.watcher.settings import (
     MAX_GAP_SECONDS,
     Destination,
@@ -67,7 +67,7 @@ async def add(method: str, with_text: bool) -> object:
 @local
 async def list_destinations() -> object:
     """List the destinations, with any that failed last time, and the quiet hours."""
-    settings, problems = NotifySettings.of(home()), Deliveries.of(home()).problems
+    settings, problems = NotifySettings.of(home()), DeliveryLog.of(home()).problems
     is_running = control.process_in(home()).is_running()
     if not output.is_table():
         return {

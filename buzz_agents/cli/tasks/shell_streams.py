@@ -51,7 +51,7 @@ def attach(connection: socket.socket, request: bytes, title: str, *, ignores_cod
         for descriptor in set(theirs):
             os.close(descriptor)
         signals = stack.enter_context(_leaving_on_signals(connection))
-        copying = _Copying(keys, outputs, is_terminal)
+        copying = _StreamCopier(keys, outputs, is_terminal)
         for reply in _replies(connection):
             match reply:
                 case Opened(is_sandboxed):
@@ -123,7 +123,7 @@ def _raw_terminal() -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSAFLUSH, modes)
 
 
-class _Copying:
+class _StreamCopier:
     """In threads, since making our streams non-blocking would do that to the caller's too."""
 
     def __init__(self, keys: int, outputs: dict[int, int], is_terminal: bool) -> None:

@@ -17,7 +17,7 @@ from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.connection import NO_SUCH_METHOD, Connection, Message, RequestError
 from buzz_agents.harness.acp.elicitation import fields_of
 from buzz_agents.harness.acp.failures import Crash, NotSignedIn, RuntimeFailure, TooLong
-from buzz_agents.harness.acp.session import AcpSession, Work
+from buzz_agents.harness.acp.session import AcpSession, SessionWork
 from buzz_agents.harness.acp.tool_calls import paths_of
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.background_tasks import run_to_completion
@@ -168,7 +168,11 @@ class Runtime:
             answer.cancel()
 
     async def prompt(
-        self, session: AcpSession, blocks: Sequence[Block], work: Work, seconds: tuple[float, float]
+        self,
+        session: AcpSession,
+        blocks: Sequence[Block],
+        work: SessionWork,
+        seconds: tuple[float, float],
     ) -> None:
         """Run one turn, given its limits on silence and on length. Cancelling this cancels it."""
         self._prompted = session
@@ -211,7 +215,11 @@ class Runtime:
         return False
 
     async def _result(
-        self, answer: "asyncio.Future[Any]", silence: float, most: float, work: Work | None = None
+        self,
+        answer: "asyncio.Future[Any]",
+        silence: float,
+        most: float,
+        work: SessionWork | None = None,
     ) -> Any:
         started = now = self._last_heard = time.monotonic()
         # Its children may hold the pipes open, so its end is not seen there.
@@ -326,12 +334,12 @@ class Runtime:
                 return {"action": "accept", "content": answers}
         raise RequestError(NO_SUCH_METHOD, "Method not found", {"method": method})
 
-    def _work_in(self, params: Mapping[str, object]) -> Work | None:
+    def _work_in(self, params: Mapping[str, object]) -> SessionWork | None:
         session = self._sessions.get(str(params.get("sessionId")))
         work = session.current_work() if session else None
         return None if work is None or work.is_cancelled else work
 
-    async def _decide(self, work: Work | None, call: object) -> str | None:
+    async def _decide(self, work: SessionWork | None, call: object) -> str | None:
         """Return the kind of option to choose. Never "always": one approval covers one action."""
         update = convert_payload(call, SessionUpdate)
         if work is None or update is None:
@@ -360,12 +368,12 @@ class Runtime:
         return None if is_allowed is None else "allow_once" if is_allowed else "reject_once"
 
 
-def _take_usage(work: Work, answer: "asyncio.Future[Any]") -> None:
+def _take_usage(work: SessionWork, answer: "asyncio.Future[Any]") -> None:
     if not answer.cancelled() and answer.exception() is None:
         work.transcript.finish(answer.result())
 
 
-async def _owners_decision(work: Work, deciding: Awaitable[T]) -> T | None:
+async def _owners_decision(work: SessionWork, deciding: Awaitable[T]) -> T | None:
     """Return `None` if the work is cancelled first."""
     decision = asyncio.ensure_future(deciding)
     work.waiting.add(decision)

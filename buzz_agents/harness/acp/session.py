@@ -26,7 +26,7 @@ Answers = dict[str, AnswerValue]
 
 
 @dataclass(eq=False)
-class Work:
+class SessionWork:
     """A turn, or what a runtime does by itself between turns."""
 
     transcript: Transcript
@@ -74,9 +74,9 @@ class AcpSession:
         """Why a choice of its owner's does not hold, until the thread has been told."""
         self.background_askers: list[AgentRequest] = []
         """Whose turns started a background command that has not been reported on."""
-        self.work: Work | None = None
-        self.wake: Callable[[], Work] | None = None
-        """Gives the `Work` for what the runtime starts by itself."""
+        self.work: SessionWork | None = None
+        self.wake: Callable[[], SessionWork] | None = None
+        """Gives the `SessionWork` for what the runtime starts by itself."""
         self.on_change: Callable[[], None] = lambda: None
 
     @property
@@ -96,7 +96,7 @@ class AcpSession:
             async with asyncio.timeout_at(self._commands_due):
                 await self.has_commands.wait()
 
-    def current_work(self) -> Work | None:
+    def current_work(self) -> SessionWork | None:
         if self.work is None and self.wake:
             self.work = self.wake()
         return self.work

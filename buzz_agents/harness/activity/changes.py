@@ -27,7 +27,7 @@ class CountedChange(NamedTuple):
     removed: int
 
 
-class _Way(NamedTuple):
+class _EditAccount(NamedTuple):
     """One account of an edit: the call's arguments, or its diffs."""
 
     apply: Callable[[str | None], str]
@@ -81,7 +81,7 @@ class EditedFiles:
         label = self._folders.label(path)
         given = {key: value for key, value in arguments.items() if value is not None}
         ways = [
-            _Way(
+            _EditAccount(
                 lambda text: edits.written(text, dict(given), tool),
                 lambda text: edits.written(text, _opposite(given), tool),
             )
@@ -89,7 +89,7 @@ class EditedFiles:
         if diffs:
             opposite = [{"oldText": x.get("newText"), "newText": x.get("oldText")} for x in diffs]
             ways.append(
-                _Way(
+                _EditAccount(
                     lambda text: edits.patched(text, diffs),
                     lambda text: edits.patched(text, opposite[::-1]),
                 )
@@ -105,7 +105,7 @@ class EditedFiles:
         return _counted(label, [line for piece in pieces for line in hunks.unnumbered(*piece)])
 
     def _versions(
-        self, path: Path, ways: Sequence[_Way], diffs: Diffs
+        self, path: Path, ways: Sequence[_EditAccount], diffs: Diffs
     ) -> Iterator[tuple[str | None, str]]:
         """Yield the file before and after, the surest account first."""
         match diffs:  # Gemini CLI sends whole files, and Codex one that it deletes.
@@ -133,7 +133,7 @@ class EditedFiles:
             yield first, last or ""
 
 
-def _applied(ways: Sequence[_Way], text: str | None) -> Iterator[str]:
+def _applied(ways: Sequence[_EditAccount], text: str | None) -> Iterator[str]:
     for way in ways:
         with suppress(UnclearEdit):
             yield way.apply(text)

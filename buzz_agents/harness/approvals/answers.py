@@ -10,7 +10,7 @@ from functools import partial
 from buzz_agents.harness.acp.session import Answers
 from buzz_agents.harness.approvals.rules import RuleBook, covers
 from buzz_agents.harness.approvals.waiting import WaitingCards
-from buzz_agents.harness.approvals.words import Verdict
+from buzz_agents.harness.approvals.words import ApprovalResult
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest
@@ -63,7 +63,7 @@ class OwnerAnswers:
             raise NotFound(f"No request {approval_id} is waiting.")
         approval = each.approval
         if not allow:
-            denial = Verdict(ApprovalStatus.DENIED, reason=reason[:MAX_REASON_CHARACTERS])
+            denial = ApprovalResult(ApprovalStatus.DENIED, reason=reason[:MAX_REASON_CHARACTERS])
             self.waiting.settle(each, denial)
             return
         if approval_id != approval.id:
@@ -71,7 +71,7 @@ class OwnerAnswers:
         if answers is None and approval.fields:
             raise InvalidInput("That is a question with a form. Answer it in buzz-tui.")
         given = questions.checked_answers(approval.fields, answers or {})
-        self.waiting.settle(each, Verdict(ApprovalStatus.ALLOWED, scope, answers=given))
+        self.waiting.settle(each, ApprovalResult(ApprovalStatus.ALLOWED, scope, answers=given))
 
     def receive(self, event: Event) -> None:
         if event.value("t") == permits.LABEL:
@@ -95,7 +95,7 @@ class OwnerAnswers:
             )
         except InvalidInput as error:  # A client hides what it has answered, so it must not wait.
             log.warning("Its owner's answer does not count: %s", error)
-            self.waiting.settle(each, Verdict(ApprovalStatus.WITHDRAWN))
+            self.waiting.settle(each, ApprovalResult(ApprovalStatus.WITHDRAWN))
 
     def note_gap(self) -> None:
         self._has_gap.set()
@@ -138,7 +138,7 @@ class OwnerAnswers:
                 continue
             if covers(self.rules.permits_in(each.approval.thread_root), wanted):
                 is_always = covers(self.rules.permits_in(None), wanted)
-                verdict = Verdict(
+                verdict = ApprovalResult(
                     ApprovalStatus.ALLOWED,
                     Scope.ALWAYS if is_always else Scope.THREAD,
                     is_by_hand=self.rules.has_rule_for_just(wanted),

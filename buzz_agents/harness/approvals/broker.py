@@ -20,7 +20,7 @@ from buzz_agents.harness.approvals.answers import OwnerAnswers
 from buzz_agents.harness.approvals.posting import CardPoster
 from buzz_agents.harness.approvals.rules import RuleBook, covers
 from buzz_agents.harness.approvals.waiting import OpenCard, Steer, WaitingCards
-from buzz_agents.harness.approvals.words import Verdict
+from buzz_agents.harness.approvals.words import ApprovalResult
 from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
@@ -194,11 +194,11 @@ class ApprovalBroker:
 
     async def _judge(
         self, request: AgentRequest | None, call: ToolCall, is_planning: bool
-    ) -> Verdict:
+    ) -> ApprovalResult:
         checkout = self.checkout_of(conversation_of(request)) if request else None
         mode = self.config.permissions
         folder = checkout.folder_inside if checkout else self.config.workdir
-        passes = Verdict(ApprovalStatus.ALLOWED, is_by_hand=False)
+        passes = ApprovalResult(ApprovalStatus.ALLOWED, is_by_hand=False)
         if unasked.passes_unasked(call) or (mode is Permissions.BYPASS and not is_planning):
             return passes
         if unasked.is_left_to_sandbox(call, self.config):
@@ -221,15 +221,15 @@ class ApprovalBroker:
             title = "carry out this plan" if call.plan else call.describe(folder)[0]
             if telling := self._refuse(request, title):
                 await telling
-            return Verdict(ApprovalStatus.DENIED)
+            return ApprovalResult(ApprovalStatus.DENIED)
         forms = calls.forms_of(replace(self._blank(request), permits=offered), call, folder)
         approval = next((x for x in forms[:-1] if not self._poster.why_not_shown(x)), forms[-1])
         return await self._put(request, Card(approval, calls.key_of_call(approval, call)))
 
-    async def _refuse_write(self, request: AgentRequest | None, title: str) -> Verdict:
+    async def _refuse_write(self, request: AgentRequest | None, title: str) -> ApprovalResult:
         if telling := self._refuse(request, title, "I am read-only"):
             await telling
-        return Verdict(ApprovalStatus.DENIED)
+        return ApprovalResult(ApprovalStatus.DENIED)
 
     def _does_no_harm(self, request: AgentRequest | None, call: ToolCall, folder: Path) -> bool:
         """A read-only mount fails an edit. Refusing it would end some runtimes' turns."""
@@ -254,14 +254,14 @@ class ApprovalBroker:
             for listener in self.on_rules_changed:  # A local port has to be opened inside.
                 listener()
 
-    async def _put(self, request: AgentRequest, card: Card) -> Verdict:
+    async def _put(self, request: AgentRequest, card: Card) -> ApprovalResult:
         if (answers := self._take_pass(request, card.key)) is not None:
-            return Verdict(ApprovalStatus.ALLOWED, answers=answers)
+            return ApprovalResult(ApprovalStatus.ALLOWED, answers=answers)
         if self._denial(request, card.key) or request.state is RequestState.WITHDRAWN:
-            return Verdict(ApprovalStatus.DENIED)
+            return ApprovalResult(ApprovalStatus.DENIED)
         if why := self._poster.why_not_shown(card.approval):
             await self.publisher.notice(request, f"I may not {card.approval.title}: {why}.")
-            return Verdict(ApprovalStatus.DENIED)
+            return ApprovalResult(ApprovalStatus.DENIED)
         verdict = await self.waiting.verdict(self.waiting.open(request, card))
         if verdict.reason or verdict.status is ApprovalStatus.EXPIRED:
             await self.waiting.explain(request, words.for_model(card, verdict))

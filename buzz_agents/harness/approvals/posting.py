@@ -33,7 +33,7 @@ _NOTICES = {
 }
 
 
-class Posted(NamedTuple):
+class PostedEvents(NamedTuple):
     """As far as the relay took them."""
 
     record: Event | None = None
@@ -59,8 +59,8 @@ class CardPoster:
         return ""
 
     async def post(
-        self, request: AgentRequest, card: Card, has: Posted, is_open: Callable[[], bool]
-    ) -> Posted:
+        self, request: AgentRequest, card: Card, has: PostedEvents, is_open: Callable[[], bool]
+    ) -> PostedEvents:
         """Post what the relay does not have yet."""
         approval, title = card.approval, words.public_title(card)
         record = has.record or await self.publisher.publish(partial(self._seal, approval))
@@ -68,7 +68,7 @@ class CardPoster:
             why = "the relay refused my request, so my owner cannot see it"
             await self.publisher.notice(request, f"I may not {title}: {why}.")
         if record is None or has.notice or not is_open():
-            return Posted(record, has.notice)
+            return PostedEvents(record, has.notice)
         notice = await self.publisher.notice(
             request,
             _NOTICES[approval.kind].format(title=title)
@@ -76,15 +76,15 @@ class CardPoster:
             RequestStatus.ASKING,
             [(_APPROVAL_TAG, approval.public_id)],
         )
-        return Posted(record, notice)
+        return PostedEvents(record, notice)
 
-    async def close(self, closed: Approval, posted: Posted) -> None:
+    async def close(self, closed: Approval, posted: PostedEvents) -> None:
         if record := posted.record:
             await self.publisher.publish(lambda: self._seal(closed).replacing(record.created_at))
         if posted.notice:
             await self.publisher.publish(partial(messages.retract, posted.notice.id))
 
-    async def left_behind(self) -> dict[str, tuple[Approval, Posted]]:
+    async def left_behind(self) -> dict[str, tuple[Approval, PostedEvents]]:
         """Return, by id, what earlier runs have posted and may not have closed."""
         me, keys = self.client.me, self.config.identity.keys
         events = [
@@ -100,7 +100,7 @@ class CardPoster:
             ):
                 if Message.parse(event).status is RequestStatus.ASKING:
                     notices[event.value(_APPROVAL_TAG)] = event
-        return {x.id: (x, Posted(event, notices.get(x.public_id))) for x, event in found}
+        return {x.id: (x, PostedEvents(event, notices.get(x.public_id))) for x, event in found}
 
     async def _all(self, wanted: Filter) -> list[Event]:
         try:

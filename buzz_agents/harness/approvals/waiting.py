@@ -16,8 +16,8 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from buzz_agents.harness.approvals import posting, words
-from buzz_agents.harness.approvals.posting import CardPoster, Posted
-from buzz_agents.harness.approvals.words import Verdict
+from buzz_agents.harness.approvals.posting import CardPoster, PostedEvents
+from buzz_agents.harness.approvals.words import ApprovalResult
 from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
@@ -47,9 +47,9 @@ class OpenCard:
     card: Card
     requests: list[AgentRequest]
     """A thread's requests share the card for one way out."""
-    posting: asyncio.Task[Posted] = field(init=False)
+    posting: asyncio.Task[PostedEvents] = field(init=False)
     """A task of its own, so that a cancelled turn leaves nothing half posted."""
-    callers: dict[asyncio.Future[Verdict], float] = field(default_factory=dict)
+    callers: dict[asyncio.Future[ApprovalResult], float] = field(default_factory=dict)
     """With when each began to wait."""
     is_announced: bool = False
     """Whether the model has been told that it waits."""
@@ -103,8 +103,8 @@ class WaitingCards:
         known = {each.approval.id for each in self.all()}
         finding = self.tasks.spawn(self.poster.left_behind())
 
-        async def take_up(each: OpenCard, request: AgentRequest) -> Posted:
-            _, has = (await finding).get(each.approval.id, (None, Posted()))
+        async def take_up(each: OpenCard, request: AgentRequest) -> PostedEvents:
+            _, has = (await finding).get(each.approval.id, (None, PostedEvents()))
             return await self._post(each, request, has)
 
         async def close_the_rest() -> None:
@@ -114,7 +114,7 @@ class WaitingCards:
                 if approval.outcome is ApprovalStatus.PENDING:
                     await self.poster.close(posting.withdrawn(approval), posted)
                 else:
-                    await self.poster.close(approval, Posted(notice=posted.notice))
+                    await self.poster.close(approval, PostedEvents(notice=posted.notice))
 
         for each in self.all():
             each.posting = self.tasks.spawn(take_up(each, each.requests[0]))
@@ -123,7 +123,7 @@ class WaitingCards:
     def open(self, request: AgentRequest, card: Card) -> OpenCard:
         each = self._open[card.approval.public_id] = OpenCard(card, [])
         self._newest.append(card.approval.id)
-        each.posting = self.tasks.spawn(self._post(each, request, Posted()))
+        each.posting = self.tasks.spawn(self._post(each, request, PostedEvents()))
         self.join(each, request)
         return each
 
@@ -139,10 +139,10 @@ class WaitingCards:
                 other.approvals.last_told = []
             self.save(self.scheduler.together_with(request))
 
-    async def _post(self, each: OpenCard, request: AgentRequest, has: Posted) -> Posted:
+    async def _post(self, each: OpenCard, request: AgentRequest, has: PostedEvents) -> PostedEvents:
         posted = await self.poster.post(request, each.card, has, lambda: self._is_open(each))
         if posted.record is None:
-            self.settle(each, Verdict(ApprovalStatus.WITHDRAWN))
+            self.settle(each, ApprovalResult(ApprovalStatus.WITHDRAWN))
         return posted
 
     def _is_open(self, each: OpenCard) -> bool:
@@ -150,8 +150,8 @@ class WaitingCards:
 
     # It waits.
 
-    async def verdict(self, each: OpenCard) -> Verdict:
-        caller: asyncio.Future[Verdict] = asyncio.Future()
+    async def verdict(self, each: OpenCard) -> ApprovalResult:
+        caller: asyncio.Future[ApprovalResult] = asyncio.Future()
         each.callers[caller] = time.monotonic()
         self._changed.set()
         try:
@@ -161,14 +161,14 @@ class WaitingCards:
             if has_given_up and each.card.way_out:
                 self.announce(each)
             elif has_given_up:
-                self.settle(each, Verdict(ApprovalStatus.WITHDRAWN))
+                self.settle(each, ApprovalResult(ApprovalStatus.WITHDRAWN))
 
     def announce(self, each: OpenCard) -> None:
         """A tool that was blocked does not say why. Without steering, the next prompt does."""
         turn = self.scheduler.turn_of(each.requests[-1])
         if turn and not each.is_announced:
             each.is_announced = True
-            text = words.for_model(each.card, Verdict(ApprovalStatus.PENDING))
+            text = words.for_model(each.card, ApprovalResult(ApprovalStatus.PENDING))
             self.tasks.spawn(self.steer(turn, words.steering(text, is_decided=False), False))
 
     async def run(self) -> None:
@@ -177,7 +177,7 @@ class WaitingCards:
             self._changed.clear()
             for each in self.all():
                 if time.time() > each.approval.expires_at + 1:
-                    self.settle(each, Verdict(ApprovalStatus.EXPIRED))
+                    self.settle(each, ApprovalResult(ApprovalStatus.EXPIRED))
                 elif each.callers and self._has_held_long_enough(each):
                     self._stop_holding(each)
             is_timed = any(x.callers or x.approval.expires_at < approvals.NEVER for x in self.all())
@@ -192,7 +192,7 @@ class WaitingCards:
 
     def _stop_holding(self, each: OpenCard) -> None:
         if each.card.way_out:  # Its caller may be a background process, while the model works on.
-            _release(each, Verdict(ApprovalStatus.PENDING))
+            _release(each, ApprovalResult(ApprovalStatus.PENDING))
         elif turn := self.scheduler.turn_of(each.requests[0]):
             self.put_aside(turn)
 
@@ -205,7 +205,9 @@ class WaitingCards:
         self.save(())
         for each in self.all():
             if any(request in requests for request in each.requests):
-                _release(each, Verdict(ApprovalStatus.PENDING) if each.card.way_out else None)
+                _release(
+                    each, ApprovalResult(ApprovalStatus.PENDING) if each.card.way_out else None
+                )
 
     def put_all_aside(self) -> None:
         for turn in list(self.scheduler.turns.values()):
@@ -214,7 +216,7 @@ class WaitingCards:
 
     # It closes.
 
-    def settle(self, each: OpenCard, verdict: Verdict) -> None:
+    def settle(self, each: OpenCard, verdict: ApprovalResult) -> None:
         if not self._is_open(each):
             return
         was_heard = self._close(each, verdict)
@@ -229,12 +231,12 @@ class WaitingCards:
         affected = [each for each in self.all() if any(map(matches, each.requests))]
         for each in affected:
             if all(map(matches, each.requests)):
-                self._close(each, Verdict(ApprovalStatus.WITHDRAWN))
+                self._close(each, ApprovalResult(ApprovalStatus.WITHDRAWN))
             else:
                 each.requests = [x for x in each.requests if not matches(x)]
         return bool(affected)
 
-    def _close(self, each: OpenCard, verdict: Verdict) -> bool:
+    def _close(self, each: OpenCard, verdict: ApprovalResult) -> bool:
         """Return whether a caller has heard the verdict."""
         del self._open[each.approval.public_id]
         for request in each.requests:
@@ -256,7 +258,7 @@ class WaitingCards:
         return _release(each, verdict)
 
     def _apply(
-        self, request: AgentRequest, card: Card, verdict: Verdict, *, was_heard: bool
+        self, request: AgentRequest, card: Card, verdict: ApprovalResult, *, was_heard: bool
     ) -> None:
         approvals, way_out, text = request.approvals, card.way_out, words.for_model(card, verdict)
         if verdict.allows:
@@ -326,7 +328,7 @@ def _is_push(card: Card) -> bool:
     return card.way_out is not None and card.way_out.kind is PermitKind.PUSH
 
 
-def _release(each: OpenCard, verdict: Verdict | None) -> bool:
+def _release(each: OpenCard, verdict: ApprovalResult | None) -> bool:
     """Give the callers this verdict, or cancel them. Return whether there were any."""
     callers = [caller for caller in each.callers if not caller.done()]
     each.callers.clear()

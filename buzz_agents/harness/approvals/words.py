@@ -26,7 +26,7 @@ _IN_PUBLIC = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ApprovalResult:
     status: ApprovalStatus
     """It is still pending for a caller that has waited long enough."""
     scope: Scope = Scope.ONCE
@@ -48,7 +48,7 @@ def public_title(card: Card) -> str:
     return in_public(card.way_out) if card.way_out else card.approval.title
 
 
-def for_model(card: Card, verdict: Verdict) -> str:
+def for_model(card: Card, verdict: ApprovalResult) -> str:
     asked = _asked(card)
     match verdict.status:
         case ApprovalStatus.ALLOWED if card.way_out:

@@ -123,7 +123,7 @@ class EditedMention:
 
 
 @dataclass(frozen=True)
-class HuddleTalk:
+class HuddleMessage:
     """A message in a huddle's room. Its tags say nothing: Buzz's desktop tags every agent."""
 
     room: str
@@ -141,7 +141,7 @@ Classified = (
     | JobEnding
     | UnverifiedPost
     | EditedMention
-    | HuddleTalk
+    | HuddleMessage
     | None
 )
 
@@ -321,7 +321,7 @@ class EventClassifier:
             classified = None
         elif conversation.is_huddle_room and not self._command_in(conversation, message.text):
             classified = (
-                None if message.is_notice else HuddleTalk(conversation.id, event, message.text)
+                None if message.is_notice else HuddleMessage(conversation.id, event, message.text)
             )
         else:
             classified = self._classify_message(conversation, event, message)

@@ -25,7 +25,7 @@ Handler = Callable[[Classified], None]
 
 
 @dataclass(kw_only=True)
-class Lookups:
+class EventLookups:
     client: LiveClient
     ledger: Ledger
     classifier: EventClassifier

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from buzz_agents.harness.events.lookups import Lookups
+from buzz_agents.harness.events.lookups import EventLookups
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.pausing import pause_if_due
@@ -22,7 +22,7 @@ class ChannelReader:
 
     client: LiveClient
     ledger: Ledger
-    lookups: Lookups
+    lookups: EventLookups
     started: tags.Order
     poll_seconds: float
     receive: Callable[[str, Event, bool], None]

@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from math import inf
 
-from buzz_agents.harness.events.classifier import HuddleTalk
+from buzz_agents.harness.events.classifier import HuddleMessage
 from buzz_agents.harness.huddles.answers import SpokenAnswers
 from buzz_agents.harness.huddles.links import HarnessLinks
 from buzz_agents.harness.turn.prompt import indented
@@ -81,7 +81,7 @@ class Participant:
             if problem := why or await self._attend():
                 await self._notice(problem)
 
-    def read(self, talk: HuddleTalk) -> None:
+    def read(self, talk: HuddleMessage) -> None:
         """Take a message in the room, such as the speech that Buzz's desktop posts there."""
         speaker, request = talk.event.pubkey, addressing.addressee(talk.text, self._roster)
         is_speech = self._client.me in tags.people_of(talk.event) and "@" not in talk.text

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from buzz_agents.harness.events.classifier import Classified, HuddleTalk
+from buzz_agents.harness.events.classifier import Classified, HuddleMessage
 from buzz_agents.harness.huddles.links import HarnessLinks
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.nostr import Event
@@ -47,7 +47,7 @@ class HuddleService:
 
     def note(self, event: Event, classified: Classified) -> None:
         """Call with each new event of any channel."""
-        if isinstance(classified, HuddleTalk):
+        if isinstance(classified, HuddleMessage):
             self.follow_channels()
             if found := self._rooms.get(classified.room):
                 found[0].read(classified)

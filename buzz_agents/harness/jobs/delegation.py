@@ -12,7 +12,7 @@ from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.jobs import digest
 from buzz_agents.harness.jobs.cancels import JobCancels
 from buzz_agents.harness.jobs.lookups import JobLookups
-from buzz_agents.harness.output.publisher import Answer, Publisher
+from buzz_agents.harness.output.publisher import ClosingAnswer, Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.client.live_client import LiveClient
@@ -142,7 +142,7 @@ class Delegation:
     async def work_on(
         self,
         request: AgentRequest,
-        prompt_model: Callable[[], Awaitable[Answer]],
+        prompt_model: Callable[[], Awaitable[ClosingAnswer]],
         spent: Callable[[], Awaitable[Spend]],
     ) -> None:
         """Run a job's turn, and publish its result.
@@ -150,7 +150,7 @@ class Delegation:
         A model that finished the job with a tool and then failed still gets its answer posted.
         """
         await self.accept(request)
-        answer = Answer()
+        answer = ClosingAnswer()
         try:
             if not await self._has_ended(request):
                 answer = await prompt_model()
@@ -204,7 +204,7 @@ class Delegation:
         return bool(job and job.ending)
 
     async def _after_turn(
-        self, request: AgentRequest, since: tags.Order, answer: Answer, spend: Spend
+        self, request: AgentRequest, since: tags.Order, answer: ClosingAnswer, spend: Spend
     ) -> None:
         spoken = await self.publisher.posted_since(request.channel, since[0])
         posted_messages = sorted((x for x in spoken if request.has_reply(x)), key=lambda x: x.order)

@@ -13,7 +13,7 @@ from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.turn.spending import Spending
+from buzz_agents.harness.turn.spending import SpendRecorder
 from buzz_core.errors import BuzzError
 from buzz_core.personas.model import Persona
 from buzz_core.personas.routing import choice, project_files
@@ -30,7 +30,7 @@ _FRESH_SECONDS = 60
 class RouteChooser:
     config: HarnessConfig
     ledger: Ledger
-    spending: Spending
+    spending: SpendRecorder
 
     def __post_init__(self) -> None:
         self._router: tuple[list[Persona], Router] | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from buzz_agents.harness.acp.failures import Crash, ProviderLimit, SessionFailure
 from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output.publisher import Answer, Publisher
+from buzz_agents.harness.output.publisher import ClosingAnswer, Publisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.scheduling.commands import Notice, ScheduledTurn
 from buzz_agents.harness.scheduling.request import AgentRequest
@@ -26,7 +26,7 @@ _CUT_SHORT = "My turn was cut short after my last message, so my work may be unf
 
 
 @dataclass(kw_only=True)
-class Outcomes:
+class OutcomePublisher:
     config: HarnessConfig
     ledger: Ledger
     publisher: Publisher
@@ -38,7 +38,7 @@ class Outcomes:
         self._told_excesses: deque[tuple[str, str]] = deque(maxlen=100)
 
     async def reply(
-        self, turn: ScheduledTurn, get_answer: Callable[[], Awaitable[Answer]], began: Order
+        self, turn: ScheduledTurn, get_answer: Callable[[], Awaitable[ClosingAnswer]], began: Order
     ) -> list[AgentRequest]:
         """Post the closing text or a notice, if needed. Return the requests that need no retry."""
         posted = await self._posted_since_prompt(turn.requests)

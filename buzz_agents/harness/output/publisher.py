@@ -30,7 +30,7 @@ _FINAL = (RequestStatus.FAILED, RequestStatus.REFUSED, RequestStatus.SPENT, Requ
 
 
 @dataclass(frozen=True)
-class Answer:
+class ClosingAnswer:
     """What the model ended its turn with."""
 
     text: str = ""
@@ -79,7 +79,7 @@ class Publisher:
         finally:
             self._unpublished -= 1
 
-    async def answer(self, request: AgentRequest, answer: Answer) -> None:
+    async def answer(self, request: AgentRequest, answer: ClosingAnswer) -> None:
         """Post it in several messages if one cannot hold it."""
         text = media.with_links(answer.text, answer.files)
         for part in long_text.split(text, messages.MAX_TEXT_BYTES):

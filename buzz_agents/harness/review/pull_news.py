@@ -27,7 +27,7 @@ class NewsItem(NamedTuple):
     is_failure: bool = False
 
 
-class PullNews(NamedTuple):
+class PullRequestNews(NamedTuple):
     url: str
     has_ended: bool
     is_merged: bool
@@ -37,7 +37,7 @@ class PullNews(NamedTuple):
     """Whether it was merged without the landing's commit."""
 
 
-async def of(landing: Landing, client: LiveClient, owner: str) -> PullNews | None:
+async def of(landing: Landing, client: LiveClient, owner: str) -> PullRequestNews | None:
     """Return `None` for a host that we cannot ask."""
     if link := RepoLink.first_in(landing.relay_repo):
         state = await RepositoryApi(client.http).pull_from(link.repo, owner, landing.branch)
@@ -46,13 +46,15 @@ async def of(landing: Landing, client: LiveClient, owner: str) -> PullNews | Non
         people = client.state.people
         items = (_of_remark(each, people[each.author].name) for each in state.remarks)
         is_merged = state.status is TicketStatus.DONE
-        return PullNews(state.ticket.link, not state.is_open, is_merged, [*filter(None, items)])
+        return PullRequestNews(
+            state.ticket.link, not state.is_open, is_merged, [*filter(None, items)]
+        )
     if found := GitHubRepository.of_pull(landing.url):
         return await asyncio.to_thread(_on_github, *found, landing.commit)
     return None
 
 
-def _on_github(repository: GitHubRepository, number: int, commit: str) -> PullNews:
+def _on_github(repository: GitHubRepository, number: int, commit: str) -> PullRequestNews:
     if not gh.is_signed_in(repository.host):
         raise Refused(f"gh is not signed in to {repository.host}. Run `gh auth login`.")
     pull = repository.pull(number)
@@ -72,7 +74,7 @@ def _on_github(repository: GitHubRepository, number: int, commit: str) -> PullNe
         state = CheckState.FAILED if False in outcomes else CheckState.RUNNING
     is_merged = bool(pull.merged_at)
     lacks = is_merged and commit != pull.head.sha and commit not in repository.commits_in(number)
-    return PullNews(pull.html_url, pull.state != "open", is_merged, items, state, lacks)
+    return PullRequestNews(pull.html_url, pull.state != "open", is_merged, items, state, lacks)
 
 
 def _of_failure(check: RemoteCheck, commit: str) -> NewsItem:

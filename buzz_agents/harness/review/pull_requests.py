@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.review import github_issues, pull_news
-from buzz_agents.harness.review.pull_news import PullNews
+from buzz_agents.harness.review.pull_news import PullRequestNews
 from buzz_agents.harness.tasks import landed
 from buzz_agents.harness.tasks.controls import TaskControls
 from buzz_agents.harness.tasks.registry import TaskRegistry
@@ -39,7 +39,7 @@ _FAILURES_TO_TELL = 3
 
 
 @dataclass
-class _Watched:
+class _WatchedPullRequest:
     task: AgentTask
     news_at: float
     looked_at: float = 0
@@ -57,7 +57,7 @@ class PullRequests:
     controls: TaskControls
 
     def __post_init__(self) -> None:
-        self._watched: dict[str, _Watched] = {}
+        self._watched: dict[str, _WatchedPullRequest] = {}
 
     def login_for(self, url: str) -> Settings:
         """On this relay the agent signs in, since the owner's key may be on another machine."""
@@ -97,7 +97,7 @@ class PullRequests:
     async def run(self) -> None:
         for task in filter(None, map(self.registry.get, self.registry.ledger.unsettled_tasks())):
             if task.pull_request:
-                self._watched[task.id] = _Watched(task, time.monotonic())
+                self._watched[task.id] = _WatchedPullRequest(task, time.monotonic())
         while True:
             for watched in list(self._watched.values()):
                 now = time.monotonic()
@@ -111,9 +111,9 @@ class PullRequests:
         self.reporter.update(
             task, landing=replace(landing, has_feedback=bool(task.stored.feedback))
         )
-        self._watched[task.id] = _Watched(task, time.monotonic())
+        self._watched[task.id] = _WatchedPullRequest(task, time.monotonic())
 
-    async def _look(self, watched: _Watched) -> None:
+    async def _look(self, watched: _WatchedPullRequest) -> None:
         task = watched.task
         if (landing := task.pull_request) is None:
             del self._watched[task.id]
@@ -133,7 +133,7 @@ class PullRequests:
             if watched.failures == _FAILURES_TO_TELL:
                 self.turns.note(task, f"Its pull request cannot be read. {error}", is_failure=True)
 
-    def _tell(self, task: AgentTask, landing: Landing, news: PullNews) -> bool:
+    def _tell(self, task: AgentTask, landing: Landing, news: PullRequestNews) -> bool:
         stored = task.stored
         items = [each for each in news.items if each.id not in stored.pull_news_seen]
         for item in items[:_MAX_NOTES]:
@@ -148,7 +148,7 @@ class PullRequests:
             self.reporter.update(task, landing=replace(now, has_feedback=bool(stored.feedback)))
         return bool(items)
 
-    async def _end(self, task: AgentTask, news: PullNews) -> None:
+    async def _end(self, task: AgentTask, news: PullRequestNews) -> None:
         async with task.locked(seconds=0):
             if task.checkout.exists:
                 await self.turns.save(task)

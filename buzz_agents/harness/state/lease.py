@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import LeaseTerm, Moment
+from buzz_agents.harness.state.term import ClockReading, LeaseTerm
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.connection import Connection
 from buzz_core.errors import Banned, Busy, BuzzError, StorageError, UnknownKind
@@ -148,7 +148,7 @@ class Lease:
                 self._changed.clear()
                 if self._is_wanted and self._is_free(listened_until):
                     await self._take()
-                sent = Moment.now()
+                sent = ClockReading.now()
                 was_mine = self._is_mine
                 # The answer comes after all that the relay had for us, even if we were frozen.
                 await self._beat()
@@ -276,7 +276,7 @@ class Lease:
             )
             self._wanted.set_result(self._term)
 
-    def _confirm(self, sent: Moment) -> None:
+    def _confirm(self, sent: ClockReading) -> None:
         self._begin_term(self._timeout * _CONFIRMED_PART)
         earliest = sent.monotonic - self._timeout
         self._standbys = {x: each for x, each in self._standbys.items() if each[1] > earliest}

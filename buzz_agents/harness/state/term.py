@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 
-class Moment(NamedTuple):
+class ClockReading(NamedTuple):
     """Both clocks: the monotonic one stops while a machine sleeps, and the other can be set."""
 
     monotonic: float
@@ -36,7 +36,7 @@ class LeaseTerm:
         self.on_standbys: list[Callable[[], None]] = []
         self.lost = asyncio.Event()
         self._seconds = seconds
-        self._confirmed_at = Moment.now()
+        self._confirmed_at = ClockReading.now()
         self._renewed = asyncio.Event()
 
     @property
@@ -53,7 +53,7 @@ class LeaseTerm:
             self._renewed.clear()
             await self._renewed.wait()
 
-    def confirm(self, sent: Moment) -> None:
+    def confirm(self, sent: ClockReading) -> None:
         self._confirmed_at = sent
         self._renewed.set()
 

@@ -29,7 +29,7 @@ _MAX_TICK_SECONDS = 3
 
 
 @dataclass
-class _Serving:
+class _ServingTask:
     """A task in which something listens or is forwarded."""
 
     task: AgentTask
@@ -68,7 +68,7 @@ class TaskPorts:
 
     def __post_init__(self) -> None:
         self.woken = asyncio.Event()
-        self._serving: dict[str, _Serving] = {}
+        self._serving: dict[str, _ServingTask] = {}
         self._shells: list[_Shell] = []
         self._looking = asyncio.Lock()
         self._is_stopped = False
@@ -169,7 +169,7 @@ class TaskPorts:
         by_port = {port: each for each in reversed(sandboxes) for port in each.hosts}
         if serving is None and by_port and (task := self.registry.get(task_id)):
             if hold := InUseLock.take(task.checkout):
-                serving = self._serving[task_id] = _Serving(task, hold)
+                serving = self._serving[task_id] = _ServingTask(task, hold)
             elif task.checkout.exists:  # Another agent is looking at whether it can go.
                 return
         if by_port and (serving is None or serving.hold.is_lost):

@@ -13,7 +13,7 @@ from pathlib import Path
 from buzz_agents.harness.acp.answer import AnswerChunks
 from buzz_agents.harness.acp.runtime import Block, Runtime, text_blocks
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.output.publisher import Answer
+from buzz_agents.harness.output.publisher import ClosingAnswer
 from buzz_agents.harness.scheduling.request import AgentRequest, conversation_of
 from buzz_agents.harness.turn.prompt import indented
 from buzz_core.client.api import transfers
@@ -67,7 +67,7 @@ class Attachments:
                 blocks += text_blocks([f"Its text:\n    {indented(text)}"])
         return blocks
 
-    async def answer_of(self, turn_id: str, chunks: AnswerChunks) -> Answer:
+    async def answer_of(self, turn_id: str, chunks: AnswerChunks) -> ClosingAnswer:
         """Store the answer's pictures on the relay, or say in it why one is missing."""
         texts, files = [chunks.text], []
         for number, picture in enumerate(chunks.pictures, 1):
@@ -80,7 +80,7 @@ class Attachments:
                 log.warning("Could not store a picture: %s", error)
                 texts.append("(I could not post a picture; my log says why.)")
         text = "\n\n".join(filter(None, dict.fromkeys(texts)))
-        return Answer(text, tuple(files), is_narration=chunks.is_narration)
+        return ClosingAnswer(text, tuple(files), is_narration=chunks.is_narration)
 
     def remove(self, turn_id: str = "") -> None:
         for folder in self.folder_for(Guests()).parent.glob(f"*/{turn_id}" if turn_id else "*"):

@@ -14,7 +14,7 @@ from functools import partial
 
 from buzz_agents.harness.acp.answer import AnswerChunks
 from buzz_agents.harness.acp.runtime import Runtime
-from buzz_agents.harness.acp.session import AcpSession, Work
+from buzz_agents.harness.acp.session import AcpSession, SessionWork
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.activity.log import ActivityLog
@@ -27,7 +27,7 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
 from buzz_agents.harness.turn.attachments import Attachments
 from buzz_agents.harness.turn.session_manager import SessionManager
-from buzz_agents.harness.turn.spending import Spending, UsedInTurn
+from buzz_agents.harness.turn.spending import SpendRecorder, TurnUsage
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import observer as frames
 
@@ -51,7 +51,7 @@ class _BackgroundTurn:
     runtime: Runtime
     session: AcpSession
     request: AgentRequest | None
-    work: Work
+    work: SessionWork
     id: str
     started: float = field(default_factory=time.monotonic)
     waited: float = 0
@@ -65,7 +65,7 @@ class BackgroundWork:
     activity: ActivityLog
     sessions: SessionManager
     approvals: ApprovalBroker
-    spending: Spending
+    spending: SpendRecorder
     attachments: Attachments
     publisher: Publisher
     observer: Observer
@@ -182,7 +182,7 @@ class BackgroundWork:
         runtime: Runtime,
         session: AcpSession,
         latest: AgentRequest | None,
-    ) -> Work:
+    ) -> SessionWork:
         request = session.background_askers[-1] if session.background_askers else latest
         id_ = str(uuid.uuid4())
         channel = request.channel if request else None
@@ -193,7 +193,7 @@ class BackgroundWork:
             is_planning = self.sessions.is_held_to_planning(key, session)
             return self.approvals.permit(request, call, transcript, is_planning=is_planning)
 
-        work = Work(
+        work = SessionWork(
             transcript,
             permit,
             partial(self.approvals.ask, request),
@@ -260,7 +260,7 @@ class BackgroundWork:
         measured = session.meter.measure(None, turn.work.transcript.request_number + 1)
         self.sessions.save_totals(turn.key, session)
         if measured.tokens.total_tokens or measured.cost:
-            used = UsedInTurn(
+            used = TurnUsage(
                 key=turn.key,
                 session=session,
                 measured=measured,

@@ -11,12 +11,12 @@ from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.failures import CutShort, ProviderLimit, RuntimeFailure, SessionFailure
 from buzz_agents.harness.acp.pool import Slot
 from buzz_agents.harness.acp.runtime import Runtime, text_blocks
-from buzz_agents.harness.acp.session import AcpSession, Work
+from buzz_agents.harness.acp.session import AcpSession, SessionWork
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output.publisher import Answer, Publisher
+from buzz_agents.harness.output.publisher import ClosingAnswer, Publisher
 from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest
@@ -31,7 +31,7 @@ from buzz_agents.harness.turn.core_memory import CoreMemory
 from buzz_agents.harness.turn.progress import TurnProgress
 from buzz_agents.harness.turn.prompt import PromptBuilder
 from buzz_agents.harness.turn.session_manager import SessionManager
-from buzz_agents.harness.turn.spending import Spending, UsedInTurn
+from buzz_agents.harness.turn.spending import SpendRecorder, TurnUsage
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused, StorageError
 from buzz_core.protocol import tags
@@ -56,7 +56,7 @@ class TurnRunner:
     sessions: SessionManager
     approvals: ApprovalBroker
     background: BackgroundWork
-    spending: Spending
+    spending: SpendRecorder
     attachments: Attachments
     publisher: Publisher
     progress: TurnProgress
@@ -116,7 +116,7 @@ class TurnRunner:
         await self._send(turn, prompt, refund=Spend(turns=-1))
         self.sessions.forget_replaced(turn.key)
 
-    async def answer(self, turn: ActiveTurn) -> Answer:
+    async def answer(self, turn: ActiveTurn) -> ClosingAnswer:
         """Return what the model ended the turn with."""
         assert turn.prompted, "`send` has returned"
         prompt, transcript = turn.prompted
@@ -124,7 +124,7 @@ class TurnRunner:
         await self.background.add_late_chunks(prompt.session, transcript.answer)
         answer = await self.attachments.answer_of(turn.id, transcript.answer)
         if prompt.command and not answer:
-            return Answer(f"Ran `{prompt.command.split()[0]}`.")
+            return ClosingAnswer(f"Ran `{prompt.command.split()[0]}`.")
         return replace(answer, text=failures.with_stop_reason(answer.text, transcript.stop_reason))
 
     async def steer(self, turn: ActiveTurn, request: AgentRequest) -> bool:
@@ -225,7 +225,7 @@ class TurnRunner:
             is_planning = self.sessions.is_held_to_planning(turn.key, session)
             return self.approvals.permit(turn.asker, call, transcript, is_planning=is_planning)
 
-        work = Work(
+        work = SessionWork(
             transcript,
             permit,
             lambda text, fields: self.approvals.ask(turn.asker, text, fields),
@@ -284,10 +284,10 @@ class TurnRunner:
         if not turn.has_old_session:
             self.sessions.first_turn_failed(turn.key, session, error)
 
-    def _measure(self, turn: ActiveTurn, request: AgentRequest | None) -> UsedInTurn:
+    def _measure(self, turn: ActiveTurn, request: AgentRequest | None) -> TurnUsage:
         assert turn.prompted
         prompt, transcript = turn.prompted
-        return UsedInTurn(
+        return TurnUsage(
             key=turn.key,
             session=prompt.session,
             measured=prompt.session.meter.measure(

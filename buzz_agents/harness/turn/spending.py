@@ -26,7 +26,7 @@ _STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
 
 
 @dataclass(frozen=True, kw_only=True)
-class UsedInTurn:
+class TurnUsage:
     key: ConversationKey | None
     session: AcpSession | None
     """A router's question to its model has none."""
@@ -40,7 +40,7 @@ class UsedInTurn:
 
 
 @dataclass(kw_only=True)
-class Spending:
+class SpendRecorder:
     config: HarnessConfig
     ledger: Ledger
     publisher: Publisher
@@ -50,7 +50,7 @@ class Spending:
     def __post_init__(self) -> None:
         self._unpriced: set[str | None] = set()
 
-    def book(self, used: UsedInTurn) -> asyncio.Task[Spend]:
+    def book(self, used: TurnUsage) -> asyncio.Task[Spend]:
         """The tokens count at once. An estimated cost follows, even if the turn is cancelled."""
         measured = used.measured
         self.ledger.spend(date.today(), Spend(0, measured.tokens.total_tokens, measured.cost or 0))
@@ -59,7 +59,7 @@ class Spending:
     def book_answer(self, answer: ModelAnswer, request: AgentRequest) -> asyncio.Task[Spend]:
         read, written = answer.input_tokens, answer.output_tokens
         measured = MeasuredUsage(Tokens(read + written, read, written), False, answer.cost)
-        used = UsedInTurn(
+        used = TurnUsage(
             key=None,
             session=None,
             measured=measured,
@@ -71,7 +71,7 @@ class Spending:
         )
         return self.book(used)
 
-    async def _price_and_record(self, used: UsedInTurn) -> Spend:
+    async def _price_and_record(self, used: TurnUsage) -> Spend:
         tokens, cost = used.measured.tokens, used.measured.cost
         model = self._model_of(used.session) if used.session else used.model
         is_estimate = False

@@ -13,12 +13,12 @@ from buzz_agents.runtime.turn import hints
 from buzz_agents.runtime.turn.client import SessionClient
 
 
-class Prepared(NamedTuple):
+class TurnSetup(NamedTuple):
     system_prompt: str
     skill_folders: list[Path]
 
 
-async def prepare(session: ChatSession, client: SessionClient) -> Prepared:
+async def prepare(session: ChatSession, client: SessionClient) -> TurnSetup:
     await session.toolbox.open()
     parts = [session.system_prompt]
     skills = []
@@ -30,7 +30,7 @@ async def prepare(session: ChatSession, client: SessionClient) -> Prepared:
         await client.send_chunk("thought", f"{problem}\n")
     system_prompt = history.repair_surrogates("\n\n".join(filter(None, parts)))
     await current_tools(session, system_prompt)
-    return Prepared(system_prompt, [skill.path.parent for skill in skills])
+    return TurnSetup(system_prompt, [skill.path.parent for skill in skills])
 
 
 async def current_tools(session: ChatSession, system_prompt: str) -> Sequence[ToolDefinition]:

@@ -14,7 +14,7 @@ _LEAST_CUT_TOKENS = 1000
 """No context is so small. A lower count is made up, or leaves out what was cached."""
 
 
-class _Counted(NamedTuple):
+class _CountedRequest(NamedTuple):
     request: LlmRequest
     tokens: int
 
@@ -26,7 +26,7 @@ class Requester:
         self._llm = llm
         self._client = client
         self._looked_up = ""
-        self._last: _Counted | None = None
+        self._last: _CountedRequest | None = None
         self._options = options.config_options(session, llm)
 
     async def look_up_model(self) -> None:
@@ -69,7 +69,7 @@ class Requester:
                 f"The server cut the prompt to about {round(read, -2):,} tokens to fit its "
                 f"context, so the model did not see all of it. {remedy}"
             )
-        self._last = _Counted(request, read)
+        self._last = _CountedRequest(request, read)
         return response
 
     async def ask_aside(self, request: LlmRequest) -> LlmResponse:

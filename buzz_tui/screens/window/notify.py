@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.widgets import Label, Static
 
 from buzz_agents.watcher import autostart, control, delivery, notice
-from buzz_agents.watcher.notifier import Deliveries
+from buzz_agents.watcher.notifier import DeliveryLog
 from buzz_agents.watcher.settings import Destination, Method, NotifySettings, QuietHours
 from buzz_agents.watcher.window_use import IDLE_SECONDS
 from buzz_tui.screens.common.form import Form, PromptForm, field, focus_on_error, text_input
@@ -58,7 +58,7 @@ class NotifyScreen(Listing):
             self.set_status(_WHEN if autostart.is_on(self._home) else f"{_WHEN}\n{_AFTER_A_REBOOT}")
 
     def _rows(self) -> Iterator[ListRow]:
-        settings, problems = NotifySettings.of(self._home), Deliveries.of(self._home).problems
+        settings, problems = NotifySettings.of(self._home), DeliveryLog.of(self._home).problems
         for each in settings.destinations:
             problem = (f"\n{problems[each.id]}" if each.id in problems else "", "$error")
             content = Content.assemble(

@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from PIL import Image
 
 from buzz_agents.harness.signer import speaker
-from buzz_agents.harness.state.term import Moment
+from buzz_agents.harness.state.term import ClockReading
 from buzz_agents.runtime.tools.connection import McpConnection, StdioServerSpec
 from buzz_core.client import signer_link
 from buzz_core.client.signer_link import MemoryRequest, SignRequest
@@ -165,7 +165,7 @@ async def test_a_closed_signer_is_named_without_its_token(sandbox):
 
 async def test_nothing_is_sent_without_the_lease(sandbox, channel, agent, monkeypatch):
     lab = await channel("lab")
-    sandbox.term.confirm(Moment(time.monotonic() - 7200, time.time() - 7200))
+    sandbox.term.confirm(ClockReading(time.monotonic() - 7200, time.time() - 7200))
     signed = agent.identity.sign(tags.in_channel(Kind.MESSAGE, lab, "Hi"))
     with monkeypatch.context() as patch:
         patch.setattr(speaker, "_LEASE_SECONDS", 0.1)
@@ -175,7 +175,7 @@ async def test_nothing_is_sent_without_the_lease(sandbox, channel, agent, monkey
         assert (await sandbox.buzz("messages get --channel lab")).json == []
     waiting = asyncio.create_task(sandbox.request("/events", signed))
     assert not (await asyncio.wait([waiting], timeout=0.2))[0]
-    sandbox.term.confirm(Moment.now())
+    sandbox.term.confirm(ClockReading.now())
     assert (await waiting)[0] == 200
 
 
