@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from buzz_agents.hosting.workspaces import JoinedWorkspace
 
 if TYPE_CHECKING:
-    from buzz_core.huddle.attending import PersonsCall
+    from buzz_core.huddle.user_call import UserCall
 
 
 class CurrentHuddle:
     def __init__(self) -> None:
-        self.call: PersonsCall | None = None
+        self.call: UserCall | None = None
         self.joined: JoinedWorkspace | None = None
         """Its workspace."""
         self.opened_from: str | None = None

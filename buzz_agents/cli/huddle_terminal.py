@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 import click
 
 from buzz_core.client.state.entries import Caption
-from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.call import CallNews
 from buzz_core.huddle.ipc import Problem
+from buzz_core.huddle.user_call import UserCall
 from buzz_core.text import one_line
 
 _OPEN = "Your microphone is ON. Enter mutes it."
@@ -27,7 +27,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 
 class _Printer:
-    def __init__(self, call: PersonsCall, title: str) -> None:
+    def __init__(self, call: UserCall, title: str) -> None:
         self._call, self._title = call, title
         self._shown: list[str] = []
         self._has_window = False
@@ -49,7 +49,7 @@ class _Printer:
                 click.echo(one_line(line), err=True)
 
 
-async def attend(call: PersonsCall, title: str) -> str:
+async def attend(call: UserCall, title: str) -> str:
     """Return the problem that ended it, if there was one."""
     loop = asyncio.get_running_loop()
 
@@ -70,7 +70,7 @@ async def attend(call: PersonsCall, title: str) -> str:
     return await call.run()
 
 
-def _status(call: PersonsCall, title: str) -> Iterator[str]:
+def _status(call: UserCall, title: str) -> Iterator[str]:
     people = call.client.state.people
     if not call.is_connected:
         yield "Reconnecting…" if call.has_connected else "Joining…"

@@ -19,7 +19,7 @@ _FIRST_WORDS, _PHRASE_WORDS, _MIN_WORDS = 9, 24, 3
 """The first phrase is short, since nothing is heard until it is synthesized."""
 
 
-class Opening(NamedTuple):
+class SpokenExcerpt(NamedTuple):
     text: str
     is_all: bool
 
@@ -31,11 +31,11 @@ def prose_of(markdown: str) -> str:
     return _cut(" ".join(sentences), TYPED_CHARACTERS)
 
 
-def opening_of(markdown: str) -> Opening:
+def opening_of(markdown: str) -> SpokenExcerpt:
     """Return what an agent says of its answer: the start of the first paragraph."""
     blocks = _blocks(markdown)
     text = _cut(next(filter(None, blocks), ""), ANSWER_CHARACTERS)
-    return Opening(text, bool(text) and blocks == [text])
+    return SpokenExcerpt(text, bool(text) and blocks == [text])
 
 
 def phrases_of(text: str) -> list[str]:

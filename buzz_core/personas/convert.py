@@ -83,7 +83,7 @@ FORMATS = tuple(SUFFIXES)
 
 
 @dataclass(frozen=True)
-class Loss:
+class LostField:
     agent: str
     """Empty for the pack or team as a whole."""
     field: str
@@ -95,10 +95,10 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Converted:
+class Conversion:
     files: dict[str, bytes]
     is_folder: bool
-    losses: list[Loss]
+    losses: list[LostField]
 
     def save(self, out: Path, *, overwrite: bool = False) -> list[Path]:
         """`out` is the file or, for a pack or several agents, the folder."""
@@ -118,12 +118,12 @@ class Converted:
 
 def convert(
     bundle: Bundle, format_: str, memory: str = "none", *, drop_limits: bool = False
-) -> Converted:
+) -> Conversion:
     """Losses are found by reading the result back, so there is no list of them to maintain.
 
     It stops if an agent would gain rights, unless the user has chosen to `drop_limits`.
     """
-    losses: list[Loss] = []
+    losses: list[LostField] = []
     personas = [_translated(_for_export(x, memory, losses), format_) for x in bundle.personas]
     personas = [_within_limits(x, format_, drop_limits, losses) for x in personas]
     if not format_.startswith("team"):
@@ -143,15 +143,15 @@ def convert(
     for before, after in zip(personas, back.personas, strict=True):
         losses += _persona_losses(before, after, bundle)
         if format_ == "copilot" and (excess := copilot.size_warning(before, bundle)):
-            losses.append(Loss(before.id, "prompt", excess))
+            losses.append(LostField(before.id, "prompt", excess))
         if format_ == "codex" and after.mcp_servers and bundle.format != format_:
             why = "is not read from an agent's file. Move it to .codex/config.toml"
-            losses.append(Loss(before.id, "mcp_servers", why))
-    return Converted(written, format_ == "pack" or len(written) > 1, losses)
+            losses.append(LostField(before.id, "mcp_servers", why))
+    return Conversion(written, format_ == "pack" or len(written) > 1, losses)
 
 
 def _within_limits(
-    persona: Persona, format_: str, drop_limits: bool, losses: list[Loss]
+    persona: Persona, format_: str, drop_limits: bool, losses: list[LostField]
 ) -> Persona:
     family = {"persona": "pack"}.get(format_) or re.split(r"[-.]", format_)[0]
     if refusal := limits.refusal(persona, family):
@@ -160,12 +160,12 @@ def _within_limits(
                 f"{persona.id} would gain rights. {refusal}. Choose a format that can, such as "
                 "spec or claude, or drop its limits (--drop-limits)."
             )
-        losses.append(Loss(persona.id, "tools", "is no longer limited, as you chose"))
+        losses.append(LostField(persona.id, "tools", "is no longer limited, as you chose"))
     fitting = limits.with_fitting_servers(persona, family)
     for server in persona.all_servers:
         if server not in fitting.all_servers:
             why = "is left out, since the limits on its tools have no place there"
-            losses.append(Loss(persona.id, f"mcp_servers ({server.id})", why))
+            losses.append(LostField(persona.id, f"mcp_servers ({server.id})", why))
     return fitting
 
 
@@ -187,18 +187,18 @@ def _write_team(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]
     return (written if format_ == "pack" else {name: file_tree.zipped(written)}), back
 
 
-def _for_export(persona: Persona, level: str, losses: list[Loss]) -> Persona:
+def _for_export(persona: Persona, level: str, losses: list[LostField]) -> Persona:
     def masked(server: McpServerSpec) -> McpServerSpec:
         server, names = secrets.masked(server)
         for name in names:
             why = f"looks secret, so it became ${{{name}}}"
-            losses.append(Loss(persona.id, f"{server.id}.{name}", why))
+            losses.append(LostField(persona.id, f"{server.id}.{name}", why))
         return server
 
     wanted = {"none": (), "core": (CORE,), "everything": persona.memory}[level]
     kept = {slug_: text for slug_, text in persona.memory.items() if slug_ in wanted}
     if kept != persona.memory:
-        losses.append(Loss(persona.id, "memory", "is exported only by choice"))
+        losses.append(LostField(persona.id, "memory", "is exported only by choice"))
     shared, own = [*map(masked, persona.mcp_servers)], [*map(masked, persona.claude_mcp_servers)]
     return replace(persona, memory=kept, mcp_servers=shared, claude_mcp_servers=own)
 
@@ -223,7 +223,7 @@ def _translated(persona: Persona, format_: str) -> Persona:
     return persona
 
 
-def _with_unique_ids(personas: list[Persona], losses: list[Loss]) -> Iterator[Persona]:
+def _with_unique_ids(personas: list[Persona], losses: list[LostField]) -> Iterator[Persona]:
     """A team's members may share a name, which their files cannot."""
     wanted = [agent_slug(each.id) for each in personas]
     taken, used = set(wanted), set()
@@ -232,35 +232,35 @@ def _with_unique_ids(personas: list[Persona], losses: list[Loss]) -> Iterator[Pe
             numbered = (f"{name[:56].rstrip('-')}-{n}" for n in itertools.count(2))
             name = next(x for x in numbered if x not in taken)
             taken.add(name)
-            losses.append(Loss(persona.id, "id", f"is taken, so it became “{name}”"))
+            losses.append(LostField(persona.id, "id", f"is taken, so it became “{name}”"))
             persona = replace(persona, id=name)
         used.add(name)
         yield persona
 
 
-def _bundle_losses(before: Bundle, after: Bundle) -> Iterator[Loss]:
+def _bundle_losses(before: Bundle, after: Bundle) -> Iterator[LostField]:
     for name in ("name", "id", "version", "description", "instructions"):
         if getattr(before, name) not in ("", getattr(after, name)):
-            yield Loss("", f"The team's {name}", _NO_PLACE)
+            yield LostField("", f"The team's {name}", _NO_PLACE)
     lost_paths = (x for x in before.files if x not in after.files and x != "hooks/hooks.json")
     for folder in dict.fromkeys("/".join(path.split("/")[:2]) for path in lost_paths):
-        yield Loss("", folder, "is a file that only a pack can hold")
+        yield LostField("", folder, "is a file that only a pack can hold")
     for key in _lost_keys(before.extras, after.extras):
-        yield Loss("", key, _NO_PLACE)
+        yield LostField("", key, _NO_PLACE)
 
 
-def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Loss]:
+def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator[LostField]:
     for name, value in before.changed_fields().items():
         if name == "extras":
             for key in _lost_keys(value, after.extras):
                 if key == "name":  # OpenCode's, which is also the persona's own.
                     continue
                 is_listed = key in limits.SOURCE_KEYS and before.tools and after.tools
-                yield Loss(before.id, key, _AS_LIST if is_listed else _NO_PLACE)
+                yield LostField(before.id, key, _AS_LIST if is_listed else _NO_PLACE)
         elif name == "prompt" and value in after.prompt:
             continue
         elif lost := _missing(name, value, after):
-            yield Loss(before.id, lost, _loss_reason(name, before, after, bundle))
+            yield LostField(before.id, lost, _loss_reason(name, before, after, bundle))
 
 
 def _loss_reason(name: str, before: Persona, after: Persona, bundle: Bundle) -> str:

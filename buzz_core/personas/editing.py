@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from buzz_core import yaml_text
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.convert import Converted, Loss, convert
+from buzz_core.personas.convert import Conversion, LostField, convert
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
 from buzz_core.personas.parsing import field_reader, file_tree, values, yaml_editor
@@ -79,7 +79,7 @@ def save_team(
     return team.id
 
 
-def add_bundle(project: Project, bundle: Bundle) -> list[Loss]:
+def add_bundle(project: Project, bundle: Bundle) -> list[LostField]:
     """Add agents of any format as specs, with their skills and team. Return what did not fit."""
     skills = {path: data for path, data in bundle.files.items() if path.startswith("skills/")}
     others = {path: data for path, data in bundle.files.items() if path not in skills}
@@ -94,7 +94,7 @@ def add_bundle(project: Project, bundle: Bundle) -> list[Loss]:
         )
     _check_for_cycles(project, specs.files)
     files = {f"agents/{name}": data for name, data in specs.files.items()} | skills
-    Converted(files, is_folder=True, losses=[]).save(project.root / project.folder)
+    Conversion(files, is_folder=True, losses=[]).save(project.root / project.folder)
     if is_team:
         save_team(project, None, bundle.name, bundle.description, ids)
     return specs.losses
@@ -108,7 +108,7 @@ def add_team(
     _check_for_cycles(project, specs)
     files = {f"agents/{file}": data for file, data in specs.items()}
     if files:
-        Converted(files, is_folder=True, losses=[]).save(project.root / project.folder)
+        Conversion(files, is_folder=True, losses=[]).save(project.root / project.folder)
     if slug(name) not in project.teams:
         save_team(project, None, name, about, members)
 

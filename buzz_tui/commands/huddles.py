@@ -10,9 +10,9 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Caption
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.huddle import extra, models, rooms
-from buzz_core.huddle.attending import PersonsCall, devices_here
 from buzz_core.huddle.call import CallNews
 from buzz_core.huddle.ipc import NOT_A_MEMBER, DeviceChoice, Problem
+from buzz_core.huddle.user_call import UserCall, devices_here
 from buzz_core.protocol.chat import huddles
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
@@ -144,7 +144,7 @@ def transcript(room: Room, argument: str) -> None:
     huddle_transcripts.offer(room)
 
 
-def _call(room: Room) -> PersonsCall:
+def _call(room: Room) -> UserCall:
     if room.context.huddle.call is None:
         raise InvalidInput(f"You are in no huddle. {key_of('huddle')} starts or joins one.")
     return room.context.huddle.call
@@ -164,7 +164,7 @@ def _offer_to_install(room: Room, then: Callable[[], object]) -> None:
     room.app.push_screen(Confirm("Install speech?", _INSTALL, "Install", extra.install), go_on)
 
 
-def _toggle(room: Room, call: PersonsCall) -> str | None:
+def _toggle(room: Room, call: UserCall) -> str | None:
     """Show the huddle's captions and chat, or go back."""
     current, here, known = room.context.huddle, room.panes.conversation, room.state.conversations
     if here and here is call.conversation:
@@ -185,7 +185,7 @@ async def _enter(room: Room, parent: Conversation) -> None:
     if current.call:  # The key was pressed twice.
         return
     voice = models.voice_for(client.me, settings.current().voice)
-    call = PersonsCall(client, id_, parent.id, _chosen_devices(), voice)
+    call = UserCall(client, id_, parent.id, _chosen_devices(), voice)
     listen(call, _CallFollower(room, call).on_news)
     current.opened_from = None
     if room.panes.conversation is not parent:  # Or what is meant for the huddle is typed elsewhere.
@@ -197,7 +197,7 @@ async def _enter(room: Room, parent: Conversation) -> None:
 class _CallFollower:
     """Keeps a call's captions, and sets it up for a machine with no sound."""
 
-    def __init__(self, room: Room, call: PersonsCall) -> None:
+    def __init__(self, room: Room, call: UserCall) -> None:
         self._room, self._call = room, call
         self._is_set_up = False
 
@@ -227,7 +227,7 @@ class _CallFollower:
 
 
 async def _report_end(
-    room: Room, call: PersonsCall, parent: Conversation, running: asyncio.Task[str]
+    room: Room, call: UserCall, parent: Conversation, running: asyncio.Task[str]
 ) -> None:
     await asyncio.wait([running])
     if running.cancelled():
@@ -239,7 +239,7 @@ async def _report_end(
     room.app.notify(text + " /transcript keeps what was said." * bool(has_captions), markup=False)
 
 
-async def _add(room: Room, call: PersonsCall, agent: Profile) -> str:
+async def _add(room: Room, call: UserCall, agent: Profile) -> str:
     parent = room.state.conversations.get(call.parent or "")
     if not (call.conversation and parent):
         raise InvalidInput("You are still joining the huddle. Try again.")

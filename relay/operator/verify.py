@@ -26,7 +26,7 @@ class Tampered(BuzzError):
         super().__init__(f"The audit failed: {finding}. Restore a backup that passes.")
 
 
-class Verified(NamedTuple):
+class VerifiedChain(NamedTuple):
     links: int
     head: str
 
@@ -36,7 +36,7 @@ def verify(
     blob_store: BlobStore,
     earlier_head: bytes | None,
     advance: Callable[[int], object],
-) -> Verified:
+) -> VerifiedChain:
     last, hidden, removed = _check_chain(store, earlier_head)
     if last is None:
         raise Tampered("the database holds no history at all")
@@ -51,7 +51,7 @@ def verify(
             _check_file(blob_store, link.subject.hex())
     if extra := next(rows, None):
         raise Tampered(f"event {extra.id.hex()} is stored, but was never accepted")
-    return Verified(last.seq, last.hash.hex())
+    return VerifiedChain(last.seq, last.hash.hex())
 
 
 def _check_chain(

@@ -28,7 +28,7 @@ from relay.server.git.merges import MergeRoutes
 from relay.server.git.smart_http import GitRoutes
 from relay.server.http import HttpError, errors_as_json
 from relay.server.huddles import routes as huddles
-from relay.server.origins import Origins
+from relay.server.origins import RelayOrigins
 from relay.server.routes.erase import EraseRoutes
 from relay.server.routes.events import EventRoutes
 from relay.server.routes.info import PROBE_PATHS, InfoRoutes
@@ -70,7 +70,7 @@ class RelayServer(CommunityObserver):
         self._tls = tls
         self._own_account_only = own_account_only
         self._handshakes: set[asyncio.Task[None]] = set()
-        self.origins = Origins(hosts, public, tls)
+        self.origins = RelayOrigins(hosts, public, tls)
         self._auth = Authenticator(community, self.origins, rate_limit=rate_limit)
         self._info_routes = InfoRoutes(community, self._auth.origins, name)
         self._pairing = pairing.PairingRoutes()

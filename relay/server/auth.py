@@ -13,7 +13,7 @@ from relay.community import Community
 from relay.policy.moderation import timeout_of
 from relay.refusal import Refusal
 from relay.server.http import HttpError, body_of
-from relay.server.origins import Origins
+from relay.server.origins import RelayOrigins
 from relay.server.rate_limiter import RateLimiter
 from relay.state import Principal
 
@@ -21,7 +21,7 @@ _LOGIN_SECONDS = 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
 
 
 class Authenticator:
-    def __init__(self, community: Community, origins: Origins, *, rate_limit: bool) -> None:
+    def __init__(self, community: Community, origins: RelayOrigins, *, rate_limit: bool) -> None:
         self.community = community
         self.origins = origins
         self._attested_sockets: dict[str, Attestation] = {}

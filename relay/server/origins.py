@@ -19,7 +19,7 @@ from relay.server.tls import Tls
 _WILDCARDS = ("", "0.0.0.0", "::")
 
 
-class Origins:
+class RelayOrigins:
     def __init__(
         self, hosts: Sequence[str], public: Sequence[RelayAddress], tls: Tls | None = None
     ) -> None:

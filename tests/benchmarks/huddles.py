@@ -18,9 +18,9 @@ import psutil
 
 from buzz_core.client.state.entries import Caption
 from buzz_core.huddle import models, rooms
-from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.audio import codec
 from buzz_core.huddle.ipc import DeviceChoice, Voice
+from buzz_core.huddle.user_call import UserCall
 from buzz_core.protocol.chat import huddles, messages
 from tests.benchmarks.client.measuring import SIZE, answer_ms, keystrokes, p95
 from tests.support.agent import Scout
@@ -77,7 +77,7 @@ def recorded():
 
 async def call_in(relay, room, parent, devices):
     client = (await relay.workspace(f"Peer {random.random()}")).client
-    call = PersonsCall(client, room, parent.id, devices, Voice("john"))
+    call = UserCall(client, room, parent.id, devices, Voice("john"))
     await relay.clients.enter_async_context(attending(call))
     return call
 

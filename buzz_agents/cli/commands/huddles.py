@@ -21,9 +21,9 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.huddle import extra, models, rooms
-from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.audio_process import AudioProcess
 from buzz_core.huddle.ipc import DeviceChoice, DeviceState, Report, Setup
+from buzz_core.huddle.user_call import UserCall
 from buzz_core.nostr import Filter
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
@@ -106,7 +106,7 @@ async def join(
         queries.http.relay, queries.http.identity, MESSAGE_KINDS
     ) as client:
         parent, room = await _live_huddle(client, id_)
-        call = PersonsCall(client, room, parent.id, choice, models.voice_for(client.me))
+        call = UserCall(client, room, parent.id, choice, models.voice_for(client.me))
         call.set_captions(captions)
         if problem := await huddle_terminal.attend(call, client.state.title_of(parent)):
             raise BuzzError(problem)

@@ -10,7 +10,7 @@ from buzz_core.huddle import ipc
 from buzz_core.huddle.audio import codec
 from buzz_core.huddle.audio.codec import Decoder, Encoder, Samples
 from buzz_core.huddle.audio.devices import Devices
-from buzz_core.huddle.audio.hearing import MICROPHONE, Hearing
+from buzz_core.huddle.audio.hearing import MICROPHONE, SpeechListener
 from buzz_core.huddle.audio.jitter import Mixer
 from buzz_core.huddle.audio.room_socket import RoomSocket
 from buzz_core.huddle.audio.speaking import SpeechQueue
@@ -37,7 +37,7 @@ class AudioEngine:
         self._decoders: dict[ListedPeer, Decoder] = {}
         self._mixer = Mixer()
         self._devices = Devices(self._mixer.take, self._on_microphone, report)
-        self._hearing = Hearing(report)
+        self._hearing = SpeechListener(report)
         self._speech = SpeechQueue(report, self._on_synthesized, self._may_speak)
         self._open_until = self._synthesized_at = self._played_at = 0.0
         self._sounded_at: dict[str, float] = {}

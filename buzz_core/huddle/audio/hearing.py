@@ -38,7 +38,7 @@ class _Source:
     finder: UtteranceFinder = field(default_factory=UtteranceFinder)
 
 
-class Hearing:
+class SpeechListener:
     def __init__(self, report: Callable[[Report], None]) -> None:
         self._report = report
         self._sources: dict[Hashable, _Source] = {}

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent, convert, editing
-from buzz_core.personas.convert import Converted, Loss
+from buzz_core.personas.convert import Conversion, LostField
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import Bundle, agent_slug
 from buzz_core.personas.project.loader import Project
@@ -89,7 +89,7 @@ class ExportForm(Form[None]):
             result.save(out, overwrite=True)
         self.app.call_later(_report, self.app, f"Wrote {paths.display(out)}", result.losses)
 
-    def _converted(self, bundle: Bundle, level: str) -> Converted:
+    def _converted(self, bundle: Bundle, level: str) -> Conversion:
         attempt = partial(convert.convert, bundle, self._format.chosen[0], level)
         try:
             return attempt(drop_limits=bool(self._unlimited.chosen))
@@ -159,7 +159,7 @@ def _title(bundle: Bundle) -> str:
     return one_line(name, 40) or "Team"
 
 
-def _report(app: App[object], title: str, losses: Sequence[Loss]) -> None:
+def _report(app: App[object], title: str, losses: Sequence[LostField]) -> None:
     if losses:
         text = printable("\n".join(["What did not fit:", *(f"· {loss}" for loss in losses)]))
         app.push_screen(Viewer(title, "", partial(wrapped, Text(text)), text))

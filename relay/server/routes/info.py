@@ -13,7 +13,7 @@ from relay import limits
 from relay.community import Community
 from relay.refusal import Refusal
 from relay.server.http import json_response
-from relay.server.origins import Origins
+from relay.server.origins import RelayOrigins
 from relay.state import Principal
 from relay.store import Snapshot
 
@@ -28,7 +28,7 @@ PROBE_PATHS = ("/health", "/_liveness")
 @dataclass
 class InfoRoutes:
     community: Community
-    origins: Origins
+    origins: RelayOrigins
     name: str
 
     def routes(self) -> list[web.RouteDef]:

@@ -31,7 +31,7 @@ class SqliteStore:
 
     @contextmanager
     def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
-        with _Begun(self._writing, "BEGIN IMMEDIATE"):
+        with _OpenTransaction(self._writing, "BEGIN IMMEDIATE"):
             writer = SqliteWriter(self._writing, expected)
             reader = SqliteReader(self._writing, writer.flush_events)
             decoded, self._decoded = self._decoded, DecodedLists()  # A rollback forgets it.
@@ -44,7 +44,7 @@ class SqliteStore:
     def snapshot(self, seconds: float = math.inf) -> Iterator[Snapshot]:
         database = self._reader(seconds)
         try:
-            with _Begun(database, "BEGIN"):
+            with _OpenTransaction(database, "BEGIN"):
                 yield Snapshot(SqliteReader(database))
         finally:
             self._idle.append(database)
@@ -83,7 +83,7 @@ class SqliteStore:
         return database
 
 
-class _Begun:
+class _OpenTransaction:
     """A transaction. It is a class because nested generators cost a tenth of a page's time."""
 
     def __init__(self, database: sqlite3.Connection, begin: str) -> None:

@@ -12,8 +12,8 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.client.state.entries import Post
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.huddle import rooms
-from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.ipc import DeviceChoice, Problem, Voice
+from buzz_core.huddle.user_call import UserCall
 from buzz_core.local import own_port
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol.chat import messages
@@ -97,9 +97,7 @@ async def test_my_client_signs_what_i_ask_so_it_counts_once_on_any_relay(scout, 
     spoken = await speech(REQUEST)
     async with in_a_huddle() as peer:
         ada = scout.owner
-        call = PersonsCall(
-            ada.client, peer.room.id, scout.channel.id, DeviceChoice(), Voice("john")
-        )
+        call = UserCall(ada.client, peer.room.id, scout.channel.id, DeviceChoice(), Voice("john"))
         async with attending(call):
             await until(lambda: call.audio.setup.transcribes_me)
             call.set_muted(False)
@@ -222,9 +220,7 @@ async def test_what_my_microphone_picks_up_while_others_are_played_is_not_signed
     spoken, problems = await speech(REQUEST), []
     async with in_a_huddle() as peer:
         ada, bo = scout.owner, await talker(relay, peer.room.id, person())
-        call = PersonsCall(
-            ada.client, peer.room.id, scout.channel.id, DeviceChoice(), Voice("john")
-        )
+        call = UserCall(ada.client, peer.room.id, scout.channel.id, DeviceChoice(), Voice("john"))
         call.listen(lambda news: isinstance(news, Problem) and problems.append(news.text))
         async with attending(call), repeating(lambda: bo.play(tone(3000, 60))):
             await until(lambda: call.audio.setup.transcribes_me and call.speaking)

@@ -13,9 +13,9 @@ import pytest
 from buzz_core.client.state.entries import Caption
 from buzz_core.client.workspace import Workspace
 from buzz_core.huddle import rooms
-from buzz_core.huddle.attending import PersonsCall
 from buzz_core.huddle.audio import codec
 from buzz_core.huddle.ipc import NOT_A_MEMBER, DeviceChoice, Problem, Voice
+from buzz_core.huddle.user_call import UserCall
 from buzz_core.protocol.people.members import Role
 from tests.support.peers import installed
 from tests.support.programs import program, run, variables_for
@@ -32,7 +32,7 @@ DEFAULTS = DeviceChoice()
 
 
 def call_of(workspace, room, parent, devices=DEFAULTS):
-    call = PersonsCall(workspace.client, room, parent.id, devices, Voice("kristin"))
+    call = UserCall(workspace.client, room, parent.id, devices, Voice("kristin"))
     call.news = []
     call.listen(call.news.append)
     return call

@@ -18,7 +18,7 @@ def devices_here(chosen: DeviceChoice) -> DeviceChoice | None:
     return None if is_remote and not (chosen.microphone or chosen.speaker) else chosen
 
 
-class PersonsCall(Call):
+class UserCall(Call):
     """What I ask of an agent is transcribed and signed here, so it passes the gate as text does."""
 
     def __init__(
