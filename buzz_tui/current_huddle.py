@@ -24,7 +24,7 @@ class CurrentHuddle:
         self._running: asyncio.Task[str] | None = None
         self._listeners: list[Callable[[], object]] = []
 
-    def call_in(self, room: str) -> "PersonsCall | None":
+    def call_in(self, room: str) -> "UserCall | None":
         return self.call if self.call and self.call.room == room else None
 
     def listen(self, listener: Callable[[], object]) -> Callable[[], None]:
@@ -32,7 +32,7 @@ class CurrentHuddle:
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
-    def begin(self, joined: JoinedWorkspace, call: "PersonsCall") -> asyncio.Task[str]:
+    def begin(self, joined: JoinedWorkspace, call: "UserCall") -> asyncio.Task[str]:
         """The task ends with the call. It is cancelled if I leave, and else gives any problem."""
         self.joined, self.call = joined, call
         call.listen(lambda _: self._tell())

@@ -59,7 +59,7 @@ class ScratchRepository:
     @contextmanager
     def under(
         cls, parent: Path, object_format: str, borrowed: Iterable[Path]
-    ) -> Iterator["Scratch"]:
+    ) -> Iterator["ScratchRepository"]:
         folders.remove_old(private_folder(parent), _LEFTOVER_SECONDS)
         folder = Path(tempfile.mkdtemp(dir=parent))
         try:

@@ -112,7 +112,7 @@ class Panes:
         return self.channel.shown_task if post else self.active.shown_task
 
     @property
-    def _call_on_show(self) -> "PersonsCall | None":
+    def _call_on_show(self) -> "UserCall | None":
         return self._huddle.call_in(self.conversation.id) if self.conversation else None
 
     def is_at_rest_in(self, channel: str | None) -> bool:

@@ -57,7 +57,7 @@ class HuddleBar(LineWidget):
             self.display, self.styles.height = bool(lines), len(lines)
         self.paint([self.fill(self.strip_of(Text.assemble(" ", line))) for line in lines])
 
-    def _main_line(self, call: "PersonsCall") -> Text:
+    def _main_line(self, call: "UserCall") -> Text:
         """What says that I am heard or transcribed is never cut."""
         colors, width = palette(), self.size.width - 2
         state, marks = call.client.state, [_microphone(call)]
@@ -72,7 +72,7 @@ class HuddleBar(LineWidget):
         left.truncate(room, overflow="ellipsis", pad=True)
         return Text.assemble(left, "  ", right)
 
-    def _second_line(self, call: "PersonsCall") -> Text | None:
+    def _second_line(self, call: "UserCall") -> Text | None:
         colors = palette()
         for what, fraction in call.loading.items():
             filled = round(_BAR_CELLS * fraction)
@@ -94,7 +94,7 @@ class HuddleBar(LineWidget):
                 return self._said(call, entry.message.author, preview_of(entry.message))
         return Text(f"Captions appear here. {key_of('huddle')} shows them all.", colors.quiet)
 
-    def _said(self, call: "PersonsCall", author: str, text: str) -> Text:
+    def _said(self, call: "UserCall", author: str, text: str) -> Text:
         """Of a long caption, the end."""
         state, words = call.client.state, one_line(text, 2000)
         name = Text(one_line(state.people[author].name, 24), palette().author(author, state.me))
@@ -102,7 +102,7 @@ class HuddleBar(LineWidget):
         return Text.assemble(name, "  ", words if len(words) <= room else f"…{words[1 - room :]}")
 
 
-def _people(call: "PersonsCall", width: int) -> Text:
+def _people(call: "UserCall", width: int) -> Text:
     """If they do not all fit, those who speak come first."""
     colors, me = palette(), call.client.me
     if not call.is_connected:
@@ -126,7 +126,7 @@ def _people(call: "PersonsCall", width: int) -> Text:
     return line
 
 
-def _microphone(call: "PersonsCall") -> Text:
+def _microphone(call: "UserCall") -> Text:
     colors, devices = palette(), call.devices
     if devices is None:
         return Text("muted", colors.quiet)
