@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from buzz_agents.harness.signer import push, write_rules
+from buzz_agents.harness.signer.checked_signer import CheckedSigner
 from buzz_agents.harness.signer.push import Push, PushHead, RefUpdate
 from buzz_agents.harness.signer.responses import as_json, body_of, passed_on
-from buzz_agents.harness.signer.speaker import CheckedSigner
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.transport.http import Answer, error_in
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
@@ -29,7 +29,7 @@ _NO_COMMIT = "0" * 40
 
 @dataclass(frozen=True)
 class GitRoutes:
-    speaker: CheckedSigner
+    signer: CheckedSigner
     may_push: MayPush
 
     def routes(self) -> list[web.RouteDef]:
@@ -54,7 +54,7 @@ class GitRoutes:
     async def _read(
         self, request: web.Request, route: str, body: AsyncIterator[bytes] | None
     ) -> web.StreamResponse:
-        await self.speaker.check_repo(_repo_in(request))
+        await self.signer.check_repo(_repo_in(request))
         async with await self._forward(request, route, body) as answer:
             # At a 401 git would ask for a password, and hide the reason.
             return await passed_on(request, answer, 403 if answer.status == 401 else answer.status)
@@ -89,18 +89,18 @@ class GitRoutes:
 
     async def _allow(self, asked: Push) -> None:
         """The checks are made again afterwards, since the owner may take hours."""
-        await self.speaker.check_repo(asked.repo)
-        await self.speaker.wait_for_lease()
+        await self.signer.check_repo(asked.repo)
+        await self.signer.wait_for_lease()
         if reason := await self.may_push(asked):
             raise Refused(reason)
-        await self.speaker.wait_for_lease()
-        await self.speaker.check_repo(asked.repo)
+        await self.signer.wait_for_lease()
+        await self.signer.check_repo(asked.repo)
 
     async def _forward(
         self, request: web.Request, route: str, body: AsyncIterator[bytes] | None
     ) -> AbstractAsyncContextManager[Answer]:
         """aiohttp has unpacked a gzip body, so the relay gets exactly what was read here."""
-        http = self.speaker.http
+        http = self.signer.http
         url = _repo_in(request).clone_url(http.relay)
         login = nip98.login_for_git(url, await http.now()).sign(http.identity.keys)
         headers = {"Authorization": nip98.header_for(login)}
@@ -136,9 +136,9 @@ class GitRoutes:
         raise Refused("An agent cannot drop a kept ref. Ask a person who maintains the repository.")
 
     def _kept_refs(self) -> RepositoryApi:
-        if self.speaker.reader:  # A relay shows them only to those who can push.
+        if self.signer.reader:  # A relay shows them only to those who can push.
             raise write_rules.only_for_owner("see or restore kept refs")
-        return RepositoryApi(self.speaker.http)
+        return RepositoryApi(self.signer.http)
 
 
 def _repo_in(request: web.Request) -> RepoName:

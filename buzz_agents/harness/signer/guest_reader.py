@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import filterfalse
 
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.signer.reach import (
+from buzz_agents.harness.signer.guest_visibility import (
     PLAIN_CHANNEL_KINDS,
     PUBLIC_KINDS,
     READABLE_KINDS,
@@ -37,38 +37,38 @@ class GuestReader:
         self._files: set[str] = set()
         """The hashes of files that were uploaded here, or linked by an event that was shown."""
 
-    def reach(self) -> GuestVisibility:
+    def visibility(self) -> GuestVisibility:
         return GuestVisibility(self._http, self._guests)
 
     async def query(self, filters: Sequence[Filter]) -> list[Event]:
-        reach = self.reach()
-        allowed = await self.allowed(filters, reach)
+        visibility = self.visibility()
+        allowed = await self.allowed(filters, visibility)
         # Together, or a request of many filters would use up a relay's rate limit.
         narrow = list(filter(_is_narrow, allowed))
-        events = await reach.among(await self._http.query(*narrow)) if narrow else []
+        events = await visibility.among(await self._http.query(*narrow)) if narrow else []
         for wanted in filterfalse(_is_narrow, allowed):
-            events += await self._page(wanted, reach)
+            events += await self._page(wanted, visibility)
         found = {event.id: event for event in events}
         self._note_links(list(found.values()))
         return list(found.values())
 
     async def readable(self, events: Sequence[Event]) -> list[Event]:
-        kept = await self.reach().among(events)
+        kept = await self.visibility().among(events)
         self._note_links(kept)
         return kept
 
-    async def allowed(self, filters: Sequence[Filter], reach: GuestVisibility) -> list[Filter]:
+    async def allowed(self, filters: Sequence[Filter], visibility: GuestVisibility) -> list[Filter]:
         """Take out the kinds and the named channels that are closed to the guests."""
         kept = []
         closed = 0
-        await reach.channels({x for each in filters for x in tags.channels_wanted(each) or ()})
+        await visibility.channels({x for each in filters for x in tags.channels_wanted(each) or ()})
         for wanted in filters:
             if set(wanted.kinds or ()) == {Kind.MEMORY}:
                 raise no_memory()
             if wanted.kinds is not None:
                 wanted = replace(wanted, kinds=READABLE_KINDS.intersection(wanted.kinds))
             if named := tags.channels_wanted(wanted):
-                if not (readable := await reach.channels(named)):
+                if not (readable := await visibility.channels(named)):
                     closed += 1
                     continue
                 wanted = _in_channels(wanted, readable)
@@ -98,7 +98,7 @@ class GuestReader:
             for sha256 in media.files_linked_by(event):
                 self.note_file(sha256)
 
-    async def _page(self, wanted: Filter, reach: GuestVisibility) -> list[Event]:
+    async def _page(self, wanted: Filter, visibility: GuestVisibility) -> list[Event]:
         """A page that came back short would tell of what was left out, and would break paging."""
         view, kinds = QueryView.of(wanted), set(wanted.kinds or ())
         is_window = view.top_level is True or view.thread_window is True
@@ -108,18 +108,18 @@ class GuestReader:
             wanted = replace(wanted, kinds=kinds)
         is_plain = bool(kinds) and kinds <= PLAIN_CHANNEL_KINDS
         if (is_plain or is_view) and tags.channels_wanted(wanted) is None:
-            if not (readable := await reach.channels()):
+            if not (readable := await visibility.channels()):
                 return []
             if is_view or len(readable) <= _MAX_NAMED_CHANNELS:
                 wanted = _in_channels(wanted, readable)
         if is_view or _is_narrow(wanted) or (kinds and kinds <= PUBLIC_KINDS) or wanted.limit == 0:
-            return await reach.among(await self._http.query(wanted))
+            return await visibility.among(await self._http.query(wanted))
         if wanted.search is not None:
-            return await self._search_page(wanted, view.page, reach)
-        return await self._refilled_page(wanted, view.page, reach)
+            return await self._search_page(wanted, view.page, visibility)
+        return await self._refilled_page(wanted, view.page, visibility)
 
     async def _refilled_page(
-        self, wanted: Filter, number: int, reach: GuestVisibility
+        self, wanted: Filter, number: int, visibility: GuestVisibility
     ) -> list[Event]:
         """Pages are counted here, since the relay would count the hidden rows too."""
         limit = min(wanted.limit or _ROWS, _ROWS)
@@ -127,7 +127,7 @@ class GuestReader:
         kept: list[Event] = []
         for attempt in range(_MAX_PAGES):
             page = await self._http.query(wanted)
-            kept += await reach.among(page)
+            kept += await visibility.among(page)
             is_whole = (attempt, number) == (0, 1) and len(kept) == len(page)
             if not page or is_whole or len(kept) >= number * limit:
                 return kept[(number - 1) * limit : number * limit]
@@ -135,7 +135,7 @@ class GuestReader:
         raise InvalidInput(_TOO_WIDE)
 
     async def _search_page(
-        self, wanted: Filter, number: int, reach: GuestVisibility
+        self, wanted: Filter, number: int, visibility: GuestVisibility
     ) -> list[Event]:
         """Hits are in order of relevance, so a page can only be counted from the first."""
         limit = wanted.limit or _SEARCH_ROWS
@@ -147,7 +147,7 @@ class GuestReader:
             # An older Buzz relay gives the first page again.
             page = [each for each in await self._http.query(hits) if each not in seen]
             seen.update(page)
-            kept += await reach.among(page)
+            kept += await visibility.among(page)
             if not page or len(kept) >= number * limit:
                 return kept[(number - 1) * limit : number * limit]
         raise InvalidInput(_TOO_WIDE)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import msgspec
 from aiohttp import WSMsgType, web
 
+from buzz_agents.harness.signer.checked_signer import CheckedSigner, filters_in
 from buzz_agents.harness.signer.responses import MAX_BODY_BYTES
-from buzz_agents.harness.signer.speaker import CheckedSigner, filters_in
 from buzz_core import json_text
 from buzz_core.client.signer_link import SignerFailure
 from buzz_core.client.transport.connection import Connection
@@ -20,21 +20,21 @@ _MAX_FILTERS = 10
 _ID_CHARACTERS = 256
 
 
-async def serve(request: web.Request, speaker: CheckedSigner, paced: bool) -> web.WebSocketResponse:
+async def serve(request: web.Request, signer: CheckedSigner, paced: bool) -> web.WebSocketResponse:
     socket = web.WebSocketResponse(max_msg_size=MAX_BODY_BYTES, compress=False, timeout=1)
-    async with Connection.open(speaker.http.relay, speaker.identity, paced) as connection:
+    async with Connection.open(signer.http.relay, signer.identity, paced) as connection:
         await socket.prepare(request)
-        await _LiveSocket(socket, connection, speaker).run()
+        await _LiveSocket(socket, connection, signer).run()
     return socket
 
 
 class _LiveSocket:
     def __init__(
-        self, socket: web.WebSocketResponse, connection: Connection, speaker: CheckedSigner
+        self, socket: web.WebSocketResponse, connection: Connection, signer: CheckedSigner
     ) -> None:
         self._socket = socket
         self._connection = connection
-        self._speaker = speaker
+        self._signer = signer
         self._subscriptions: dict[str, object] = {}
         """A mark of the request that holds each id now."""
         self._requests = 0
@@ -88,7 +88,7 @@ class _LiveSocket:
 
     async def _publish(self, event: Event) -> None:
         try:
-            await self._speaker.check(event)
+            await self._signer.check(event)
             await self._connection.publish(event)
             self._send("OK", event.id, True, "")
         except BuzzError as error:
@@ -108,9 +108,9 @@ class _LiveSocket:
             if self._subscriptions.get(id_) is mark:
                 self._send("CLOSED", id_, "restricted: the relay ended this subscription")
 
-        if (reader := self._speaker.reader) is None:
+        if (reader := self._signer.reader) is None:
             await self._connection.subscribe(filters, on_event, on_closed)
-        elif allowed := await reader.allowed(filters, reader.reach()):
+        elif allowed := await reader.allowed(filters, reader.visibility()):
             # Stored events come from the reader, whose pages are whole.
             live = [replace(each, limit=0) for each in allowed]
             await self._connection.subscribe(live, on_event, on_closed)
@@ -128,7 +128,7 @@ class _LiveSocket:
             frames = [await self._outgoing.get()]
             frames += (self._outgoing.get_nowait() for _ in range(self._outgoing.qsize()))
             events = [frame[-1] for frame in frames if isinstance(frame[-1], Event)]
-            reader = self._speaker.reader
+            reader = self._signer.reader
             shown = {x.id for x in (await reader.readable(events) if reader else events)}
             for frame in frames:
                 if not isinstance(frame[-1], Event) or frame[-1].id in shown:

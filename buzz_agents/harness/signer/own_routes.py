@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from buzz_agents.harness.signer.reach import no_memory
+from buzz_agents.harness.signer.checked_signer import CheckedSigner
+from buzz_agents.harness.signer.guest_visibility import no_memory
 from buzz_agents.harness.signer.responses import as_json, body_of
-from buzz_agents.harness.signer.speaker import CheckedSigner
 from buzz_core.client import signer_link
 from buzz_core.client.api import drafts
 from buzz_core.client.api.memory import cipher_for
@@ -23,7 +23,7 @@ RequestAccess = Callable[[str, str, str], Awaitable[str]]
 
 @dataclass(frozen=True)
 class OwnRoutes:
-    speaker: CheckedSigner
+    signer: CheckedSigner
     owner: str | None
     request_access: RequestAccess
 
@@ -39,7 +39,7 @@ class OwnRoutes:
 
     async def _sign(self, request: web.Request) -> web.Response:
         asked = await body_of(request, SignRequest)
-        return as_json(await self.speaker.sign(asked.template, asked.attested))
+        return as_json(await self.signer.sign(asked.template, asked.attested))
 
     async def _address(self, request: web.Request) -> web.Response:
         asked, cipher = await self._memory(request)
@@ -47,7 +47,7 @@ class OwnRoutes:
 
     async def _encrypt(self, request: web.Request) -> web.Response:
         asked, cipher = await self._memory(request)
-        self.speaker.identity.refuse_own_secret(f"{asked.slug} {asked.text}")
+        self.signer.identity.refuse_own_secret(f"{asked.slug} {asked.text}")
         return as_json(cipher.encrypt(memory.slug_for(asked.slug), asked.text))
 
     async def _decrypt(self, request: web.Request) -> web.Response:
@@ -56,13 +56,13 @@ class OwnRoutes:
         return as_json([entry] if entry else [])
 
     async def _memory(self, request: web.Request) -> tuple[MemoryRequest, MemoryCipher]:
-        if self.speaker.reader:
+        if self.signer.reader:
             raise no_memory()
         asked = await body_of(request, MemoryRequest)
-        if [asked.agent, asked.owner].count(self.speaker.identity.key) != 1:
+        if [asked.agent, asked.owner].count(self.signer.identity.key) != 1:
             raise InvalidInput("A memory belongs to an agent and its owner. You must be one.")
         try:
-            return asked, cipher_for(self.speaker.identity, asked.agent, asked.owner)
+            return asked, cipher_for(self.signer.identity, asked.agent, asked.owner)
         except InvalidKey as problem:
             raise InvalidInput(str(problem)) from None
 
@@ -70,11 +70,11 @@ class OwnRoutes:
         proposal = (await body_of(request, Proposal)).checked()
         if self.owner is None:
             raise NotAdmitted("A draft goes from an agent to its owner, and this agent has none.")
-        await self.speaker.check_channel(proposal.channel_id)
-        await self.speaker.wait_for_lease()
-        return as_json(await drafts.send(self.speaker.http, self.owner, proposal))
+        await self.signer.check_channel(proposal.channel_id)
+        await self.signer.wait_for_lease()
+        return as_json(await drafts.send(self.signer.http, self.owner, proposal))
 
     async def _access(self, request: web.Request) -> web.Response:
         asked = await body_of(request, AccessRequest)
-        self.speaker.identity.refuse_own_secret(f"{asked.target} {asked.why}")
+        self.signer.identity.refuse_own_secret(f"{asked.target} {asked.why}")
         return as_json(await self.request_access(asked.kind.value, asked.target, asked.why))

@@ -8,8 +8,8 @@ import msgspec
 from aiohttp import web
 
 from buzz_agents.harness.signer import write_rules
+from buzz_agents.harness.signer.checked_signer import CheckedSigner, filters_in
 from buzz_agents.harness.signer.responses import as_json, body_of, passed_on
-from buzz_agents.harness.signer.speaker import CheckedSigner, filters_in
 from buzz_core.client.api import transfers
 from buzz_core.client.api.moderation import ModerationApi
 from buzz_core.client.transport import late_tags
@@ -24,7 +24,7 @@ _MAX_FILTERS = 128
 
 @dataclass(frozen=True)
 class RelayRoutes:
-    speaker: CheckedSigner
+    signer: CheckedSigner
 
     def routes(self) -> list[web.RouteDef]:
         file = r"/media/{sha256:[0-9a-f]{64}}{suffix:(\.[a-z0-9]{1,8}){0,2}}"
@@ -42,24 +42,24 @@ class RelayRoutes:
 
     async def _publish(self, request: web.Request) -> web.Response:
         event = await body_of(request, Event)
-        await self.speaker.check(event)
-        return as_json(await self.speaker.http.post("/events", event.to_json(), Receipt))
+        await self.signer.check(event)
+        return as_json(await self.signer.http.post("/events", event.to_json(), Receipt))
 
     async def _query(self, request: web.Request) -> web.Response:
         filters = filters_in(await body_of(request, list[dict[str, object]]), _MAX_FILTERS)
-        if reader := self.speaker.reader:
+        if reader := self.signer.reader:
             return as_json(await reader.query(filters))
         if any(map(late_tags.has_any, filters)):  # Buzz's relay needs more than one request.
-            return as_json(await self.speaker.http.query(*filters))
+            return as_json(await self.signer.http.query(*filters))
         # Unread, since the caller verifies each event.
-        found = await self.speaker.http.post("/query", await request.read(), list[msgspec.Raw])
+        found = await self.signer.http.post("/query", await request.read(), list[msgspec.Raw])
         return as_json(found)
 
     async def _moderation(self, request: web.Request) -> web.Response:
-        if self.speaker.reader:
+        if self.signer.reader:
             raise write_rules.only_for_owner("read reports, bans and the moderators' log")
         query = {name: request.query.get(name) for name in ("status", "limit")}
-        api = ModerationApi(self.speaker.http)
+        api = ModerationApi(self.signer.http)
         return as_json(await api.get(request.path, list[msgspec.Raw], **query))
 
     async def _upload(self, request: web.Request) -> web.StreamResponse:
@@ -73,19 +73,19 @@ class RelayRoutes:
                 digest.update(chunk)
                 yield chunk
 
-        await self.speaker.wait_for_lease()
-        headers = await self.speaker.http.media_login("upload", sha256)
+        await self.signer.wait_for_lease()
+        headers = await self.signer.http.media_login("upload", sha256)
         headers |= {"X-SHA-256": sha256, "Content-Length": str(size)}
-        async with self.speaker.http.stream("PUT", request.path, headers, chunks()) as answer:
+        async with self.signer.http.stream("PUT", request.path, headers, chunks()) as answer:
             # Only whoever has the file may link to it. Knowing its hash is not enough.
-            if self.speaker.reader and digest.hexdigest() == sha256:
-                self.speaker.reader.note_file(sha256)
+            if self.signer.reader and digest.hexdigest() == sha256:
+                self.signer.reader.note_file(sha256)
             return await passed_on(request, answer, answer.status)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         sha256 = request.match_info["sha256"]
-        if self.speaker.reader:
-            await self.speaker.reader.check_file(sha256)
-        login = await self.speaker.http.media_login("get", sha256)
-        async with self.speaker.http.stream("GET", request.path, login) as answer:
+        if self.signer.reader:
+            await self.signer.reader.check_file(sha256)
+        login = await self.signer.http.media_login("get", sha256)
+        async with self.signer.http.stream("GET", request.path, login) as answer:
             return await passed_on(request, answer, answer.status)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.signer.reach import GuestVisibility
+from buzz_agents.harness.signer.guest_visibility import GuestVisibility
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
@@ -21,14 +21,14 @@ _OWNERS = frozenset({Role.OWNER})
 
 
 async def check(
-    event: Event, deleted: Sequence[Event], guests: Guests, reach: GuestVisibility
+    event: Event, deleted: Sequence[Event], guests: Guests, visibility: GuestVisibility
 ) -> None:
     if assignments.is_change(event):
-        await _check_assignment(event, guests, reach)
-    for announcement in await _repos_to_maintain(event, deleted, guests, reach):
-        await _check_maintainers(Repo.parse(announcement), guests, reach)
+        await _check_assignment(event, guests, visibility)
+    for announcement in await _repos_to_maintain(event, deleted, guests, visibility):
+        await _check_maintainers(Repo.parse(announcement), guests, visibility)
     for channel in event.values(tags.CHANNEL):
-        roles = await reach.roles_in(channel)
+        roles = await visibility.roles_in(channel)
         if (needed := _roles_needed(event, deleted, roles)) is None:
             continue
         if guests.channel or any(roles.get(key) not in needed for key in guests.keys):
@@ -39,12 +39,12 @@ async def check(
             )
 
 
-async def _check_assignment(note: Event, guests: Guests, reach: GuestVisibility) -> None:
+async def _check_assignment(note: Event, guests: Guests, visibility: GuestVisibility) -> None:
     """The agent may take an issue itself, or give it up."""
     if (named := tags.people_of(note)) == [note.pubkey]:
         return
     for id_ in tags.targets_of(note):
-        if (issue := await reach.event(id_)) and issue.kind in TICKET_KINDS:
+        if (issue := await visibility.event(id_)) and issue.kind in TICKET_KINDS:
             state = Assignments(Ticket.parse(issue))
             if guests.channel or not all(state.may(key, named) for key in guests.keys):
                 raise Refused(
@@ -54,26 +54,28 @@ async def _check_assignment(note: Event, guests: Guests, reach: GuestVisibility)
 
 
 async def _repos_to_maintain(
-    event: Event, deleted: Sequence[Event], guests: Guests, reach: GuestVisibility
+    event: Event, deleted: Sequence[Event], guests: Guests, visibility: GuestVisibility
 ) -> list[Event]:
     """Return the announcements of the repositories whose maintainers alone may do this."""
     if event.kind == Kind.REPO:
         return [
-            x for x in await reach.announcements(repos.id_of(event)) if x.pubkey == event.pubkey
+            x
+            for x in await visibility.announcements(repos.id_of(event))
+            if x.pubkey == event.pubkey
         ]
     if event.kind not in STATUS_KINDS and event.kind != Kind.PULL_UPDATE:
         return [each for each in deleted if each.kind == Kind.REPO]
-    ticket = await reach.event(tickets.ticket_of(event))
+    ticket = await visibility.event(tickets.ticket_of(event))
     name = RepoName.in_event(ticket) if ticket else None
     if not (ticket and name) or ticket.pubkey == event.pubkey:
         return []
     if not guests.channel and set(guests.keys) == {ticket.pubkey}:
         return []
-    return [each for each in await reach.announcements(name.id) if each.pubkey == name.owner]
+    return [each for each in await visibility.announcements(name.id) if each.pubkey == name.owner]
 
 
-async def _check_maintainers(repo: Repo, guests: Guests, reach: GuestVisibility) -> None:
-    roles = await reach.roles_in(repo.channel) if repo.channel else {}
+async def _check_maintainers(repo: Repo, guests: Guests, visibility: GuestVisibility) -> None:
+    roles = await visibility.roles_in(repo.channel) if repo.channel else {}
     maintainers = {repo.owner, *repo.maintainers}
     if repo.channel:  # As in relay/git/permissions.py.
         maintainers &= {key for key, role in roles.items() if role is not Role.GUEST}

@@ -13,11 +13,11 @@ from aiohttp.typedefs import Handler
 from buzz_agents import git_login
 from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.signer import live_socket
+from buzz_agents.harness.signer.checked_signer import CheckedSigner
 from buzz_agents.harness.signer.git_routes import GitRoutes, MayPush
 from buzz_agents.harness.signer.own_routes import OwnRoutes, RequestAccess
 from buzz_agents.harness.signer.relay_routes import RelayRoutes
 from buzz_agents.harness.signer.responses import MAX_BODY_BYTES, as_json, failure
-from buzz_agents.harness.signer.speaker import CheckedSigner
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client import signer_link
 from buzz_core.client.live_client import LiveClient
@@ -45,12 +45,12 @@ class Signer:
         self.guests = guests
         self._client = client
         self._token = secrets.token_urlsafe(32)
-        self._speaker = CheckedSigner(client.relay, client.identity, term, guests, is_sandboxed)
+        self._signer = CheckedSigner(client.relay, client.identity, term, guests, is_sandboxed)
         self._routes = [
             web.get("/", self._root, allow_head=False),
-            *RelayRoutes(self._speaker).routes(),
-            *OwnRoutes(self._speaker, owner, request_access).routes(),
-            *GitRoutes(self._speaker, may_push).routes(),
+            *RelayRoutes(self._signer).routes(),
+            *OwnRoutes(self._signer, owner, request_access).routes(),
+            *GitRoutes(self._signer, may_push).routes(),
         ]
         self._requests: set[asyncio.Task[Any]] = set()
         self._open = AsyncExitStack()
@@ -75,7 +75,7 @@ class Signer:
         runner = web.AppRunner(
             application, access_log=None, handler_cancellation=True, shutdown_timeout=1
         )
-        await self._open.enter_async_context(self._speaker.http)
+        await self._open.enter_async_context(self._signer.http)
         await runner.setup()
         self._open.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener).start()
@@ -112,6 +112,6 @@ class Signer:
 
     async def _root(self, request: web.Request) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").lower() != "websocket":
-            return as_json(await self._speaker.http.info())
+            return as_json(await self._signer.http.info())
         paced = not self._client.relay_info.supports(GENEROUS_RATE)
-        return await live_socket.serve(request, self._speaker, paced)
+        return await live_socket.serve(request, self._signer, paced)

@@ -3,7 +3,12 @@
 from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.signer import role_rules
 from buzz_agents.harness.signer.guest_reader import GuestReader
-from buzz_agents.harness.signer.reach import LIST_KINDS, GuestVisibility, no_memory, out_of_reach
+from buzz_agents.harness.signer.guest_visibility import (
+    LIST_KINDS,
+    GuestVisibility,
+    no_memory,
+    out_of_reach,
+)
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event, Filter
@@ -108,39 +113,41 @@ async def check_for_guests(
     event: Event, deleted: list[Event], guests: Guests, reader: GuestReader
 ) -> None:
     """A turn writes only where its guests can read."""
-    reach = reader.reach()
-    await _check_place(event, deleted, guests, reach)
-    if not await reach.has_targets(event):
+    visibility = reader.visibility()
+    await _check_place(event, deleted, guests, visibility)
+    if not await visibility.has_targets(event):
         raise out_of_reach("event")
     for each in deleted:
         check_kind_for_guests(each.kind)
-    await role_rules.check(event, deleted, guests, reach)
+    await role_rules.check(event, deleted, guests, visibility)
     for sha256 in media.files_linked_by(event):  # A link shares the file with the link's readers.
         await reader.check_file(sha256)
 
 
 async def _check_place(
-    event: Event, deleted: list[Event], guests: Guests, reach: GuestVisibility
+    event: Event, deleted: list[Event], guests: Guests, visibility: GuestVisibility
 ) -> None:
     if event.kind == Kind.CREATE_CHANNEL:
         if Channel.created_by(event).is_private:
             raise only_for_owner("create a private channel")
     elif event.kind in DM_COMMAND_KINDS:
-        if not await _is_their_dm(event, guests, reach):
+        if not await _is_their_dm(event, guests, visibility):
             raise out_of_reach("direct message")
     elif event.kind in DELETE_KINDS:
-        if not deleted or await reach.among(deleted) != deleted:
+        if not deleted or await visibility.among(deleted) != deleted:
             raise out_of_reach("event")
     elif event.kind in GIT_KINDS:
-        replaced = await reach.announcements(repos.id_of(event)) if event.kind == Kind.REPO else []
-        if len(await reach.among([event, *replaced])) <= len(replaced):
+        replaced = (
+            await visibility.announcements(repos.id_of(event)) if event.kind == Kind.REPO else []
+        )
+        if len(await visibility.among([event, *replaced])) <= len(replaced):
             raise out_of_reach("repository or its channel")
-    elif not await reach.has(event):
+    elif not await visibility.has(event):
         raise out_of_reach("channel" if tags.channel_of(event) else "event")
 
 
-async def _is_their_dm(command: Event, guests: Guests, reach: GuestVisibility) -> bool:
+async def _is_their_dm(command: Event, guests: Guests, visibility: GuestVisibility) -> bool:
     if command.kind == Kind.OPEN_DM:
         return not guests.channel and dms.invited_by(command) >= set(guests.keys)
     named = command.values(tags.CHANNEL)
-    return bool(named) and await reach.channels(named) == named
+    return bool(named) and await visibility.channels(named) == named

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from buzz_agents.harness.signer import Push, RefUpdate, speaker
+from buzz_agents.harness.signer import Push, RefUpdate, checked_signer
 from buzz_core.protocol.git import merges, repos
 from tests.support.git import PLAIN_GIT, git, project_on
 from tests.support.waiting import until
@@ -93,7 +93,7 @@ async def test_git_outwaits_its_stall_timeout(sandbox, project, clone, size):
 
 
 async def test_a_lease_that_is_lost_while_the_owner_decides_stops_it(sandbox, clone, monkeypatch):
-    monkeypatch.setattr(speaker, "_LEASE_SECONDS", 0.1)
+    monkeypatch.setattr(checked_signer, "_LEASE_SECONDS", 0.1)
     await commit(clone)
     sandbox.decided.clear()
     pushing = asyncio.create_task(sandbox.git(clone, "push"))

@@ -11,7 +11,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from PIL import Image
 
-from buzz_agents.harness.signer import speaker
+from buzz_agents.harness.signer import checked_signer
 from buzz_agents.harness.state.term import ClockReading
 from buzz_agents.runtime.tools.connection import McpConnection, StdioServerSpec
 from buzz_core.client import signer_link
@@ -168,7 +168,7 @@ async def test_nothing_is_sent_without_the_lease(sandbox, channel, agent, monkey
     sandbox.term.confirm(ClockReading(time.monotonic() - 7200, time.time() - 7200))
     signed = agent.identity.sign(tags.in_channel(Kind.MESSAGE, lab, "Hi"))
     with monkeypatch.context() as patch:
-        patch.setattr(speaker, "_LEASE_SECONDS", 0.1)
+        patch.setattr(checked_signer, "_LEASE_SECONDS", 0.1)
         refused = await sandbox.buzz("messages send --channel lab --content Hi")
         assert "Nothing was sent" in refused.complaint
         assert "Nothing was sent" in (await sandbox.request("/events", signed))[1]

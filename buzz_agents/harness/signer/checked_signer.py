@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.signer import write_rules
 from buzz_agents.harness.signer.guest_reader import GuestReader
-from buzz_agents.harness.signer.reach import out_of_reach
+from buzz_agents.harness.signer.guest_visibility import out_of_reach
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.http import HttpClient
@@ -74,11 +74,11 @@ class CheckedSigner:
             await write_rules.check_for_guests(event, deleted, self._guests, self.reader)
 
     async def check_channel(self, channel: str) -> None:
-        if self.reader and not await self.reader.reach().channels([channel]):
+        if self.reader and not await self.reader.visibility().channels([channel]):
             raise out_of_reach("channel")
 
     async def check_repo(self, name: RepoName) -> None:
-        if self.reader and not await self.reader.reach().has_repo(name.id, name.owner):
+        if self.reader and not await self.reader.visibility().has_repo(name.id, name.owner):
             raise out_of_reach("repository")
 
 
