@@ -315,7 +315,7 @@ class Checkout:
 
     @contextmanager
     def _leaving(self) -> Iterator[None]:
-        with self.explaining("delete the task"), locks.alone_in(self._paths.folder):
+        with self.explaining("delete the task"), locks.folder_lock(self._paths.folder):
             try:
                 self._staging.note_deleted(self.info.version)
             except StorageError as error:  # A damaged one can go.
@@ -350,5 +350,5 @@ class Checkout:
         """The lock's holder may have several threads."""
         if not self.exists:
             raise NotFound("The task's checkout is gone. Ask again to start a new one.")
-        with self.explaining(action), locks.alone_in(self._paths.folder):
+        with self.explaining(action), locks.folder_lock(self._paths.folder):
             yield self.info

@@ -43,8 +43,8 @@ class FileLock:
 
 
 @contextmanager
-def alone_in(folder: Path) -> Iterator[None]:
-    """Wait until no other thread or process is in such a block for this folder."""
+def folder_lock(folder: Path) -> Iterator[int]:
+    """Wait for other threads and processes. The lock lasts while any process has its descriptor."""
     with folders.entered(folder, b"") as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield descriptor

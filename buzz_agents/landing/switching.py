@@ -4,13 +4,11 @@ A script does it, and goes on if the harness is killed. If the script is cut sho
 git's own lock on the index and a journal, from which `recover` finishes it or takes it back.
 """
 
-import fcntl
 import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.landing import work_tree
@@ -56,14 +54,6 @@ class SwitchJournal(Document):
     commit: str
     old_files: str
     new_files: str
-
-
-@contextmanager
-def alone_in(repository: Repository) -> Iterator[int]:
-    """Wait for any other landing. The lock lasts as long as any process has its descriptor."""
-    with folders.entered(repository.facts.common, b"") as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
 
 
 def check_unlocked(folder: Repository) -> None:
@@ -130,7 +120,7 @@ def was_cut_short(repository: Repository) -> bool:
 
 
 def recover(folder: Repository, scratch: ScratchRepository) -> None:
-    """The caller is `alone_in` the repository."""
+    """The caller holds the `folder_lock` of the repository's git folder."""
     path, lock = folder.git_folder / _JOURNAL, folder.git_folder / "index.lock"
     if journal := SwitchJournal.load(path / "journal.json"):
         has_landed = folder.has_in(journal.branch, journal.commit)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from buzz_agents.checkouts.checkout import Checkout
+from buzz_agents.checkouts.locks import folder_lock
 from buzz_agents.landing import proposal, switching, work_tree
 from buzz_agents.landing.commits import Author, Committer
 from buzz_agents.landing.repository import BRANCHES, Repository
@@ -33,7 +34,7 @@ class LandingTarget:
             facts = repository.facts
             borrowed = [checkout.snapshot_objects, *facts.object_folders]
             with (
-                switching.alone_in(repository) as lock,
+                folder_lock(repository.facts.common) as lock,
                 ScratchRepository.under(
                     checkout.scratch_folder, facts.object_format, borrowed
                 ) as scratch,
