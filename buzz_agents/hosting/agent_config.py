@@ -14,12 +14,12 @@ from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.settings import AgentLimits, AgentSettings, SandboxMode, WorkIn
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.deployments import DEPLOYMENT_FILE, Deployment, RemoteTarget
-from buzz_agents.hosting.sharing import is_loopback
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError
 from buzz_core.local import files
 from buzz_core.local.keyfile import read_keys
 from buzz_core.local.process_lock import ProcessLock
+from buzz_core.local.proxy import is_loopback
 from buzz_core.local.stores import Document
 from buzz_core.nostr.event import HexId
 from buzz_core.protocol.agents.gates import Gate

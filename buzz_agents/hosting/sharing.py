@@ -5,7 +5,6 @@ import ipaddress
 import os
 import re
 import socket
-from contextlib import suppress
 from enum import StrEnum
 from typing import Self
 
@@ -71,13 +70,6 @@ class Sharing(msgspec.Struct, frozen=True):
         """Return what a guest must run before joining, if anything."""
         command = f"ssh -fNL {port}:127.0.0.1:{port} {self.where}"
         return command if self.method is SharingMethod.TUNNEL else None
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host.rstrip(".").rpartition(".")[2] == "localhost"
 
 
 def network_addresses() -> list[str]:

@@ -31,7 +31,7 @@ class GitFailed(BuzzError):
 
 def pin_settings(relay: RelayAddress) -> list[tuple[str, str]]:
     """Return what a clone may store: trust in the relay's pin, and no proxy for loopback."""
-    direct = [(f"http.{relay.http}.proxy", "")] if is_loopback(relay) else []
+    direct = [(f"http.{relay.http}.proxy", "")] if is_loopback(relay.host) else []
     if not relay.pin:
         return direct
     return [

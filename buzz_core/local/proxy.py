@@ -41,7 +41,7 @@ class Proxy:
 
 def proxy_for(relay: RelayAddress) -> Proxy | None:
     """One look-up for HTTP, the WebSocket and git, whose libraries' own look-ups differ."""
-    if is_loopback(relay) or is_exempt(relay):
+    if is_loopback(relay.host) or is_exempt(relay):
         return None
     given = _variables()
     for scheme in ("https" if relay.secure else "http", "all"):
@@ -51,12 +51,12 @@ def proxy_for(relay: RelayAddress) -> Proxy | None:
     return None
 
 
-def is_loopback(relay: RelayAddress) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
-        address = ip_address(relay.host)
+        address = ip_address(host)
         address = getattr(address, "ipv4_mapped", None) or address
         return address.is_loopback or address.is_unspecified
-    return f".{relay.host}".rstrip(".").endswith(".localhost")
+    return f".{host}".rstrip(".").endswith(".localhost")
 
 
 def is_exempt(relay: RelayAddress) -> bool:

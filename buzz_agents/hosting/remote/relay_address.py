@@ -2,8 +2,9 @@
 
 import socket
 
-from buzz_agents.hosting.sharing import Sharing, SharingMethod, is_loopback
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.errors import InvalidInput
+from buzz_core.local.proxy import is_loopback
 from buzz_core.nostr.address import RelayAddress
 
 
