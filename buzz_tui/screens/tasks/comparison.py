@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import ClassVar, overload
+from typing import ClassVar
 
 from rich.style import Style
 from rich.text import Text
@@ -33,6 +33,7 @@ from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.room.job_tree import spend_label
 from buzz_tui.widgets.text import task_words
 from buzz_tui.widgets.text.hunks import DiffLines, ParsedDiff
+from buzz_tui.widgets.text.lazy_lines import LazyLines
 from buzz_tui.widgets.text.markdown import wrapped
 from buzz_tui.widgets.text.task_words import LinePart, quoted
 
@@ -189,7 +190,7 @@ class ComparisonScreen(Overlay[None]):
         reader.show(partial(_AllFiles, top, parsed))
 
 
-class _AllFiles(Sequence[Text]):
+class _AllFiles(LazyLines):
     """One file's diff after another. Only the lines that are asked for are drawn."""
 
     def __init__(
@@ -205,12 +206,6 @@ class _AllFiles(Sequence[Text]):
     def __len__(self) -> int:
         return self._starts[-1]
 
-    @overload
-    def __getitem__(self, y: int) -> Text: ...
-    @overload
-    def __getitem__(self, y: slice) -> list[Text]: ...
-    def __getitem__(self, y: int | slice) -> Text | list[Text]:
-        if isinstance(y, slice):
-            return [self[each] for each in range(len(self))[y]]
+    def line_at(self, y: int) -> Text:
         part = bisect_right(self._starts, y) - 1
         return self._parts[part][y - self._starts[part]]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import overload
 
 from pygments.lexers import find_lexer_class_for_filename
 from rich.cells import cell_len, chop_cells
@@ -12,6 +11,7 @@ from rich.text import Text
 
 from buzz_core.diff_rows import HEADING, DiffRow
 from buzz_tui.theme import palette
+from buzz_tui.widgets.text.lazy_lines import LazyLines
 from buzz_tui.widgets.text.markdown import highlighted
 
 # A lexer can take long over much text, or over one long line.
@@ -105,7 +105,7 @@ def _quote_left_open(rows: Sequence[DiffRow], language: str) -> str:
     return ""
 
 
-class DiffLines(Sequence[Text]):
+class DiffLines(LazyLines):
     """A long line is folded, so that nothing hides beyond the edge."""
 
     def __init__(self, hunks: ParsedDiff, after: Sequence[Text], width: int) -> None:
@@ -118,13 +118,7 @@ class DiffLines(Sequence[Text]):
     def __len__(self) -> int:
         return len(self._pieces) + len(self._after)
 
-    @overload
-    def __getitem__(self, y: int) -> Text: ...
-    @overload
-    def __getitem__(self, y: slice) -> list[Text]: ...
-    def __getitem__(self, y: int | slice) -> Text | list[Text]:
-        if isinstance(y, slice):
-            return [self[each] for each in range(len(self))[y]]
+    def line_at(self, y: int) -> Text:
         if y >= len(self._pieces):
             return self._after[y - len(self._pieces)]
         return self._line(*self._pieces[y])
