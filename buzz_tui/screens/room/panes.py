@@ -31,7 +31,7 @@ from buzz_tui.widgets.room.sidebar import Sidebar
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
 
 if TYPE_CHECKING:
-    pass
+    from buzz_core.huddle.user_call import UserCall
 
 # However fast messages come, keys get the time between two redraws.
 _REDRAW_SECONDS = 0.1

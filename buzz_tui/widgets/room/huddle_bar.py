@@ -17,7 +17,7 @@ from buzz_tui.widgets.text import huddle_words
 from buzz_tui.widgets.text.markdown import preview_of
 
 if TYPE_CHECKING:
-    pass
+    from buzz_core.huddle.user_call import UserCall
 
 _REDRAW_SECONDS = 0.1
 _BAR_CELLS = 12
