@@ -122,7 +122,7 @@ class Harness:
         self._term = term
         self._turns: dict[ScheduledTurn, ActiveTurn] = {}
         self._timer: asyncio.TimerHandle | None = None
-        self._tasks = BackgroundTasks()
+        self._background_tasks = BackgroundTasks()
 
         self._moderation = ModerationWait(config.settings.poll_interval, self._on_moderation)
         self._publisher = Publisher(
@@ -143,7 +143,7 @@ class Harness:
             ledger=ledger,
             publisher=self._publisher,
             reactions=self._reactions,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
         )
 
         chains = {id_: ledger.channel(id_).agent_turns for id_ in ledger.channels()}
@@ -157,7 +157,7 @@ class Harness:
             scheduler=self._scheduler,
             publisher=self._publisher,
             term=term,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
             schedule=self._schedule,
             steer=self._tell,
             keep_session=lambda scheduled: self._runner.keep_session(self._turns[scheduled]),
@@ -186,7 +186,7 @@ class Harness:
             config=config,
             ledger=ledger,
             publisher=self._publisher,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
             on_booked=lambda key, spend: self._task_service.turns.book(key, spend),
         )
         attachments = Attachments(client.http, config.attachments)
@@ -195,7 +195,7 @@ class Harness:
             client=client,
             publisher=self._publisher,
             replaceable=self._replaceable,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
             granted=self._approvals.granted,
         )
         self._background = BackgroundWork(
@@ -207,7 +207,7 @@ class Harness:
             attachments=attachments,
             publisher=self._publisher,
             observer=self._observer,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
         )
         self._progress = TurnProgress(
             config=config,
@@ -239,12 +239,15 @@ class Harness:
             activity=self._activity,
             publisher=self._publisher,
             replaceable=self._replaceable,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
             cancel=self._cancel_for_discard,
             on_use=lambda: self._idle.note_activity(),
         )
         self._review = ReviewService(
-            self._task_service, self._publisher, self._tasks, lambda: self._idle.note_activity()
+            self._task_service,
+            self._publisher,
+            self._background_tasks,
+            lambda: self._idle.note_activity(),
         )
         turns = self._task_service.turns
         self._job_tasks = JobTasks(
@@ -273,7 +276,7 @@ class Harness:
             ledger=ledger,
             classifier=self._classifier,
             verifier=self._verifier,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
         )
         self._reader = ChannelReader(
             client=client,
@@ -294,7 +297,7 @@ class Harness:
             background=self._background,
             job_cancels=self._delegation.cancels,
             term=term,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
         )
         self._owner_controls = OwnerControls(
             config=config,
@@ -305,7 +308,7 @@ class Harness:
             task_controls=self._review,
             sessions=self._sessions,
             observer=self._observer,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
         )
         self._idle = IdleMonitor(
             config=config,
@@ -315,7 +318,7 @@ class Harness:
             reader=self._reader,
             background=self._background,
             delegation=self._delegation,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
         )
         links = HarnessLinks(
             config=config,
@@ -323,7 +326,7 @@ class Harness:
             ledger=ledger,
             classifier=self._classifier,
             publisher=self._publisher,
-            tasks=self._tasks,
+            background_tasks=self._background_tasks,
             handle=self._handle,
             is_open=lambda id_: any(x.id == id_ for x in self._scheduler.open_requests()),
             note_activity=self._idle.note_activity,
@@ -332,7 +335,7 @@ class Harness:
 
     async def run(self) -> None:
         """Pass each event to `_receive` until it is stopped, or a task fails."""
-        start = self._tasks.start_service
+        start = self._background_tasks.start_service
         self._job_tasks.restore()
         inputs = [
             start(self._reader.subscription.run()),  # First, since it holds back unread channels.
@@ -361,9 +364,11 @@ class Harness:
         self._scheduler.restore(left_open)
         self._approvals.waiting.restore(self._scheduler.waiting)
         try:
-            await self._tasks.stopped
+            await self._background_tasks.stopped
         except StorageError:
-            self._tasks.spawn(self._publisher.notify(self._scheduler.open_requests(), _NO_DISK))
+            self._background_tasks.spawn(
+                self._publisher.notify(self._scheduler.open_requests(), _NO_DISK)
+            )
             raise
         finally:
             for task in inputs:
@@ -374,7 +379,7 @@ class Harness:
             finally:
                 for task in outputs:
                     task.cancel()
-                self._tasks.cancel()
+                self._background_tasks.cancel()
 
     # Classify the event.
 
@@ -411,7 +416,9 @@ class Harness:
                 self._approvals.waiting.withdraw(deletion.deletes)
                 self._activity.erase(deletion.event)
                 reporter = self._task_service.reporter
-                self._tasks.spawn(erasing.erase(reporter, deletion.event, deletion.owner_of))
+                self._background_tasks.spawn(
+                    erasing.erase(reporter, deletion.event, deletion.owner_of)
+                )
             case JobEnding(event):
                 self._end_job(event)
             case UnverifiedPost() | EditedMention():
@@ -449,8 +456,8 @@ class Harness:
 
     def _cancel_for_discard(self, key: ConversationKey) -> None:
         if key.thread:
-            self._tasks.spawn(self._delegation.cancels.cancel(key.channel, key.thread))
-        self._tasks.spawn(self._job_tasks.keep_apart_from(key))
+            self._background_tasks.spawn(self._delegation.cancels.cancel(key.channel, key.thread))
+        self._background_tasks.spawn(self._job_tasks.keep_apart_from(key))
         self._cancel(key)
 
     def _inputs(self) -> SchedulerInputs:
@@ -486,14 +493,16 @@ class Harness:
             case commands.SetReaction(requests, emoji):
                 self._reactions.set(requests, emoji)
             case commands.PostNotice(requests, notice):
-                self._tasks.spawn(self._publisher.notify(requests, notice.text, notice.status))
+                self._background_tasks.spawn(
+                    self._publisher.notify(requests, notice.text, notice.status)
+                )
             case commands.StartTurn(scheduled):
                 self._turns[scheduled] = self._runner.begin(
                     scheduled, self._pool.lend(scheduled.key)
                 )
-                self._tasks.spawn(self._run_turn(self._turns[scheduled]))
+                self._background_tasks.spawn(self._run_turn(self._turns[scheduled]))
             case commands.SteerTurn(scheduled, request):
-                self._tasks.spawn(self._steer(self._turns[scheduled], request))
+                self._background_tasks.spawn(self._steer(self._turns[scheduled], request))
             case commands.CancelTurn(scheduled):
                 self._turns[scheduled].cancel()
             case commands.EndRequests(requests, notice):
@@ -615,7 +624,7 @@ class Harness:
             job_id = jobs.id_in(ending)
             self._scheduler.cancel(lambda x: x.job is not None and x.job.id == job_id)
         gather = self._delegation.gather(ending, self._submit_results, self._wait_for_turns)
-        self._tasks.spawn(gather)
+        self._background_tasks.spawn(gather)
 
     def _submit_results(self, request: AgentRequest) -> None:
         if ending := self._verifier.job_ending(request.event, request.channel):
@@ -683,7 +692,7 @@ class Harness:
             self._schedule()
 
     def _on_moderation(self) -> None:
-        if not self._tasks.stopped.done():
+        if not self._background_tasks.stopped.done():
             self._schedule()
 
     def _forget_lost_channels(self) -> None:
@@ -720,7 +729,7 @@ class Harness:
         self._observer.report(report)
 
     def stop(self) -> None:
-        self._tasks.stop()
+        self._background_tasks.stop()
 
     @property
     def was_shut_down_by_owner(self) -> bool:
@@ -740,7 +749,7 @@ class Harness:
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(_WIND_DOWN_SECONDS):
-                    await self._tasks.finish()
+                    await self._background_tasks.finish()
                     await self._reactions.is_done.wait()
                     self._task_service.reporter.follow_scheduler()
                     await self._replaceable.sent()

@@ -38,7 +38,7 @@ class IdleMonitor:
     reader: ChannelReader
     background: BackgroundWork
     delegation: Delegation
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._last_active = time.monotonic()
@@ -61,7 +61,7 @@ class IdleMonitor:
                 elif self._may_exit:  # Work may have come during the queries.
                     log.info("It has had nothing to do for %d seconds, so it exits", self._idle_for)
                     self._is_exiting = True
-                    self.tasks.stop()
+                    self.background_tasks.stop()
                     return
             if 0 < config.settings.idle_pool_sleep <= self._idle_for:
                 await self.pool.stop()

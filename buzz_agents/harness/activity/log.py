@@ -52,7 +52,7 @@ class ActivityLog:
     client: LiveClient
     publisher: Publisher
     replaceable: ReplaceablePublisher
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
     granted: Callable[[AgentRequest | None], Collection[Permit]]
 
     def __post_init__(self) -> None:
@@ -88,7 +88,7 @@ class ActivityLog:
         folders = RuntimePaths(context.folder_inside, context.root_inside, context.root_outside)
         recorder = TurnRecorder(pages, folders, self._secrets, lambda x: self.on_step(key, x))
         recorder.add_requests(requests)
-        self.tasks.spawn(self._publish(pages, recorder))
+        self.background_tasks.spawn(self._publish(pages, recorder))
         return recorder
 
     def note(
@@ -111,7 +111,7 @@ class ActivityLog:
         self._secrets.add_granted(self.granted(None))
         entry = pages.add()
         pages.set(entry, _note(entry.at, text, output, is_failure, self._secrets))
-        self.tasks.spawn(self._publish(pages, None))
+        self.background_tasks.spawn(self._publish(pages, None))
 
     async def reshare(
         self, channel: str, thread_root: str | None, checkout: str, shared_with: Collection[str]
@@ -137,12 +137,12 @@ class ActivityLog:
             is_under_way = bool(self._deleted)
             self._deleted.update(filter(is_hex_id, tags.targets_of(deletion)))
             if not is_under_way:
-                self.tasks.spawn(self._erase_deleted())
+                self.background_tasks.spawn(self._erase_deleted())
 
     def mend(self) -> None:
         """Call at the start. A run that was killed has left its last steps running."""
         if self._owner:
-            self.tasks.spawn(self._mend())
+            self.background_tasks.spawn(self._mend())
 
     def _blank(
         self, turn: str, channel: str, root: str | None, checkout: str, askers: Collection[str]

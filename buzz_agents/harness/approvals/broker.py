@@ -66,7 +66,7 @@ class ApprovalBroker:
     scheduler: Scheduler
     publisher: Publisher
     term: LeaseTerm
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
     schedule: Callable[[], None]
     """Carries out the scheduler's commands."""
     steer: Steer
@@ -85,7 +85,7 @@ class ApprovalBroker:
             poster=self._poster,
             publisher=publisher,
             scheduler=self.scheduler,
-            tasks=self.tasks,
+            background_tasks=self.background_tasks,
             schedule=self.schedule,
             steer=self.steer,
             keep_session=self.keep_session,
@@ -190,7 +190,7 @@ class ApprovalBroker:
                 what = "ran a command" if call.kind == "execute" else "changed a file"
                 log.warning("Its runtime %s without asking.", what)
                 told = [request] if request else []
-                self.tasks.spawn(self.publisher.notify(told, _UNASKED.format(what)))
+                self.background_tasks.spawn(self.publisher.notify(told, _UNASKED.format(what)))
 
     async def _judge(
         self, request: AgentRequest | None, call: ToolCall, is_planning: bool
@@ -389,7 +389,7 @@ class ApprovalBroker:
             return None
         self._told_refusals.append((request.id, title))
         text = f"I was refused when I tried to {title}: {why}, so I do not ask my owner."
-        return self.tasks.spawn(self.publisher.notify([request], text))
+        return self.background_tasks.spawn(self.publisher.notify([request], text))
 
     def _blank(self, request: AgentRequest) -> Approval:
         event = request.job or request.event

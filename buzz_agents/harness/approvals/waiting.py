@@ -65,7 +65,7 @@ class WaitingCards:
     poster: CardPoster
     publisher: Publisher
     scheduler: Scheduler
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
     schedule: Callable[[], None]
     steer: Steer
     keep_session: Callable[[ScheduledTurn], None]
@@ -101,7 +101,7 @@ class WaitingCards:
                 each = self._open.setdefault(card.approval.public_id, OpenCard(card, []))
                 each.requests.append(request)
         known = {each.approval.id for each in self.all()}
-        finding = self.tasks.spawn(self.poster.left_behind())
+        finding = self.background_tasks.spawn(self.poster.left_behind())
 
         async def take_up(each: OpenCard, request: AgentRequest) -> PostedEvents:
             _, has = (await finding).get(each.approval.id, (None, PostedEvents()))
@@ -117,13 +117,13 @@ class WaitingCards:
                     await self.poster.close(approval, PostedEvents(notice=posted.notice))
 
         for each in self.all():
-            each.posting = self.tasks.spawn(take_up(each, each.requests[0]))
-        self.tasks.spawn(close_the_rest())
+            each.posting = self.background_tasks.spawn(take_up(each, each.requests[0]))
+        self.background_tasks.spawn(close_the_rest())
 
     def open(self, request: AgentRequest, card: Card) -> OpenCard:
         each = self._open[card.approval.public_id] = OpenCard(card, [])
         self._newest.append(card.approval.id)
-        each.posting = self.tasks.spawn(self._post(each, request, PostedEvents()))
+        each.posting = self.background_tasks.spawn(self._post(each, request, PostedEvents()))
         self.join(each, request)
         return each
 
@@ -169,7 +169,9 @@ class WaitingCards:
         if turn and not each.is_announced:
             each.is_announced = True
             text = words.for_model(each.card, ApprovalResult(ApprovalStatus.PENDING))
-            self.tasks.spawn(self.steer(turn, words.steering(text, is_decided=False), False))
+            self.background_tasks.spawn(
+                self.steer(turn, words.steering(text, is_decided=False), False)
+            )
 
     async def run(self) -> None:
         """Watch the time, while a caller waits or a card can expire."""
@@ -248,13 +250,13 @@ class WaitingCards:
         async def close() -> None:
             await self.poster.close(closed, await each.posting)
 
-        self.tasks.spawn(close())
+        self.background_tasks.spawn(close())
         if verdict.status is ApprovalStatus.EXPIRED:
             is_question = closed.kind is ApprovalKind.QUESTION
             title = words.public_title(each.card)
             so = "I go on without an answer" if is_question else f"I may not {title}"
             text = f"My owner did not answer, so {so}."
-            self.tasks.spawn(self.publisher.notice(each.requests[-1], text))
+            self.background_tasks.spawn(self.publisher.notice(each.requests[-1], text))
         return _release(each, verdict)
 
     def _apply(
@@ -279,7 +281,7 @@ class WaitingCards:
             turn = self.scheduler.turn_of(request)
             if way_out and turn and any(x.approvals.is_stopped for x in turn.requests):
                 self._unread.setdefault(turn, []).append((request, text))
-            self.tasks.spawn(self._pass_on(request, text))
+            self.background_tasks.spawn(self._pass_on(request, text))
 
     # The model hears of it.
 
@@ -302,7 +304,7 @@ class WaitingCards:
         self.save([request])
         with suppress(TimeoutError):  # A runtime may read nothing until its call is answered.
             async with asyncio.timeout(_STEERING_SECONDS):
-                await asyncio.shield(self.tasks.spawn(deliver()))
+                await asyncio.shield(self.background_tasks.spawn(deliver()))
 
     async def _pass_on(
         self, request: AgentRequest, text: str, with_rejection: bool = False
@@ -320,7 +322,7 @@ class WaitingCards:
         try:
             self.schedule()
         except StorageError as error:
-            self.tasks.fail(error)
+            self.background_tasks.fail(error)
 
 
 def _is_push(card: Card) -> bool:

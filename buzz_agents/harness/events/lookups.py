@@ -30,7 +30,7 @@ class EventLookups:
     ledger: Ledger
     classifier: EventClassifier
     verifier: Verifier
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._running: dict[str, asyncio.Task[object]] = {}
@@ -41,9 +41,9 @@ class EventLookups:
         if event_id in self._running:
             return
         if isinstance(pending, UnverifiedPost):
-            task = self.tasks.spawn(self._verify(pending, then))
+            task = self.background_tasks.spawn(self._verify(pending, then))
         else:
-            task = self.tasks.spawn(self._fetch_edited(pending, then))
+            task = self.background_tasks.spawn(self._fetch_edited(pending, then))
         self._running[event_id] = task
         task.add_done_callback(lambda _: self._running.pop(event_id))
 

@@ -45,7 +45,7 @@ class OwnerCommands:
     background: BackgroundWork
     job_cancels: JobCancels
     term: LeaseTerm
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self.has_shut_down = False
@@ -86,7 +86,7 @@ class OwnerCommands:
             self.scheduler.close()
             self._reply(message, _HANDING_OVER if self.term.standbys else "Shutting down.")
             self.has_shut_down = True
-            self.tasks.stop()
+            self.background_tasks.stop()
 
     def _cancel_jobs(self, command: AgentRequest, had_work: bool) -> None:
         """Cancel those that the agent gave out, and confirm the command."""
@@ -99,7 +99,7 @@ class OwnerCommands:
             elif command.is_addressed:
                 await self.publisher.notice(command, "Nothing to cancel.")
 
-        self.tasks.spawn(confirm())
+        self.background_tasks.spawn(confirm())
 
     def _rotate(self, place: ConversationKey, command: AgentRequest) -> None:
         if place.thread is None and self.registry.start_another(place.channel):
@@ -123,11 +123,13 @@ class OwnerCommands:
         elsewhere = [
             x for x in requests if x.job or not command or x.answer_thread != command.answer_thread
         ]
-        self.tasks.spawn(self.publisher.notify(elsewhere, BY_OWNER, RequestStatus.CANCELLED))
+        self.background_tasks.spawn(
+            self.publisher.notify(elsewhere, BY_OWNER, RequestStatus.CANCELLED)
+        )
         return bool(requests)
 
     def _reply(self, command: AgentRequest, text: str, status: RequestStatus | None = None) -> None:
-        self.tasks.spawn(self.publisher.notice(command, text, status))
+        self.background_tasks.spawn(self.publisher.notice(command, text, status))
 
 
 def _is_for_thread(command: AgentRequest) -> bool:

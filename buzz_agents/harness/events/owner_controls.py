@@ -41,7 +41,7 @@ class OwnerControls:
     registry: TaskRegistry
     task_controls: ReviewService
     observer: Observer
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._started_at = int(time.time())
@@ -66,9 +66,9 @@ class OwnerControls:
                 key if control.thread_root else ConversationKey(channel)
             )
             result = replace(result, status="sent" if had_work else "no_active_turn")
-            self.tasks.spawn(self.observer.reply(key, result))
+            self.background_tasks.spawn(self.observer.reply(key, result))
         else:
-            self.tasks.spawn(self._reply(control, key, result))
+            self.background_tasks.spawn(self._reply(control, key, result))
         return control.may_start
 
     async def _reply(

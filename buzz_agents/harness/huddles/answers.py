@@ -31,7 +31,7 @@ class SpokenAnswers:
         self._speak(text)
         build = partial(messages.post, self._room.id, text)
         publish = self._links.publisher.publish(lambda: build().with_tags(huddles.TRANSCRIPT))
-        self._links.tasks.spawn(publish)
+        self._links.background_tasks.spawn(publish)
 
     def note(self, event: Event) -> None:
         me, message = self._links.client.me, Message.parse(event)

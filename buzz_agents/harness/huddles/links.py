@@ -18,7 +18,7 @@ class HarnessLinks:
     ledger: Ledger
     classifier: EventClassifier
     publisher: Publisher
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
     handle: Callable[[Classified], None]
     is_open: Callable[[str], bool]
     """Whether the request with this id is waiting, or being worked on."""

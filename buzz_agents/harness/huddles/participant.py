@@ -93,7 +93,7 @@ class Participant:
         if request and request.text and self._is_for_me(speaker, request):
             self._links.ledger.mark_handled([talk.event.id])
             if not is_taken:
-                self._links.tasks.spawn(self._ask(speaker, request, is_signed=True))
+                self._links.background_tasks.spawn(self._ask(speaker, request, is_signed=True))
 
     def prompt_section(self) -> str:
         lines = (
@@ -154,7 +154,7 @@ class Participant:
             self._links.note_activity()
         elif isinstance(news, Problem):
             log.warning("%s", news.text)  # It may name paths.
-            self._links.tasks.spawn(
+            self._links.background_tasks.spawn(
                 self._notice("My hearing or voice has a fault; my log says more.")
             )
         elif isinstance(news, Heard) and not news.signs_requests:
@@ -162,7 +162,7 @@ class Participant:
                 news.speaker, news.text, self._roster, goes_on=news.goes_on
             )
             if request and self._is_for_me(news.speaker, request):
-                self._links.tasks.spawn(self._ask_unless_posted(news.speaker, request))
+                self._links.background_tasks.spawn(self._ask_unless_posted(news.speaker, request))
 
     @property
     def _roster(self) -> Roster:

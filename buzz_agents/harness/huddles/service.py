@@ -37,7 +37,10 @@ class HuddleService:
             from buzz_agents.harness.huddles.participant import Participant  # Late: see above.
 
             participant = Participant(self.links, live[id_], self._places)
-            self._rooms[id_] = (participant, self.links.tasks.start_service(participant.run()))
+            self._rooms[id_] = (
+                participant,
+                self.links.background_tasks.start_service(participant.run()),
+            )
         for participant, _ in self._rooms.values():
             participant.check_members()
 

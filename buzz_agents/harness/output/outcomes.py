@@ -31,7 +31,7 @@ class OutcomePublisher:
     ledger: Ledger
     publisher: Publisher
     reactions: StatusReactions
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
@@ -74,7 +74,7 @@ class OutcomePublisher:
             self._forget(requests)
 
         if notice:
-            self.tasks.spawn(post_first(notice))
+            self.background_tasks.spawn(post_first(notice))
         else:
             self._forget(requests)
 
@@ -89,14 +89,14 @@ class OutcomePublisher:
         recent = [each for at, each in self._refusals if now - at < 60]
         if refusal not in recent and len(recent) < _REFUSALS_PER_MINUTE:
             self._refusals.append((now, refusal))
-            self.tasks.spawn(self.publisher.notice(request, why, RequestStatus.REFUSED))
+            self.background_tasks.spawn(self.publisher.notice(request, why, RequestStatus.REFUSED))
 
     def tell_excess(self, request: AgentRequest | None, why: str) -> None:
         """The model sees only that its command was killed."""
         if request and (request.id, why) not in self._told_excesses:
             self._told_excesses.append((request.id, why))
             text = f"My sandbox ended a command, since {why}."
-            self.tasks.spawn(self.publisher.notify([request], text))
+            self.background_tasks.spawn(self.publisher.notify([request], text))
 
     def _forget(self, requests: Sequence[AgentRequest]) -> None:
         self.ledger.mark_handled(request.id for request in requests)

@@ -38,7 +38,7 @@ class TaskChecks:
     sandbox_context: SandboxContext
     reporter: TaskReporter
     turns: TaskTurns
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
     on_use: Callable[[], None]
 
     def __post_init__(self) -> None:
@@ -82,7 +82,7 @@ class TaskChecks:
         self._cancel(task)
         results = tuple(CheckResult(name, CheckState.RUNNING) for name, _ in settings.checks)
         run = CheckRun(_tree_of(task), tree, _digest(settings), results)
-        self._running[task.id] = self.tasks.spawn(self._run(task, settings, run, copy))
+        self._running[task.id] = self.background_tasks.spawn(self._run(task, settings, run, copy))
         self.reporter.update(task, checks=run)
 
     async def wait(self, task: AgentTask, seconds: float) -> None:

@@ -25,7 +25,7 @@ class ReviewService:
         self,
         service: TaskService,
         publisher: Publisher,
-        tasks: BackgroundTasks,
+        background_tasks: BackgroundTasks,
         on_use: Callable[[], None],
     ) -> None:
         turns, reporter, controls = service.turns, service.reporter, service.controls
@@ -36,7 +36,7 @@ class ReviewService:
             sandbox_context=turns.sandbox_context,
             reporter=reporter,
             turns=turns,
-            tasks=tasks,
+            background_tasks=background_tasks,
             on_use=on_use,
         )
         self.pull_requests = PullRequests(

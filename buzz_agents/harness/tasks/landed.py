@@ -22,7 +22,7 @@ class Turns(Protocol):
     """The part of `TaskTurns` that this uses."""
 
     reporter: TaskReporter
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     async def save(self, task: AgentTask) -> None: ...
 
@@ -44,7 +44,7 @@ async def close(task: AgentTask, landing: Landing, turns: Turns) -> str:
     else:
         if checkout.exists:
             await task.call(partial(checkout.note_landing, landing))
-            turns.tasks.spawn(asyncio.to_thread(await task.call(checkout.delete_later)))
+            turns.background_tasks.spawn(asyncio.to_thread(await task.call(checkout.delete_later)))
         turns.reporter.report_gone(task, had_work=True, landing=landing)
     turns.note(task, done)
     return done

@@ -31,7 +31,7 @@ class TaskService:
         activity: ActivityLog,
         publisher: Publisher,
         replaceable: ReplaceablePublisher,
-        tasks: BackgroundTasks,
+        background_tasks: BackgroundTasks,
         cancel: Callable[[ConversationKey], object],
         on_use: Callable[[], None],
     ) -> None:
@@ -53,7 +53,7 @@ class TaskService:
             reporter=reporter,
             activity=activity,
             publisher=publisher,
-            tasks=tasks,
+            background_tasks=background_tasks,
         )
         cards.on_allowed = turns.note_allowed
         self.ports = ports = TaskPorts(
@@ -69,7 +69,7 @@ class TaskService:
             turns=turns,
             idle=self.idle,
             ports=ports,
-            tasks=tasks,
+            background_tasks=background_tasks,
         )
         self.controls = TaskControls(
             state=client.state,

@@ -55,7 +55,7 @@ class TaskShells:
     turns: TaskTurns
     idle: IdleTasks
     ports: TaskPorts
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._config = self.pool.config
@@ -72,7 +72,7 @@ class TaskShells:
                     except OSError:  # As when no descriptor is left.
                         await asyncio.sleep(_TICK_SECONDS)
                     else:
-                        self.tasks.spawn(self._serve(ShellCaller(connection)))
+                        self.background_tasks.spawn(self._serve(ShellCaller(connection)))
         except OSError as error:
             log.warning("No shell can be opened in its tasks: %s", error)
 

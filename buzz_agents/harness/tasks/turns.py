@@ -56,7 +56,7 @@ class TaskTurns:
     reporter: TaskReporter
     activity: ActivityLog
     publisher: Publisher
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._may_have_changed: dict[str, asyncio.Event] = {}
@@ -165,7 +165,7 @@ class TaskTurns:
         if readers != record.shared_with:
             self.reporter.update(task, shared_with=readers)
             place = (record.channel, record.thread_root, record.checkout)
-            self.tasks.spawn(self.activity.reshare(*place, readers))
+            self.background_tasks.spawn(self.activity.reshare(*place, readers))
 
     # Before the turn.
 
@@ -332,7 +332,7 @@ class TaskTurns:
             log.error("Could not take a snapshot: %s", error)
             stored.has_work, stored.failure = True, f"its last turn has no snapshot. {error}"
             text = f"My changes are in the checkout, but I could not take a snapshot. {error}"
-            self.tasks.spawn(self.publisher.notify(list(turn.requests), text))
+            self.background_tasks.spawn(self.publisher.notify(list(turn.requests), text))
         else:
             if turn.prompted and not turn.prompted.prompt.command:
                 stored.told_version, stored.ended_as = task.checkout.info.version, None

@@ -69,7 +69,7 @@ class BackgroundWork:
     attachments: Attachments
     publisher: Publisher
     observer: Observer
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
         self._running: set[_BackgroundTurn] = set()
@@ -127,7 +127,7 @@ class BackgroundWork:
             for turn, asker in others:
                 if turn.work.waiting and not turn.work.is_cancelled and time.monotonic() > limit:
                     self._cancel(turn)
-                    self.tasks.spawn(self.publisher.notice(asker, _GAVE_WAY))
+                    self.background_tasks.spawn(self.publisher.notice(asker, _GAVE_WAY))
             await asyncio.sleep(_POLL_SECONDS)
 
     def drop_late_chunks(self, key: ConversationKey) -> None:
@@ -174,7 +174,7 @@ class BackgroundWork:
         turn.session.wake = None
         turn.session.background_askers.clear()
         if turn.session.work is turn.work:  # Else it would cancel a prompt.
-            self.tasks.spawn(turn.runtime.interrupt(turn.session.id))
+            self.background_tasks.spawn(turn.runtime.interrupt(turn.session.id))
 
     def _begin(
         self,
@@ -203,7 +203,7 @@ class BackgroundWork:
         turn = _BackgroundTurn(key, runtime, session, request, work, id_)
         self._running.add(turn)
         tell(frames.TURN_STARTED, {"source": "background", "triggeringEventIds": []})
-        task = self.tasks.spawn(self._finish(turn))
+        task = self.background_tasks.spawn(self._finish(turn))
         task.add_done_callback(lambda _: tell(frames.TURN_COMPLETED, {}))
         if recorder := self.activity.record(id_, key, [request] if request else []):
             recorder.follow(transcript)

@@ -44,7 +44,7 @@ class SpendRecorder:
     config: HarnessConfig
     ledger: Ledger
     publisher: Publisher
-    tasks: BackgroundTasks
+    background_tasks: BackgroundTasks
     on_booked: Callable[[ConversationKey, Spend], None]
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class SpendRecorder:
         """The tokens count at once. An estimated cost follows, even if the turn is cancelled."""
         measured = used.measured
         self.ledger.spend(date.today(), Spend(0, measured.tokens.total_tokens, measured.cost or 0))
-        return self.tasks.spawn(self._price_and_record(used))
+        return self.background_tasks.spawn(self._price_and_record(used))
 
     def book_answer(self, answer: ModelAnswer, request: AgentRequest) -> asyncio.Task[Spend]:
         read, written = answer.input_tokens, answer.output_tokens
@@ -99,7 +99,7 @@ class SpendRecorder:
         )
         if self.config.identity.attestation and self.config.owner:  # A relay checks the link.
             seal = partial(usage.encrypt, self.config.identity.keys, self.config.owner)
-            self.tasks.spawn(self.publisher.publish(seal))
+            self.background_tasks.spawn(self.publisher.publish(seal))
         spend = Spend(0, tokens.total_tokens, cost or 0)
         if used.key:
             self.on_booked(used.key, spend + Spend(turns=1))
@@ -118,7 +118,7 @@ class SpendRecorder:
                 f"I know no price for {which}, so my budget in dollars does not count these "
                 "turns. My owner can set one in tokens."
             )
-            self.tasks.spawn(self.publisher.notify([request], text))
+            self.background_tasks.spawn(self.publisher.notify([request], text))
 
 
 def _cost_of(tokens: Tokens, price: Prices) -> float:

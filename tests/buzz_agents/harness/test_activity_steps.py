@@ -254,7 +254,7 @@ async def test_notes_keep_their_askers_when_a_task_is_shared_and_unshared(
 
     async with LiveClient.connect(config.relay, config.identity) as client:
         publisher = Publisher(client=client, term=LeaseTerm(600, "here", None, is_at_launch=True))
-        replaceable, tasks = (
+        replaceable, background_tasks = (
             ReplaceablePublisher(client=client, publisher=publisher),
             BackgroundTasks(),
         )
@@ -263,24 +263,24 @@ async def test_notes_keep_their_askers_when_a_task_is_shared_and_unshared(
             client=client,
             publisher=publisher,
             replaceable=replaceable,
-            tasks=tasks,
+            background_tasks=background_tasks,
             granted=lambda request: (),
         )
         sending = asyncio.create_task(replaceable.run())
         log.note(
             **where, checkout="a", text="Set-up", readers=[bo.me], output="no", is_failure=True
         )
-        await tasks.finish()
+        await background_tasks.finish()
         log.note(**where, checkout="b", text="Another task's", readers=[])
-        await tasks.finish()
+        await background_tasks.finish()
         log.note(**where, checkout="a", text="Undid", readers=[])  # It is still on its way.
         await log.reshare(*where.values(), "a", [cy.me, outsider.me])
-        await tasks.finish()
+        await background_tasks.finish()
         assert [await texts(x) for x in (bo, cy, outsider)] == [["Set-up"], ["Set-up", "Undid"], []]
         await log.reshare(*where.values(), "a", [])
         assert [await texts(x) for x in (bo, cy)] == [["Set-up"], []]
         log.erase(messages.retract(root.id).sign(cy.identity.keys))  # It is not theirs to delete.
-        await tasks.finish()
+        await background_tasks.finish()
         sending.cancel()
     first, *others = await steps_of(enrolled.owner, enrolled, root.id)
     assert (first.kind, first.status, first.output, len(others)) == ("note", "failed", "no", 2)
