@@ -197,9 +197,9 @@ class Community:
             signal.announced_at = self.presence.announced_here_at([event.pubkey])
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
-        signal.signals.append(StoredEvent(event, channel, readers=readers))
+        signal.events.append(StoredEvent(event, channel, readers=readers))
         self.writer.broadcast(signal, size)
-        return WriteOutcome(deliveries=signal.signals)
+        return WriteOutcome(deliveries=signal.events)
 
     def _reload(self, store: Snapshot) -> Callable[[], None]:
         self.triggers.reload_state(store.workflows())

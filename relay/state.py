@@ -177,11 +177,11 @@ class Directory:
 class ClusterSignal:
     """Ephemeral events and presence, on their way to the community's other processes."""
 
-    signals: list[StoredEvent] = field(default_factory=list)
+    events: list[StoredEvent] = field(default_factory=list)
     presence: PresenceUpdates = field(default_factory=dict)
     announced_at: dict[str, float] = field(default_factory=dict)
     """When each of those statuses was announced."""
-    asks_who_is_there: bool = False
+    requests_presence: bool = False
     can_wait: bool = False
     """It is a heartbeat that changes no status, so it may go with later ones."""
 

@@ -44,10 +44,10 @@ class Feed(Protocol):
     async def watch(self, wake: Callable[[int], None]) -> None:
         """For ever, call `wake` with the newest number: when another posts, and now and then."""
 
-    async def send_passing(self, texts: asyncio.Queue[str]) -> None:
+    async def send_unstored(self, texts: asyncio.Queue[str]) -> None:
         """For ever, hand these to the processes that listen now. Each is under 8,000 bytes."""
 
-    async def hear_passing(self, hear: Callable[[str], None]) -> None:
+    async def receive_unstored(self, on_text: Callable[[str], None]) -> None:
         """For ever, call `hear` with what other processes send. None is stored, or sent again."""
 
     async def run_election(self, lead: Callable[[bool], None]) -> None:

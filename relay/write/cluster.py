@@ -136,7 +136,7 @@ class ClusterWriter(StoreWriter):
         here = self._presence.here()
         times = self._presence.announced_here_at(here)
         self.broadcast(
-            ClusterSignal(presence=here, announced_at=times, asks_who_is_there=asks_back)
+            ClusterSignal(presence=here, announced_at=times, requests_presence=asks_back)
         )
 
     def _apply_post(self, post: _FeedPost) -> None:
@@ -146,10 +146,10 @@ class ClusterWriter(StoreWriter):
                 self._apply(_with_lists(outcome, self._queries.directory))
             elif post.process != self._feed.process:
                 self._presence.update(signal.presence, signal.announced_at, post.process)
-                if signal.asks_who_is_there:
+                if signal.requests_presence:
                     self._announce_presence(asks_back=False)
                 if not is_late:
-                    self._apply(WriteOutcome(deliveries=signal.signals))
+                    self._apply(WriteOutcome(deliveries=signal.events))
 
 
 def _signalling(signal: ClusterSignal, _: Transaction) -> WriteOutcome:

@@ -34,7 +34,10 @@ class AudioBridge:
     def start(self) -> None:
         """It takes two connections, so only a process that has had a peer holds them."""
         if not self._tasks:
-            work = (self._feed.send_passing(self._outgoing), self._feed.hear_passing(self._hear))
+            work = (
+                self._feed.send_unstored(self._outgoing),
+                self._feed.receive_unstored(self._hear),
+            )
             self._tasks = [asyncio.create_task(each) for each in work]
 
     async def stop(self) -> None:

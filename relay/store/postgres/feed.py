@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1
 _PRUNE_EVERY = 100
-_CHANNEL, _PASSING = "buzz_feed", "buzz_passing"
+_CHANNEL, _UNSTORED_CHANNEL = "buzz_feed", "buzz_unstored"
 _NEWEST = "SELECT coalesce(max(number), 0) FROM feed"
 
 
@@ -105,8 +105,8 @@ class PostgresFeed:
             finally:
                 await database.close()
 
-    async def send_passing(self, texts: asyncio.Queue[str]) -> None:
-        notify = f"SELECT pg_notify('{_PASSING}', %s || each) FROM unnest(%s::text[]) each"
+    async def send_unstored(self, texts: asyncio.Queue[str]) -> None:
+        notify = f"SELECT pg_notify('{_UNSTORED_CHANNEL}', %s || each) FROM unnest(%s::text[]) each"
         async for database in self._connections():
             with suppress(psycopg.Error):
                 async with database:
@@ -115,17 +115,17 @@ class PostgresFeed:
                         batch += (texts.get_nowait() for _ in range(texts.qsize()))
                         await database.execute(notify, (f"{self.process} ", batch))
 
-    async def hear_passing(self, hear: Callable[[str], None]) -> None:
+    async def receive_unstored(self, on_text: Callable[[str], None]) -> None:
         async for database in self._connections():
             with suppress(psycopg.Error):
                 async with database:
                     while True:  # A statement now and then shows that the server still answers.
-                        await database.execute(f"LISTEN {_PASSING}")
+                        await database.execute(f"LISTEN {_UNSTORED_CHANNEL}")
                         async with aclosing(database.notifies(timeout=_TICK_SECONDS)) as notices:
                             async for notice in notices:
                                 process, _, text = notice.payload.partition(" ")
                                 if process != self.process:
-                                    hear(text)
+                                    on_text(text)
 
     async def run_election(self, lead: Callable[[bool], None]) -> None:
         async for database in self._connections():
