@@ -236,7 +236,8 @@ async def _report_end(
         parent.huddles.mark_ended(call.room)
     has_captions = call.conversation and call.conversation.captions
     text = running.result() or "The huddle has ended."
-    room.app.notify(text + " /transcript keeps what was said." * bool(has_captions), markup=False)
+    hint = " /transcript keeps what was said." if has_captions else ""
+    room.app.notify(text + hint, markup=False)
 
 
 async def _add(room: Room, call: UserCall, agent: Profile) -> str:

@@ -48,7 +48,7 @@ class Feed(Protocol):
         """For ever, hand these to the processes that listen now. Each is under 8,000 bytes."""
 
     async def receive_unstored(self, on_text: Callable[[str], None]) -> None:
-        """For ever, call `hear` with what other processes send. None is stored, or sent again."""
+        """For ever, call `on_text` with what other processes send. None is sent again."""
 
     async def run_election(self, lead: Callable[[bool], None]) -> None:
         """For ever, call `lead` when this process becomes the one leader, or ceases to be."""

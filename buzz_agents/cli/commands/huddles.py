@@ -57,7 +57,8 @@ async def install(folder: Path | None) -> object:
         with huddle_terminal.progress_bar(model.label) as show:
             models.download(model, show, folder)
     if output.is_table():
-        return "Speech is installed." + f" Set {models.FOLDER_VARIABLE}={folder}" * bool(folder)
+        advice = f" Set {models.FOLDER_VARIABLE}={folder}" if folder else ""
+        return f"Speech is installed.{advice}"
     return {"installed": True, "models": folder and str(folder)}
 
 

@@ -259,6 +259,8 @@ def _assistant(reply: AssistantMessage, thoughts: _Thoughts) -> _Json:
     calls = list(map(_call, reply.calls))
     optional: _Json = {"tool_calls": calls, "reasoning_details": reply.reasoning}
     if thoughts != "never":  # Those that demand it refuse an empty one.
-        optional["reasoning_content"] = reply.reasoning_content or " " * (thoughts == "always")
+        optional["reasoning_content"] = reply.reasoning_content or (
+            " " if thoughts == "always" else ""
+        )
     message = {"role": "assistant", "content": reply.text or (None if calls else "…")}
     return message | {name: value for name, value in optional.items() if value}

@@ -53,7 +53,8 @@ async def _fix_flaky_test(steps: ScriptActions) -> str:
         await steps.say("The names come from a set, whose order changes from run to run.")
         await steps.edit(edits.RECEIPT_ORDER)
         await steps.plan(plan, 2)
-        await _check(steps, "python3 repeat.py" + f" {_REPEAT_SECONDS}" * steps.has_pauses)
+        seconds = f" {_REPEAT_SECONDS}" if steps.has_pauses else ""
+        await _check(steps, f"python3 repeat.py{seconds}")
     await steps.plan(plan, 3)
     return "A receipt now keeps the cart's order."
 

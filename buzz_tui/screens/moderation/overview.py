@@ -262,7 +262,9 @@ class ModerationScreen(Listing):
             return f"No report is open. Anyone can make one: {how}."
         if self.rows:
             is_cut = self._tab is ModerationTab.LOG and len(self._log) >= _LOG_ENTRIES
-            return f"The newest {_LOG_ENTRIES}. `buzz moderation audit` lists more." * is_cut
+            return (
+                f"The newest {_LOG_ENTRIES}. `buzz moderation audit` lists more." if is_cut else ""
+            )
         if not self._is_loaded:
             return "Loading…"
         if self._tab is ModerationTab.RESTRICTED:

@@ -49,8 +49,8 @@ def lines(session: ReviewSession, file: ChangedFile, width: int) -> list[Text]:
         found.append(cut(Text.assemble(name, " ", quoted(each.remark.text, 400)), width))
     warnings = (
         subject.changes.remark,
-        "It has changed since this was loaded. u shows what is new." * subject.is_outdated,
-        "! Hooks, CI or agents act on this file." * is_sensitive(file.path),
+        "It has changed since this was loaded. u shows what is new." if subject.is_outdated else "",
+        "! Hooks, CI or agents act on this file." if is_sensitive(file.path) else "",
     )
     found += (
         line for text in warnings if text for line in wrapped(Text(text, colors.warning), width)

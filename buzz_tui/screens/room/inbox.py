@@ -209,5 +209,5 @@ def _start_of(subject: Subject, text: str = "") -> str:
     start, is_cut = text[:_START_CHARACTERS], bool(text[_START_CHARACTERS:])
     is_action = isinstance(subject, Approval) and subject.kind is ApprovalKind.ACTION
     if is_action or isinstance(subject, WorkflowApproval):
-        return visible(start) + "…" * is_cut
+        return visible(start) + ("…" if is_cut else "")
     return quoted(visible(" ".join(start.split()), is_prose=True))

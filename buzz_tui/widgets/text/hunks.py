@@ -83,7 +83,7 @@ class ParsedDiff:
             code = "\n".join(self.rows[n].text for n in side)
             if self._language and len(code) <= _RUN_CHARACTERS:
                 quote = _quote_left_open([self.rows[n] for n in side], self._language)
-                lines = highlighted(f"{quote}\n" * bool(quote) + code, self._language)
+                lines = highlighted(f"{quote}\n{code}" if quote else code, self._language)
                 pairs = zip(
                     side, list(lines.split("\n", allow_blank=True))[bool(quote) :], strict=False
                 )

@@ -69,9 +69,8 @@ def landing_of(task: Task) -> Iterator[Text]:
     if not task.pull_request:
         where = landing.into if landing.remote else f"{landing.branch} {landing.commit[:10]}"
         yield Text(f"on {one_line(where, 60)}", colors.quiet)
-        yield Text(
-            f"reverted by {landing.reverted_by[:10]}" * bool(landing.reverted_by), colors.warning
-        )
+        reverted = f"reverted by {landing.reverted_by[:10]}" if landing.reverted_by else ""
+        yield Text(reverted, colors.warning)
         return
     is_behind = landing.task_tree != task.changes.tree
     pushed = f"pushed to {one_line(landing.remote, 30)}"
