@@ -25,7 +25,8 @@ from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import messages, reactions
 from buzz_tui.storage.window_state import WindowState
-from tests.benchmarks.client.measuring import app, p95
+from tests.benchmarks.client.measuring import app
+from tests.benchmarks.figures import cpu_seconds, p95, peak_megabytes
 from tests.benchmarks.text import sentence
 from tests.support.buzz_imitation import Quota, imitated_buzz
 from tests.support.many import channels_with, publish_all
@@ -81,21 +82,12 @@ def dated_now(template):
     return dated(template, *divmod(time.time_ns() // 10**6, 1000))
 
 
-def peak_megabytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
-
-
-def cpu_seconds(pid):
-    return sum(psutil.Process(pid).cpu_times()[:2])
-
-
 async def until_calm(*pids):
     """One that is still busy after half a minute shows in the figures that follow."""
     for _ in range(15):
-        before = sum(map(cpu_seconds, pids))
+        before = cpu_seconds(*pids)
         await asyncio.sleep(2)
-        if sum(map(cpu_seconds, pids)) - before <= 0.05:
+        if cpu_seconds(*pids) - before <= 0.05:
             return
 
 

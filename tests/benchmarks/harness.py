@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.benchmarks.figures import p95
 from tests.support.agent import Scout, acp_messages
 from tests.support.programs import program, relay_process, run, variables_for
 from tests.support.relay import clients_of
@@ -36,10 +37,6 @@ for _ in range(30):
 (here / "times").write_text(json.dumps(times))
 (here / "times").rename(here / sys.argv[1])
 """
-
-
-def p95(values):
-    return statistics.quantiles(values, n=20)[-1]
 
 
 async def reaches_runtime_ms(scout, text, method, root=None):

@@ -22,7 +22,8 @@ from buzz_core.huddle.audio import codec
 from buzz_core.huddle.ipc import DeviceChoice, Voice
 from buzz_core.huddle.user_call import UserCall
 from buzz_core.protocol.chat import huddles, messages
-from tests.benchmarks.client.measuring import SIZE, answer_ms, keystrokes, p95
+from tests.benchmarks.client.measuring import SIZE, answer_ms, keystrokes
+from tests.benchmarks.figures import p95
 from tests.support.agent import Scout
 from tests.support.peers import installed
 from tests.support.programs import program, relay_process

@@ -24,6 +24,7 @@ from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Filter
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_tui.context import Options, open_context
+from tests.benchmarks.figures import cpu_seconds
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 
@@ -32,8 +33,8 @@ IDLE_SECONDS = 30
 ASKED = 5
 
 
-def cpu_seconds(processes):
-    return sum(sum(each.cpu_times()[:4]) for each in processes)
+def used_seconds(processes):
+    return cpu_seconds(*(each.pid for each in processes), with_ended_children=True)
 
 
 def make_project(folder):
@@ -62,7 +63,7 @@ class Team:
     async def start(self, name, *, asks=False):
         """Until each has connected and is ready, and this client sees it online."""
         host, count = self.context.agents, len(self.agents)
-        relay, own, began = cpu_seconds([self.relay]), time.process_time(), time.perf_counter()
+        relay, own, began = used_seconds([self.relay]), time.process_time(), time.perf_counter()
         await asyncio.gather(*map(host.start, host.to_resume()))
         await until(lambda: self.count_online() == count)
         seconds, own = time.perf_counter() - began, time.process_time() - own
@@ -72,7 +73,7 @@ class Team:
             show("A mention at that moment, to its answer", f"{answered:.1f} s")
             return
         await asyncio.sleep(1)  # What they still fetch is part of the cost.
-        agents, relay = cpu_seconds(self.processes()), cpu_seconds([self.relay]) - relay
+        agents, relay = used_seconds(self.processes()), used_seconds([self.relay]) - relay
         each = ", ".join(f"{1000 * x / count:.0f}" for x in (agents, relay, own))
         show("CPU for each, ms: its own, the relay's, the starter's", each)
 
@@ -82,9 +83,9 @@ class Team:
 
     async def idle(self):
         processes = self.processes()
-        before = cpu_seconds(processes)
+        before = used_seconds(processes)
         await asyncio.sleep(IDLE_SECONDS)
-        share = (cpu_seconds(processes) - before) / IDLE_SECONDS / len(self.agents)
+        share = (used_seconds(processes) - before) / IDLE_SECONDS / len(self.agents)
         show("Idle CPU for each", f"{share:.2%} of a core")
         whole = self.proportional_sum() / len(self.agents)
         show("Memory for each, idle", self.megabytes(whole, self.agents))

@@ -14,23 +14,11 @@ from buzz_agents.hosting.own_relay import stop_own_relay
 from buzz_core.client.identity import Identity
 from tests.benchmarks.client import link, review, start, tasks
 from tests.benchmarks.client.history import CLOSING, WITH_UNREAD, History, final_text
-from tests.benchmarks.client.measuring import (
-    answer_ms,
-    app,
-    cpu_seconds,
-    flood,
-    keystrokes,
-    p95,
-    until_calm,
-)
+from tests.benchmarks.client.measuring import answer_ms, app, flood, keystrokes, until_calm
+from tests.benchmarks.figures import cpu_seconds, p95, peak_megabytes
 from tests.support.relay import clients_of
 
 IDLE_SECONDS = 60
-
-
-def peak_megabytes(terminal):
-    status = Path(f"/proc/{terminal.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 async def measure(history):
@@ -42,9 +30,9 @@ async def measure(history):
     async with app(home) as terminal, clients_of(address) as relay:
         await terminal.shows(final_text(0))
         await until_calm(terminal)
-        written, cpu = len(terminal.output), cpu_seconds(terminal)
+        written, cpu = len(terminal.output), cpu_seconds(terminal.process.pid)
         await asyncio.sleep(IDLE_SECONDS)
-        row["Idle, % of a core"] = 100 * (cpu_seconds(terminal) - cpu) / IDLE_SECONDS
+        row["Idle, % of a core"] = 100 * (cpu_seconds(terminal.process.pid) - cpu) / IDLE_SECONDS
         row["Idle, bytes written"] = len(terminal.output) - written
         times, row["Bytes per keystroke"] = await keystrokes(terminal)
         row["Key to paint, 95th percentile, ms"] = p95(times)
@@ -67,7 +55,7 @@ async def measure(history):
         assert not flooding.done(), flooding.exception()
         flooding.cancel()
         row["Key to paint at 100 messages a second, 95th percentile, ms"] = p95(times)
-        row["Peak memory, MB"] = peak_megabytes(terminal)
+        row["Peak memory, MB"] = peak_megabytes(terminal.process.pid)
     return row
 
 

@@ -11,7 +11,8 @@ from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Thread
 from buzz_tui.drawing.backlog import ANSWER, QUESTION
 from tests.benchmarks.client.history import History, final_text
-from tests.benchmarks.client.measuring import answer_ms, app, flood, p95, until_calm
+from tests.benchmarks.client.measuring import answer_ms, app, flood, until_calm
+from tests.benchmarks.figures import p95
 from tests.benchmarks.text import sentence
 from tests.support.relay import clients_of
 from tests.support.terminal import Terminal

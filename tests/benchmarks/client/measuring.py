@@ -2,13 +2,11 @@
 
 import asyncio
 import itertools
-import os
 import random
-import statistics
 import time
-from pathlib import Path
 
 from buzz_core.protocol.chat import messages
+from tests.benchmarks.figures import cpu_seconds
 from tests.benchmarks.text import sentence
 from tests.support.programs import program
 from tests.support.terminal import Terminal, on_terminal
@@ -22,15 +20,10 @@ def app(home, *flags, kind=Terminal):
     return on_terminal(program("buzz-tui"), *flags, size=SIZE, kind=kind, **variables)
 
 
-def cpu_seconds(terminal):
-    fields = Path(f"/proc/{terminal.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 async def until_calm(terminal):
     before = None
-    while before is None or cpu_seconds(terminal) - before > 0.01:
-        before = cpu_seconds(terminal)
+    while before is None or cpu_seconds(terminal.process.pid) - before > 0.01:
+        before = cpu_seconds(terminal.process.pid)
         await asyncio.sleep(2)
 
 
@@ -39,10 +32,6 @@ async def flood(peers, room, per_second, count=None):
     for number, peer in itertools.islice(enumerate(itertools.cycle(peers)), count):
         await asyncio.sleep(start + number / per_second - time.perf_counter())
         await peer.publish(messages.post(room, sentence(chance)))
-
-
-def p95(values):
-    return statistics.quantiles(values, n=20)[-1]
 
 
 async def answer_ms(terminal, keys, text):

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys
 from buzz_core.client.identity import Identity
 from buzz_core.protocol.tasks.activity import StepKind, StepStatus
-from tests.benchmarks.client.measuring import answer_ms, app, keystrokes, p95
+from tests.benchmarks.client.measuring import answer_ms, app, keystrokes
+from tests.benchmarks.figures import p95
 from tests.benchmarks.text import sentence
 from tests.support.relay import clients_of
 from tests.support.tasks import TaskAgent, diff_of, step

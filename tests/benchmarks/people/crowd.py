@@ -23,8 +23,8 @@ from buzz_core.protocol.chat import channels, messages, presence
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.people import members, profiles, roster
+from tests.benchmarks.figures import tree_cpu_seconds
 from tests.benchmarks.relay.client import connections, event_frame, frame
-from tests.benchmarks.relay.race import cpu_seconds
 from tests.support.relay import agent_of
 
 AGENTS = 50
@@ -146,7 +146,7 @@ class Crowd:
             plan.append((chance.uniform(0, SECONDS), socket.transport.write, away))
         await asyncio.gather(*map(self._renew_agent, range(AGENTS)))
         loop, asked = asyncio.get_running_loop(), self.requests.total()
-        before, began = sum(map(cpu_seconds, processes)), loop.time()
+        before, began = sum(map(tree_cpu_seconds, processes)), loop.time()
         for at, write, data in plan:
             if at < SECONDS:
                 loop.call_at(began + at, write, data)
@@ -158,7 +158,7 @@ class Crowd:
             delays.append(
                 await self.deliver(self.team_of(first), self.sockets[first : first + TEAM])
             )
-        share = (sum(map(cpu_seconds, processes)) - before) / (loop.time() - began)
+        share = (sum(map(tree_cpu_seconds, processes)) - before) / (loop.time() - began)
         assert self.requests.total() == asked, "a real client polls, and the crowd does not"
         return share, statistics.median(delays), statistics.quantiles(delays, n=20)[-1]
 

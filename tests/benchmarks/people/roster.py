@@ -8,9 +8,9 @@ from buzz_core.protocol.chat import channels
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members, roster
+from tests.benchmarks.figures import tree_cpu_seconds
 from tests.benchmarks.relay.client import connections, event_frame
 from tests.benchmarks.relay.contenders import ours
-from tests.benchmarks.relay.race import cpu_seconds
 
 
 async def measure(count):
@@ -28,11 +28,11 @@ async def measure(count):
                 (roster.add, Kind.ROSTER),
                 (lambda key: members.add(general.id, key), Kind.MEMBERS),
             ):
-                before = cpu_seconds(process.pid)
+                before = tree_cpu_seconds(process.pid)
                 for key in keys:
                     await admin.publish_all([event_frame(add(key), owner)], 1)
                 assert await admin.subscribe("list", Filter(kinds=[kind]).to_wire()) == 1
-                seconds.append(cpu_seconds(process.pid) - before)
+                seconds.append(tree_cpu_seconds(process.pid) - before)
             return seconds
 
 

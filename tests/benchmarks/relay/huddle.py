@@ -7,8 +7,7 @@ import tempfile
 import time
 from contextlib import suppress
 
-import psutil
-
+from tests.benchmarks.figures import cpu_seconds
 from tests.support import huddles
 from tests.support.programs import relay_process
 from tests.support.relay import clients_of, person
@@ -38,10 +37,10 @@ async def report():
             room, delays = await huddles.start(host, await host.create()), []
             peers = [await huddles.join(relay, room, person()) for _ in range(PEERS)]
             listening = [asyncio.create_task(listen(peer, delays)) for peer in peers]
-            before = sum(psutil.Process(process.pid).cpu_times()[:2])
+            before = cpu_seconds(process.pid)
             offsets = (n * FRAME_SECONDS / TALKERS for n in range(TALKERS))
             await asyncio.gather(*map(talk, peers, offsets))
-            share = (sum(psutil.Process(process.pid).cpu_times()[:2]) - before) / SECONDS
+            share = (cpu_seconds(process.pid) - before) / SECONDS
             await asyncio.sleep(0.5)
             for task in listening:
                 task.cancel()

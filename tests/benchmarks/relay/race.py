@@ -9,12 +9,11 @@ from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-import psutil
-
 from buzz_core.nostr import Keys
 from buzz_core.nostr.keys import verify_signature
 from buzz_core.protocol.chat import channels, messages
 from buzz_core.protocol.chat.channels import Channel
+from tests.benchmarks.figures import tree_cpu_seconds
 from tests.benchmarks.relay import contenders
 from tests.benchmarks.relay.client import connections, event_frame, median_ms, request_frame
 from tests.benchmarks.text import sentence
@@ -30,12 +29,6 @@ COLUMNS = {
     "Delivery ms": ".2f",
     "Fan-out/s": ",.0f",
 }
-
-
-def cpu_seconds(pid):
-    """Of all its threads, and of its children."""
-    process = psutil.Process(pid)
-    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
 
 
 def signature_seconds():
@@ -74,8 +67,8 @@ class Workloads:
         """Yield each column's name and a sample of it, stopping often to let another relay work."""
         writers = [await self.connect() for _ in range(4)]
         busy, pager = await self.channel(writers[0]), await self.connect()
-        before = cpu_seconds(pid)
-        rate, used = await self.ingest(writers, busy), cpu_seconds(pid) - before
+        before = tree_cpu_seconds(pid)
+        rate, used = await self.ingest(writers, busy), tree_cpu_seconds(pid) - before
         yield "Ingest/s", rate
         yield "Its CPU for an event, µs", used / MESSAGES * 1e6
         yield "The load's, µs", self.load_seconds / MESSAGES * 1e6

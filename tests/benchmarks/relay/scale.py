@@ -13,10 +13,11 @@ import aiohttp
 import psutil
 
 from buzz_core.nostr import Filter, nip98
+from tests.benchmarks.figures import tree_cpu_seconds
 from tests.benchmarks.relay import contenders, history
 from tests.benchmarks.relay.client import connections, median_ms
 from tests.benchmarks.relay.history import CHANNELS, PEOPLE, RARE, START
-from tests.benchmarks.relay.race import MESSAGES, Workloads, cpu_seconds
+from tests.benchmarks.relay.race import MESSAGES, Workloads
 from tests.benchmarks.text import COMMON
 
 SIZES = (100_000, 1_000_000)
@@ -65,9 +66,9 @@ async def measure(folder):
         for name, wanted in reads(thread).items():
             rows[f"{name}, ms"] = f"{await _time(http, f'{address.http}/query', wanted):.1f}"
         load, writers = Workloads(connect, True), [await connect() for _ in range(4)]
-        channel, before = await load.channel(writers[0]), cpu_seconds(process.pid)
+        channel, before = await load.channel(writers[0]), tree_cpu_seconds(process.pid)
         rates = [await load.ingest(writers, channel) for _ in range(3)]
-        used = (cpu_seconds(process.pid) - before) / len(rates) / MESSAGES
+        used = (tree_cpu_seconds(process.pid) - before) / len(rates) / MESSAGES
         rows["Ingest/s"] = f"{statistics.median(rates):,.0f}"
         rows["CPU for an event, µs"] = f"{used * 1e6:.0f}"
         rows["Start, ms"] = f"{started * 1000:,.0f}"
