@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.landing import agent_commits, landing_files, proposal, remotes, work_tree
-from buzz_agents.landing.placement import BranchResolver
+from buzz_agents.landing.branch_resolver import BranchResolver
 from buzz_agents.landing.proposal import TaskChange
 from buzz_agents.landing.remotes import Settings
 from buzz_agents.landing.repository import BRANCHES

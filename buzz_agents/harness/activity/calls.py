@@ -14,7 +14,7 @@ from buzz_agents.harness.activity.folders import RuntimePaths
 from buzz_agents.harness.activity.pages import PageEntry
 from buzz_agents.harness.activity.results import CallResult
 from buzz_agents.harness.activity.secrets import SecretFilter
-from buzz_agents.harness.approvals import buzz_calls, unasked
+from buzz_agents.harness.approvals import auto_allow, buzz_calls
 from buzz_core.protocol.agents.approvals import FileChange
 from buzz_core.protocol.agents.observer import SessionUpdate
 from buzz_core.protocol.tasks.activity import Step, StepKind, StepStatus
@@ -111,7 +111,7 @@ class CallStep:
     def _kind(self) -> StepKind:
         call = self.call
         kind = _KINDS.get(call.kind, StepKind.TOOL)
-        if kind is StepKind.TOOL or unasked.is_wrapped_tool(call):
+        if kind is StepKind.TOOL or auto_allow.is_wrapped_tool(call):
             is_read = _READING_TOOL.search((call.name or call.title)[-100:])
             return StepKind.READ if is_read else StepKind.TOOL
         return kind

@@ -9,8 +9,8 @@ from buzz_agents.harness.acp.tool_calls import ToolCall, paths_of, value_at
 from buzz_agents.harness.activity import hunks
 from buzz_agents.harness.activity.folders import RuntimePaths
 from buzz_agents.harness.approvals import edits
+from buzz_agents.harness.approvals.auto_allow import PATH_KEYS
 from buzz_agents.harness.approvals.edits import UnclearEdit
-from buzz_agents.harness.approvals.unasked import PATH_KEYS
 from buzz_core.protocol.agents.approvals import FileChange
 from buzz_core.protocol.agents.observer import SessionUpdate
 

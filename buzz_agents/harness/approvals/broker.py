@@ -15,7 +15,7 @@ from buzz_agents.config.settings import Permissions
 from buzz_agents.harness.acp.session import AcpSession, Answers
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
-from buzz_agents.harness.approvals import calls, commands, unasked, words
+from buzz_agents.harness.approvals import auto_allow, calls, commands, words
 from buzz_agents.harness.approvals.answers import OwnerAnswers
 from buzz_agents.harness.approvals.posting import CardPoster
 from buzz_agents.harness.approvals.rules import RuleBook, covers
@@ -179,7 +179,8 @@ class ApprovalBroker:
         found = (
             call
             for call in transcript.calls.values()
-            if call.status == "completed" and not (call.was_asked or unasked.passes_unasked(call))
+            if call.status == "completed"
+            and not (call.was_asked or auto_allow.passes_unasked(call))
             if call.changes_a_file or (call.kind == "execute" and must_ask_to_run)
         )
         if call := next(found, None):
@@ -199,12 +200,12 @@ class ApprovalBroker:
         mode = self.config.permissions
         folder = checkout.folder_inside if checkout else self.config.workdir
         passes = ApprovalResult(ApprovalStatus.ALLOWED, is_by_hand=False)
-        if unasked.passes_unasked(call) or (mode is Permissions.BYPASS and not is_planning):
+        if auto_allow.passes_unasked(call) or (mode is Permissions.BYPASS and not is_planning):
             return passes
-        if unasked.is_left_to_sandbox(call, self.config):
+        if auto_allow.is_left_to_sandbox(call, self.config):
             return passes
         is_held_back = is_planning or mode in _REFUSING
-        if self.config.is_held_to_reading and unasked.may_write(call):
+        if self.config.is_held_to_reading and auto_allow.may_write(call):
             return await self._refuse_write(request, call.describe(folder)[0])
         if self._does_no_harm(request, call, folder) and not is_held_back:
             return passes
@@ -233,9 +234,9 @@ class ApprovalBroker:
 
     def _does_no_harm(self, request: AgentRequest | None, call: ToolCall, folder: Path) -> bool:
         """A read-only mount fails an edit. Refusing it would end some runtimes' turns."""
-        if self.config.settings.read_only and unasked.edits_within(call, folder):
+        if self.config.settings.read_only and auto_allow.edits_within(call, folder):
             return True
-        return self._can_be_undone(request) and unasked.stays_in_sandbox(call)
+        return self._can_be_undone(request) and auto_allow.stays_in_sandbox(call)
 
     def _can_be_undone(self, request: AgentRequest | None) -> bool:
         return bool(request and request.task) and self.config.is_sandboxed

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from buzz_agents.harness.acp.tool_calls import ToolCall, argument_lines
-from buzz_agents.harness.approvals import commands, edits, unasked
+from buzz_agents.harness.approvals import auto_allow, commands, edits
 from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
 from buzz_core.protocol.agents.permits import Permit, PermitKind
 
@@ -33,8 +33,8 @@ def forms_of(blank: Approval, call: ToolCall, folder: Path) -> list[Approval]:
         arguments=call.other_arguments(),
         is_command=call.command is not None,
     )
-    if paths := unasked.paths_read(call):
-        rest = {k: x for k, x in (call.arguments or {}).items() if k not in unasked.PATH_KEYS}
+    if paths := auto_allow.paths_read(call):
+        rest = {k: x for k, x in (call.arguments or {}).items() if k not in auto_allow.PATH_KEYS}
         return [replace(whole, action="\n".join(paths), arguments=argument_lines(rest))]
     if (edit := edits.shown(call, folder)) is None:
         return [whole]
@@ -53,10 +53,10 @@ def permits_for(call: ToolCall, folder: Path) -> tuple[Permit, ...] | None:
         whole = "\n".join(filter(None, [call.describe(folder)[1], extra]))
         is_short = len(whole) <= _MAX_TARGET_CHARACTERS
         return (Permit(PermitKind.COMMAND, whole),) if is_short else None
-    if unasked.edits_within(call, folder):
+    if auto_allow.edits_within(call, folder):
         return (Permit(PermitKind.EDIT),)
     # A rule for one of a runtime's own tools would cover every file, or every command.
-    is_tool = call.kind in ("other", "fetch") or unasked.is_wrapped_tool(call)
+    is_tool = call.kind in ("other", "fetch") or auto_allow.is_wrapped_tool(call)
     is_tool &= 0 < len(call.name) <= _MAX_TARGET_CHARACTERS and not (call.diffs or call.locations)
     return (Permit(PermitKind.TOOL, call.name),) if is_tool else None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from buzz_agents.harness.acp.tool_calls import ToolCall, argument_lines, paths_of
-from buzz_agents.harness.approvals.unasked import PATH_KEYS
+from buzz_agents.harness.approvals.auto_allow import PATH_KEYS
 from buzz_agents.sandbox import agent_files
 from buzz_core import patch
 from buzz_core.protocol.agents.approvals import FileChange

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output import pace
+from buzz_agents.harness.output import rate_limits
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import ConversationKey
 from buzz_agents.harness.state.term import LeaseTerm
@@ -47,7 +47,7 @@ class Observer:
         self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)
         self._states: dict[tuple[str, str | None], Callable[[], SessionState]] = {}
         """By channel and thread, for those that have changed. Only the newest is worth sending."""
-        self._pace = pace.for_frames()
+        self._pace = rate_limits.for_frames()
         self._numbers = itertools.count(1)
         self._has_unsent = asyncio.Event()
 

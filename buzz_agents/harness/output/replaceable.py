@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from buzz_agents.harness.output import pace
+from buzz_agents.harness.output import rate_limits
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Template
@@ -23,7 +23,7 @@ class ReplaceablePublisher:
         """By slot, the date of each event of the last second."""
         self._has_unsent = asyncio.Event()
         self._has_sent = asyncio.Condition()
-        self._pace = pace.for_records()
+        self._pace = rate_limits.for_records()
 
     def put(self, slot: str, build: Callable[[], Template]) -> None:
         """`slot` is the event's `d` tag. `build` is called when it is sent."""

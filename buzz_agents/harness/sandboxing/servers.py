@@ -8,7 +8,7 @@ import time
 import psutil
 
 from buzz_agents.harness.processes import ProcessTree
-from buzz_agents.harness.sandboxing import listening
+from buzz_agents.harness.sandboxing import listening_ports
 from buzz_agents.sandbox.isolation import Isolation
 
 _STARTING_SECONDS = 10
@@ -96,19 +96,19 @@ class SandboxServers:
             self._own_processes = {each.pid for each in members}
             self._own_sockets = set(self._in_namespace())
 
-    def _listeners(self) -> list[listening.ListeningPort]:
+    def _listeners(self) -> list[listening_ports.ListeningPort]:
         if not self.has_own_network:
-            return listening.of_processes(self._started())
+            return listening_ports.of_processes(self._started())
         found = self._in_namespace()
         inodes = found.keys() - self._isolation.listener_inodes - self._own_sockets
         if inodes - self._seen:
-            self._own_sockets |= inodes & listening.sockets_of(self._own_processes)
+            self._own_sockets |= inodes & listening_ports.sockets_of(self._own_processes)
         self._seen = inodes
         return [found[inode] for inode in inodes - self._own_sockets]
 
-    def _in_namespace(self) -> dict[int, listening.ListeningPort]:
+    def _in_namespace(self) -> dict[int, listening_ports.ListeningPort]:
         inner = self._inner
-        return listening.in_namespace_of(inner.pid) if inner and inner.is_running() else {}
+        return listening_ports.in_namespace_of(inner.pid) if inner and inner.is_running() else {}
 
     def _started(self) -> list[psutil.Process]:
         return self._tree.members(excluding=self._own_processes) if self._tree else []

@@ -9,7 +9,7 @@ from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.activity.log import ActivityLog
 from buzz_agents.harness.activity.recorder import TurnRecorder
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output import pace
+from buzz_agents.harness.output import rate_limits
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.turn.active_turn import ActiveTurn
@@ -27,7 +27,7 @@ class TurnProgress:
     activity: ActivityLog
 
     def __post_init__(self) -> None:
-        self._typing_pace = pace.for_typing()
+        self._typing_pace = rate_limits.for_typing()
         self._recorders: dict[ActiveTurn, TurnRecorder] = {}
 
     @asynccontextmanager

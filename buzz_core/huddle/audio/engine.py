@@ -10,10 +10,10 @@ from buzz_core.huddle import ipc
 from buzz_core.huddle.audio import codec
 from buzz_core.huddle.audio.codec import Decoder, Encoder, Samples
 from buzz_core.huddle.audio.devices import Devices
-from buzz_core.huddle.audio.hearing import MICROPHONE, SpeechListener
 from buzz_core.huddle.audio.jitter import Mixer
 from buzz_core.huddle.audio.room_socket import RoomSocket
-from buzz_core.huddle.audio.speaking import SpeechQueue
+from buzz_core.huddle.audio.speech_listener import MICROPHONE, SpeechListener
+from buzz_core.huddle.audio.speech_queue import SpeechQueue
 from buzz_core.huddle.ipc import Command, Report, Setup
 from buzz_core.protocol.chat.huddle_audio import AudioFlags, AudioFrame, ListedPeer
 

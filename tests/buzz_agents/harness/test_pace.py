@@ -1,4 +1,4 @@
-from buzz_agents.harness.output import pace
+from buzz_agents.harness.output import rate_limits
 
 
 def sent_in_a_minute(each):
@@ -9,11 +9,11 @@ def sent_in_a_minute(each):
 
 
 def test_a_busy_minute_leaves_room_for_the_lease_and_answers_on_buzzs_relay():
-    paces = (pace.for_frames(), pace.for_records(), pace.for_typing())
+    paces = (rate_limits.for_frames(), rate_limits.for_records(), rate_limits.for_typing())
     assert 60 < sum(map(sent_in_a_minute, paces)) <= 120 - 20 - 15
 
 
 def test_a_few_go_at_once_after_a_quiet_time():
-    each = pace.WriteRateLimit(20, burst=2)
+    each = rate_limits.WriteRateLimit(20, burst=2)
     assert [each.reserve(0) for _ in range(5)] == [0, 0, 0, 3, 6]
     assert [each.reserve(600) for _ in range(4)] == [0, 0, 0, 3]

@@ -1,7 +1,7 @@
 """The owner is sent all that would run, and the agent is told who is speaking."""
 
 from buzz_agents.harness.acp.tool_calls import ToolCall
-from buzz_agents.harness.approvals.unasked import passes_unasked
+from buzz_agents.harness.approvals.auto_allow import passes_unasked
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.kinds import Kind
 from tests.support.programs import run, variables_for

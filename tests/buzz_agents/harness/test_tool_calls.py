@@ -3,7 +3,7 @@ import pytest
 from buzz_agents.config import runtimes
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
-from buzz_agents.harness.approvals.unasked import edits_within, passes_unasked
+from buzz_agents.harness.approvals.auto_allow import edits_within, passes_unasked
 from buzz_core.protocol.agents.observer import SessionUpdate
 
 SEND = "buzz messages send --channel c"

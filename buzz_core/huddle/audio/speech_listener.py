@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from buzz_core.huddle import models
 from buzz_core.huddle.audio import utterances
 from buzz_core.huddle.audio.codec import Decoder
-from buzz_core.huddle.audio.loading import ModelThread
+from buzz_core.huddle.audio.model_thread import ModelThread
 from buzz_core.huddle.audio.utterances import Utterance, UtteranceFinder
 from buzz_core.huddle.ipc import Heard, Problem, Report
 from buzz_core.protocol.chat.huddle_audio import AudioFlags

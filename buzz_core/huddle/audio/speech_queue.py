@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from buzz_core.huddle import models, spoken_text
 from buzz_core.huddle.audio.codec import FRAME_SECONDS, RATE, Samples, frames_of
-from buzz_core.huddle.audio.loading import ModelThread
+from buzz_core.huddle.audio.model_thread import ModelThread
 from buzz_core.huddle.ipc import Report, Voice
 
 if TYPE_CHECKING:
