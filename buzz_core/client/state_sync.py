@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.client.api.channel_pages import ChannelPages
 from buzz_core.client.api.tasks import TaskApi
-from buzz_core.client.following import Follower
+from buzz_core.client.channel_follower import ChannelFollower
 from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.presence_sync import PresenceSync
 from buzz_core.client.state.relay_state import RelayState
@@ -106,7 +106,7 @@ class StateSync:
         self._connection: Connection | None = None
         self._tried = asyncio.Event()
         self._skips_pause = asyncio.Event()
-        self._follower: Follower | None = None
+        self._follower: ChannelFollower | None = None
         self._channels_lock = asyncio.Lock()
         self._listed_at = 0.0
         self._changed_channels: set[str] = set()
@@ -381,9 +381,9 @@ class StateSync:
             await self.presence.announce(connection)
         await self.presence.poll()
 
-    def _new_follower(self, connection: Connection) -> Follower:
+    def _new_follower(self, connection: Connection) -> ChannelFollower:
         records = () if self.info.supports(LIVE_DIRECTORY) else _CHANNEL_RECORDS
-        return Follower(
+        return ChannelFollower(
             connection,
             self.info,
             {*self.live_kinds, *records, Kind.SYSTEM},

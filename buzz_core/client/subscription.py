@@ -41,10 +41,10 @@ class Position(NamedTuple):
     since: int
     """A date that allows for backdated events."""
     last_accepted: str | None = None
-    """From the last `Fetched`, so that nothing comes twice. `None` does not ask for one."""
+    """From the last `FetchResult`, so that nothing comes twice. `None` does not ask for one."""
 
 
-class Fetched(NamedTuple):
+class FetchResult(NamedTuple):
     events: list[Event]
     """Oldest first."""
     last_accepted: str = ""
@@ -66,7 +66,7 @@ class Subscriber(Protocol):
     def on_gap(self, channel: str) -> None:
         """Events may have been missed, so live ones must not move the position for now."""
 
-    async def on_fetched(self, found: Mapping[str, Fetched], as_of: int) -> None:
+    async def on_fetched(self, found: Mapping[str, FetchResult], as_of: int) -> None:
         """Handle what some channels' gaps or a poll held, up to `as_of` by the relay's clock."""
 
     def on_caught_up(self, channels: Collection[str]) -> None:
@@ -263,7 +263,7 @@ class Subscription:
         began = relay_clock.now(self._client.relay)
         held: dict[str, list[Event]] = {channel: [] for channel in positions}
         last_accepted: dict[str, str] = {}
-        if unplaced := {each: Fetched([]) for each in channels if each not in positions}:
+        if unplaced := {each: FetchResult([]) for each in channels if each not in positions}:
             await self._subscriber.on_fetched(unplaced, began)
             yield unplaced
         wanted = {channel: self._filter(position) for channel, position in positions.items()}
@@ -276,7 +276,7 @@ class Subscription:
                 last_accepted.setdefault(channel, page.last_accepted)
                 if page.is_last:
                     events = sorted(held.pop(channel), key=tags.order_of)
-                    found[channel] = Fetched(events, last_accepted[channel])
+                    found[channel] = FetchResult(events, last_accepted[channel])
             if found:
                 await self._subscriber.on_fetched(found, began)
                 yield found
@@ -336,7 +336,7 @@ class InMemorySubscriber:
     def on_gap(self, channel: str) -> None:
         self._held.setdefault(channel, [])
 
-    async def on_fetched(self, found: Mapping[str, Fetched], as_of: int) -> None:
+    async def on_fetched(self, found: Mapping[str, FetchResult], as_of: int) -> None:
         for channel, (events, _) in found.items():
             position = self._position(channel)
             if not position.has_fetched:

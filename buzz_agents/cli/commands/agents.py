@@ -11,7 +11,7 @@ from buzz_agents.cli.own_agents import approvals, import_export, manage, rules
 from buzz_agents.config.runtimes import RUNTIMES
 from buzz_core.client.api import drafts
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.transport.http import Receipt
+from buzz_core.client.transport.http import PublishReceipt
 from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol.agents.drafts import Proposal
@@ -140,7 +140,7 @@ async def _propose(
     if name := proposal.agent_name:
         await _check_owner_has_agent(queries, owner, name)
     sent = await drafts.send(queries.http, owner, proposal)
-    receipt = Receipt(sent.event_id, accepted=True)
+    receipt = PublishReceipt(sent.event_id, accepted=True)
     return output.receipt_with(
         receipt, message=_SENT, request_id=sent.id, action=proposal.action, saved=False
     )

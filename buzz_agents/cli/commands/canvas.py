@@ -7,7 +7,7 @@ from buzz_agents.cli.common.context import channel_option, connected
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries, checked_event_id
-from buzz_core.client.transport.http import Receipt
+from buzz_core.client.transport.http import PublishReceipt
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.chat import canvas
 from buzz_core.protocol.chat.canvas import Canvas
@@ -81,7 +81,7 @@ async def restore(queries: Queries, channel: str, revision: str) -> object:
         raise InvalidInput("This canvas has no such revision. `buzz canvas history` lists them.")
     current = await queries.canvas(channel)
     if current == earlier:
-        return Receipt(earlier.revision, accepted=True, message="already-current")
+        return PublishReceipt(earlier.revision, accepted=True, message="already-current")
     return await queries.http.publish(canvas.save(channel, earlier.text, current))
 
 

@@ -9,7 +9,7 @@ from buzz_agents.cli.common.context import channel_option, connected
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.workflows import WorkflowApi, approval_warning
-from buzz_core.client.transport.http import Receipt
+from buzz_core.client.transport.http import PublishReceipt
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import workflow_secrets, workflows
 from buzz_core.protocol.workflows import RunStatus, Workflow, WorkflowRun
@@ -219,5 +219,5 @@ async def _warn(queries: Queries, channel: str, text: str) -> None:
         output.write_notice("no_approvals", warning)
 
 
-def _result(receipt: Receipt) -> dict[str, object]:
+def _result(receipt: PublishReceipt) -> dict[str, object]:
     return output.receipt_with(receipt, **workflows.result_in(receipt.message))

@@ -17,7 +17,7 @@ from buzz_core import json_text
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity, has_signer, through_signer
 from buzz_core.client.transport import failures
-from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import BuzzError, InvalidInput, InvalidKey, NotAdmitted
 from buzz_core.local import pins
 from buzz_core.local.files import home
@@ -171,13 +171,13 @@ def require_as_me() -> None:
         raise InvalidInput("This is about your own machine, so put --as-me right after `buzz`.")
 
 
-async def publish_live(queries: Queries, event: Event) -> Receipt:
+async def publish_live(queries: Queries, event: Event) -> PublishReceipt:
     """Publish an ephemeral event, which a relay takes only over a WebSocket."""
     from buzz_core.client.transport.connection import Connection  # Late: few commands need one.
 
     async with Connection.open(queries.http.relay, queries.http.identity) as connection:
         await failures.retry_while_busy(functools.partial(connection.publish, event))
-    return Receipt(event.id, accepted=True)
+    return PublishReceipt(event.id, accepted=True)
 
 
 def complete_channel(context: click.Context, _: click.Parameter, start: str) -> list[str]:

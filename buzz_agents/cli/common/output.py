@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.transport.http import Receipt
+from buzz_core.client.transport.http import PublishReceipt
 from buzz_core.nostr import Event
 from buzz_core.text import counted, printable
 
@@ -45,7 +45,7 @@ def is_compact() -> bool:
     return chosen_format() == "compact"
 
 
-def receipt_with(receipt: Receipt, **extra: object) -> dict[str, object]:
+def receipt_with(receipt: PublishReceipt, **extra: object) -> dict[str, object]:
     return msgspec.structs.asdict(receipt) | extra
 
 

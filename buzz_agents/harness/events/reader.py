@@ -8,7 +8,7 @@ from buzz_agents.harness.events.lookups import EventLookups
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.pausing import pause_if_due
-from buzz_core.client.subscription import Fetched, Position, Subscription
+from buzz_core.client.subscription import FetchResult, Position, Subscription
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import DELETE_KINDS
@@ -44,7 +44,7 @@ class ChannelReader:
     def on_gap(self, channel: str) -> None:
         self.behind.add(channel)
 
-    async def on_fetched(self, found: Mapping[str, Fetched], as_of: int) -> None:
+    async def on_fetched(self, found: Mapping[str, FetchResult], as_of: int) -> None:
         for channel, (events, _) in found.items():
             for event in events:
                 self.receive(channel, event, self._predates_start(event))

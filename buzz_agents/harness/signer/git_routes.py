@@ -12,7 +12,7 @@ from buzz_agents.harness.signer.checked_signer import CheckedSigner
 from buzz_agents.harness.signer.push import Push, PushHead, RefUpdate
 from buzz_agents.harness.signer.responses import as_json, body_of, passed_on
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.client.transport.http import Answer, error_in
+from buzz_core.client.transport.http import StreamedResponse, error_in
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
 from buzz_core.nostr import nip98
 from buzz_core.protocol.git.kept_refs import MAX_LISTED, KeptRefQuery, RestoreRequest
@@ -98,7 +98,7 @@ class GitRoutes:
 
     async def _forward(
         self, request: web.Request, route: str, body: AsyncIterator[bytes] | None
-    ) -> AbstractAsyncContextManager[Answer]:
+    ) -> AbstractAsyncContextManager[StreamedResponse]:
         """aiohttp has unpacked a gzip body, so the relay gets exactly what was read here."""
         http = self.signer.http
         url = _repo_in(request).clone_url(http.relay)
@@ -164,7 +164,7 @@ async def _keeping_git_alive(
         deciding.cancel()
 
 
-async def _refusal_in(answer: Answer) -> Refused:
+async def _refusal_in(answer: StreamedResponse) -> Refused:
     text = await anext(answer.chunks, b"")
     reason = error_in(text) or text.decode(errors="replace") or f"HTTP {answer.status}"
     return Refused(f"The relay refused: {one_line(reason, 300)}")

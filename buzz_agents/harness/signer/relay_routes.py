@@ -13,7 +13,7 @@ from buzz_agents.harness.signer.responses import as_json, body_of, passed_on
 from buzz_core.client.api import transfers
 from buzz_core.client.api.moderation import ModerationApi
 from buzz_core.client.transport import late_tags
-from buzz_core.client.transport.http import Receipt
+from buzz_core.client.transport.http import PublishReceipt
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
@@ -43,7 +43,7 @@ class RelayRoutes:
     async def _publish(self, request: web.Request) -> web.Response:
         event = await body_of(request, Event)
         await self.signer.check(event)
-        return as_json(await self.signer.http.post("/events", event.to_json(), Receipt))
+        return as_json(await self.signer.http.post("/events", event.to_json(), PublishReceipt))
 
     async def _query(self, request: web.Request) -> web.Response:
         filters = filters_in(await body_of(request, list[dict[str, object]]), _MAX_FILTERS)

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from buzz_core import json_text
 from buzz_core.client.signer_link import SignerFailure
-from buzz_core.client.transport.http import Answer
+from buzz_core.client.transport.http import StreamedResponse
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
@@ -39,7 +39,9 @@ def failure(request: web.Request, error: BuzzError) -> web.Response:
     return as_json(SignerFailure.of(error), 403)
 
 
-async def passed_on(request: web.Request, answer: Answer, status: int) -> web.StreamResponse:
+async def passed_on(
+    request: web.Request, answer: StreamedResponse, status: int
+) -> web.StreamResponse:
     response = web.StreamResponse(status=status, headers={"Content-Type": answer.content_type})
     await response.prepare(request)
     try:

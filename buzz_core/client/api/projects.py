@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import Conflict, InvalidInput, NotFound
 from buzz_core.nostr import Event
 from buzz_core.protocol.git import projects
@@ -28,7 +28,7 @@ class ProjectApi:
 
     async def create(
         self, slug: str, members: Sequence[str], fields: Mapping[str, str | None]
-    ) -> Receipt:
+    ) -> PublishReceipt:
         """With no members, it gets a repository in its channel."""
         channel = fields.get(projects.CHANNEL)
         if not (members or channel):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from buzz_core.client.state.people import People
-from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, Filter, nipoa, parse_public_key, to_npub
 from buzz_core.nostr.keys import is_hex_id
@@ -193,7 +193,9 @@ class Queries(msgspec.Struct, frozen=True):
     async def thread_answering(self, parent: str | None) -> Thread | None:
         return Thread.answering(await self.event(parent)) if parent else None
 
-    async def send(self, channel: str, text: str, **options: Any) -> tuple[Receipt, list[str]]:
+    async def send(
+        self, channel: str, text: str, **options: Any
+    ) -> tuple[PublishReceipt, list[str]]:
         """Post what `compose` makes, and return the receipt and the keys that it mentions."""
         message = await self.compose(channel, text, **options)
         return await self.http.publish(message.template()), list(message.named)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nipoa
 from buzz_core.protocol import tags
@@ -263,7 +263,7 @@ class RepositoryApi:
 
     async def remark(
         self, state: TicketState, remark: Remark, *, tells_author: bool, to: Sequence[str] = ()
-    ) -> Receipt:
+    ) -> PublishReceipt:
         note = reviews.note(state.ticket, remark, tells_author=tells_author, to=to)
         event = self.http.identity.sign(state.dated_after_history(note))
         receipt = await self.http.publish(event)
@@ -323,12 +323,16 @@ class RepositoryApi:
     async def open_issue(self, repo: RepoName, title: str, text: str, labels: Sequence[str]) -> str:
         return (await self.http.publish(tickets.issue(repo, title, text, labels))).event_id
 
-    async def comment(self, state: TicketState, text: str, to: Sequence[str] = ()) -> Receipt:
+    async def comment(
+        self, state: TicketState, text: str, to: Sequence[str] = ()
+    ) -> PublishReceipt:
         return await self.http.publish(
             state.dated_after_history(tickets.comment(state.ticket, text, to))
         )
 
-    async def set_status(self, state: TicketState, status: TicketStatus, text: str = "") -> Receipt:
+    async def set_status(
+        self, state: TicketState, status: TicketStatus, text: str = ""
+    ) -> PublishReceipt:
         ticket = state.ticket
         common = tickets.CommonTags([ticket.author])
         change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)

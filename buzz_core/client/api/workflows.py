@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from buzz_core.client.api.queries import Queries
-from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused, Unreachable, Unsupported
 from buzz_core.nostr import Template
 from buzz_core.protocol import workflow_secrets, workflows
@@ -52,7 +52,9 @@ class WorkflowApi:
             return workflow
         raise NotFound(_NOT_FOUND)
 
-    async def save(self, channel: str, text: str, previous: Workflow | None = None) -> Receipt:
+    async def save(
+        self, channel: str, text: str, previous: Workflow | None = None
+    ) -> PublishReceipt:
         self.http.identity.refuse_own_secret(text)
         if previous:
             self.check_mine(previous)
@@ -92,7 +94,7 @@ class WorkflowApi:
             text = privacy.masked(workflow.text, workflow.channel)
             await self.http.publish(workflows.masked_copy(workflow, text))
 
-    async def delete(self, workflow: Workflow) -> Receipt:
+    async def delete(self, workflow: Workflow) -> PublishReceipt:
         """Another's workflow is removed as their message would be, by a channel's admin."""
         if workflow.author == self.http.identity.key:
             receipt = await self.http.publish(workflows.delete(workflow))
@@ -113,10 +115,10 @@ class WorkflowApi:
                 f"Only its author or the channel's admins can delete a workflow ({refused})."
             ) from None
 
-    async def trigger(self, id_: str, inputs: str = "") -> Receipt:
+    async def trigger(self, id_: str, inputs: str = "") -> PublishReceipt:
         return await self.http.publish(workflows.trigger(workflows.checked_id(id_), inputs))
 
-    async def decide(self, token: str, note: str = "", *, approved: bool) -> Receipt:
+    async def decide(self, token: str, note: str = "", *, approved: bool) -> PublishReceipt:
         token = workflows.checked_id(token, "An approval's token")
         return await self.http.publish(workflows.decide(token, note, approved=approved))
 

@@ -12,7 +12,7 @@ from buzz_core.client.state.entries import BY_ORDER, AnswerLine, Caption, EntryL
 from buzz_core.client.state.huddles import HuddleList
 from buzz_core.client.state.job_trees import JobTrees
 from buzz_core.client.state.mark_table import UNREAD, MarkTable
-from buzz_core.client.storage.cache import END_OF_TIME, Place
+from buzz_core.client.storage.cache import END_OF_TIME, MessagePlace
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.nostr import Event, nipoa
 from buzz_core.protocol import tags
@@ -69,7 +69,7 @@ class Conversation:
         """Whether the oldest page is loaded."""
         self.loaded_from = END_OF_TIME
         self.jobs = JobTrees(self._is_undeleted)
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, MessagePlace] = {}
         """By id, for messages that do not stand at their own date. Set before they are applied."""
         self._seen: set[str] = set()
         self._canvas: Event | None = None

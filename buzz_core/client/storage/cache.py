@@ -116,7 +116,7 @@ class CachedRange(NamedTuple):
         return 0 if self.complete else self.oldest_at + 1
 
 
-class Place(NamedTuple):
+class MessagePlace(NamedTuple):
     """Where a message stands in its channel, if not at its own date."""
 
     signed_at: int
@@ -244,17 +244,19 @@ class Cache:
         return found[0] if found else None
 
     @_rebuild_if_damaged
-    def places(self, channel: str, since: int, until: int = END_OF_TIME) -> dict[str, Place]:
+    def places(self, channel: str, since: int, until: int = END_OF_TIME) -> dict[str, MessagePlace]:
         """Return by id those of the messages that are dated, or placed, between two times."""
         statement = (
             "SELECT id, created_at, milliseconds FROM places WHERE channel = ? "
             "AND (created_at BETWEEN ? AND ? OR milliseconds / 1000 BETWEEN ? AND ?)"
         )
         rows = select(self._database, _MarkRows, statement, (channel, *(since, until) * 2))
-        return {id_: Place(*place) for id_, *place in rows}
+        return {id_: MessagePlace(*place) for id_, *place in rows}
 
     @_rebuild_if_damaged
-    def claim_places(self, channel: str, places: Mapping[str, Place]) -> dict[str, Place]:
+    def claim_places(
+        self, channel: str, places: Mapping[str, MessagePlace]
+    ) -> dict[str, MessagePlace]:
         """Store the places of the messages that are new here. Return those that now hold.
 
         The process that gets a message first decides for all that share the cache.

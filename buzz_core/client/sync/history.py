@@ -12,8 +12,8 @@ from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
 from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
-from buzz_core.client.subscription import Fetched, Position, Subscription
-from buzz_core.client.sync.arrivals import Arrivals
+from buzz_core.client.subscription import FetchResult, Position, Subscription
+from buzz_core.client.sync.message_placer import MessagePlacer
 from buzz_core.client.transport import relay_clock
 from buzz_core.client.transport.relay_clock import BACKDATING_SECONDS, OVERLAP_SECONDS
 from buzz_core.errors import StorageError
@@ -41,7 +41,7 @@ class HistoryLoader:
         self._client = client
         self._state = client.state
         self._cache = cache
-        self._arrivals = Arrivals(client.relay, client.me, cache)
+        self._placer = MessagePlacer(client.relay, client.me, cache)
         self._held_until: dict[str, Position] = {}
         self._held_at_load: dict[str, int] = {}
         self._overflowed: Counter[str] = Counter()
@@ -67,7 +67,7 @@ class HistoryLoader:
     def on_event(self, channel: str, event: Event) -> None:
         if (conversation := self._state.conversations.get(channel)) is None:
             return
-        self._arrivals.place_live(conversation, event)
+        self._placer.place_live(conversation, event)
         if self._state.apply_live(conversation, event):
             try:
                 self._cache_live_event(conversation, event)
@@ -79,7 +79,7 @@ class HistoryLoader:
         if conversation := self._state.conversations.get(channel):
             conversation.is_current = False
 
-    async def on_fetched(self, found: Mapping[str, Fetched], as_of: int) -> None:
+    async def on_fetched(self, found: Mapping[str, FetchResult], as_of: int) -> None:
         await self._save({channel: x.events for channel, x in found.items() if x.events})
         self._extend_all(found, as_of)
         listed = self._listed(found)
@@ -158,7 +158,7 @@ class HistoryLoader:
                 cached = cached or CachedRange(0, "", False, self._newest(page))
                 if page:
                     cached = cached._replace(oldest_at=page[-1].created_at, oldest_id=page[-1].id)
-                self._arrivals.place_fetched(conversation, page, None)
+                self._placer.place_fetched(conversation, page, None)
                 self._cache.save_events(channel, page, cached._replace(complete=is_last))
             await pause_if_due()
 
@@ -205,7 +205,7 @@ class HistoryLoader:
         for conversation in self._listed(found):
             cached = self._cache.cached_range(conversation.id)
             for events in _parts(found[conversation.id]):
-                self._arrivals.place_fetched(conversation, events, cached)
+                self._placer.place_fetched(conversation, events, cached)
                 await pause_if_due()
         listed = [each.id for each in self._listed(found)]
         await self._cache.save_many({channel: found[channel] for channel in listed})
@@ -219,7 +219,7 @@ class HistoryLoader:
             self._cache.save_events(channel, [event], extended)
             self._hold_until(channel, newest, "")
 
-    def _extend_all(self, found: Mapping[str, Fetched], as_of: int) -> None:
+    def _extend_all(self, found: Mapping[str, FetchResult], as_of: int) -> None:
         """A quiet channel's end moves on too, or its last events would come at every start."""
         ranges, ends = {}, {}
         for channel, (events, last_accepted) in found.items():

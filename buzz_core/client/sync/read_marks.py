@@ -10,7 +10,7 @@ from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.mark_table import AHEAD, HERE, Marks
 from buzz_core.client.storage.cache import Cache
-from buzz_core.client.sync.arrivals import AHEAD_SECONDS, now_at
+from buzz_core.client.sync.message_placer import AHEAD_SECONDS, now_at
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.nostr import Event
 from buzz_core.protocol.chat import read_state

@@ -13,7 +13,7 @@ from buzz_core import json_text
 from buzz_core.client import signer_link
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport import failures, late_tags, relay_clock, slow_relay
-from buzz_core.client.transport.http_link import Body, CutOff, NotHttp
+from buzz_core.client.transport.http_link import Body, NotHttp, TransferInterrupted
 from buzz_core.client.transport.http_pool import HttpPool, NotConnected, TunnelRefused
 from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import (
@@ -60,7 +60,7 @@ _UNSUPPORTED = {
 }
 
 
-class Receipt(msgspec.Struct, frozen=True):
+class PublishReceipt(msgspec.Struct, frozen=True):
     event_id: str
     accepted: bool
     message: str = ""
@@ -71,7 +71,7 @@ class Receipt(msgspec.Struct, frozen=True):
         return self.message.startswith("duplicate:")
 
 
-class Answer(NamedTuple):
+class StreamedResponse(NamedTuple):
     status: int
     content_type: str
     chunks: AsyncIterator[bytes]
@@ -106,11 +106,11 @@ class HttpClient:
         self._info = await self._read(partial(self._request, "GET", "/", RelayInfo, accept))
         return self._info
 
-    async def publish(self, event: Template | Event, *, may_exist: bool = False) -> Receipt:
+    async def publish(self, event: Template | Event, *, may_exist: bool = False) -> PublishReceipt:
         event = self.identity.sign(event) if isinstance(event, Template) else event
         with slow_relay.counting_write(unanswered=failures.ResponseLost):
             try:
-                receipt = await self.post("/events", event.to_json(), Receipt)
+                receipt = await self.post("/events", event.to_json(), PublishReceipt)
             except failures.ResponseLost:
                 receipt = await self._resend(event)
             if not (receipt.accepted or (may_exist and receipt.is_repeat)):
@@ -209,13 +209,13 @@ class HttpClient:
                 raise
             return result
 
-    async def _resend(self, event: Event) -> Receipt:
+    async def _resend(self, event: Event) -> PublishReceipt:
         """Retry after a lost answer, since a caller who tried again would sign a second event."""
-        receipt = Receipt(event.id, accepted=True, message="duplicate:")
+        receipt = PublishReceipt(event.id, accepted=True, message="duplicate:")
 
         async def send(event: Event) -> None:
             nonlocal receipt
-            receipt = await self.post("/events", event.to_json(), Receipt)
+            receipt = await self.post("/events", event.to_json(), PublishReceipt)
 
         resend = partial(publish_once, event, send, self.query)
         if await _retry(resend, _RESEND_PAUSES, Unreachable, Busy):
@@ -265,7 +265,7 @@ class HttpClient:
     @asynccontextmanager
     async def stream(
         self, method: str, path: str, headers: dict[str, str], body: Body = None
-    ) -> AsyncIterator[Answer]:
+    ) -> AsyncIterator[StreamedResponse]:
         """Make one request. Its login is in `headers`, unless a signer adds that."""
         if signer := self.identity.signer:
             peer, headers = signer.address, headers | signer.headers
@@ -283,15 +283,17 @@ class HttpClient:
                     relay_clock.record_date(self.relay, given.get("date"))
                     kind = given.get("content-type", "").partition(";")[0].strip().lower()
                     chunks = _reporting_activity(link.body(), on_activity)
-                    yield Answer(link.response.status, kind or "application/octet-stream", chunks)
+                    yield StreamedResponse(
+                        link.response.status, kind or "application/octet-stream", chunks
+                    )
         except TunnelRefused as refusal:
             raise failures.proxy_refused(self.relay, refusal.proxy, refusal.status) from None
         except NotHttp:
             raise failures.not_a_relay(self.relay) from None
         except NotConnected as error:
             raise self._unreachable(error.__cause__ or error) from None
-        except (CutOff, TimeoutError) as error:
-            cause = error.cause if isinstance(error, CutOff) else None
+        except (TransferInterrupted, TimeoutError) as error:
+            cause = error.cause if isinstance(error, TransferInterrupted) else None
             raise failures.ResponseLost(str(self._unreachable(cause or error))) from None
 
     def _timeouts(self, path: str) -> tuple[float, float]:

@@ -21,7 +21,7 @@ class NotHttp(Exception):
     """The answer does not begin as HTTP does."""
 
 
-class CutOff(Exception):
+class TransferInterrupted(Exception):
     """The request or its answer did not get through whole."""
 
     def __init__(self, cause: Exception | None = None) -> None:
@@ -50,7 +50,7 @@ class Response:
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             is_valid = False
         if not is_valid:
-            raise CutOff if self.status else NotHttp
+            raise TransferInterrupted if self.status else NotHttp
 
     @property
     def ends_with_connection(self) -> bool:
@@ -107,7 +107,7 @@ class HttpLink(asyncio.Protocol):
         if any(map(_LINE_BREAK.search, lines)):
             raise ValueError("A header holds a line break.")
         if not self.is_open:
-            raise self._failure or CutOff
+            raise self._failure or TransferInterrupted
         head = "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
         self.transport.write(head + body if isinstance(body, bytes) else head)
         if isinstance(body, AsyncIterator):
@@ -133,7 +133,7 @@ class HttpLink(asyncio.Protocol):
                     yield piece
                     piece = gzip.unconsumed_tail
             except zlib.error:
-                raise CutOff from None
+                raise TransferInterrupted from None
 
     def finish(self) -> bool:
         """End the request. Return whether the connection can take another, or else close it."""
@@ -149,7 +149,7 @@ class HttpLink(asyncio.Protocol):
 
     def close(self, failure: Exception | None = None) -> None:
         if self._failure is None:
-            self._failure = failure or CutOff()
+            self._failure = failure or TransferInterrupted()
             self.transport.abort()
         if self._sending:
             self._sending.cancel()
@@ -163,7 +163,7 @@ class HttpLink(asyncio.Protocol):
             return self.close()
         try:
             self.response.feed(data)
-        except (NotHttp, CutOff) as failure:
+        except (NotHttp, TransferInterrupted) as failure:
             return self.close(failure)
         if self.response.pieces and not self.response.is_whole:
             self.transport.pause_reading()  # Until the caller has taken them.
@@ -172,7 +172,7 @@ class HttpLink(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         if not (error or self._failure) and self.response.ends_with_connection:
             self.response.is_whole = True
-        self._failure = self._failure or CutOff(error)
+        self._failure = self._failure or TransferInterrupted(error)
         self.close()
 
     def pause_writing(self) -> None:
@@ -203,6 +203,6 @@ class HttpLink(asyncio.Protocol):
             if left is None:
                 self.transport.write(b"0\r\n\r\n")
         except Exception as error:  # Whatever its source raises, the body is not whole.
-            return self.close(CutOff(error))
+            return self.close(TransferInterrupted(error))
         self._sending = None
         return self.close() if left else None

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import aiohappyeyeballs
 
 from buzz_core import __version__
-from buzz_core.client.transport.http_link import Body, CutOff, HttpLink, NotHttp
+from buzz_core.client.transport.http_link import Body, HttpLink, NotHttp, TransferInterrupted
 from buzz_core.local import pins
 from buzz_core.local.proxy import Proxy, host_and_port
 from buzz_core.nostr.address import RelayAddress
@@ -64,7 +64,7 @@ class HttpPool:
                 try:
                     try:
                         await link.ask(f"{method} {target}", usual | headers, body)
-                    except CutOff:
+                    except TransferInterrupted:
                         if kept and method == "GET" and not link.response.has_begun:
                             continue  # The server closed it as we took it.
                         raise
@@ -116,7 +116,7 @@ async def _connect(server: RelayAddress, proxy: Proxy | None) -> HttpLink:
             except BaseException:
                 link.close()
                 raise
-    except (OSError, NotHttp, CutOff) as error:
+    except (OSError, NotHttp, TransferInterrupted) as error:
         raise NotConnected from error
     return link
 
@@ -128,13 +128,13 @@ async def _secure(link: HttpLink, server: RelayAddress, proxy: Proxy | None) -> 
         if (status := (await link.ask(f"CONNECT {place}", headers)).status) != 200:
             raise TunnelRefused(proxy, status)
     if not link.is_open:
-        raise CutOff
+        raise TransferInterrupted
     context = pins.ssl_context(server.pin) if server.pin else _trusting_the_system()
     secured = await asyncio.get_running_loop().start_tls(
         link.transport, link, context, server_hostname=server.host.rstrip(".")
     )
     if secured is None:  # It was closed as the handshake ended.
-        raise CutOff
+        raise TransferInterrupted
     link.transport = secured
 
 

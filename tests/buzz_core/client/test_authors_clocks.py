@@ -6,7 +6,7 @@ import time
 import pytest
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.subscription import Fetched, InMemorySubscriber
+from buzz_core.client.subscription import FetchResult, InMemorySubscriber
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Message, Thread
@@ -114,6 +114,6 @@ async def test_a_watcher_fetches_what_came_backdated_but_not_what_was_there_befo
     subscriber = InMemorySubscriber(lambda _, event: handled.append(event), 10_000)
     for stored in ([before], [before, late]):
         since = subscriber.positions(["room"])["room"].since
-        fetched = Fetched([event for event in stored if event.created_at >= since])
+        fetched = FetchResult([event for event in stored if event.created_at >= since])
         await subscriber.on_fetched({"room": fetched}, 10_000)
     assert handled == [late]

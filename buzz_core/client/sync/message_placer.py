@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.mark_table import HERE
-from buzz_core.client.storage.cache import Cache, CachedRange, Place
+from buzz_core.client.storage.cache import Cache, CachedRange, MessagePlace
 from buzz_core.client.transport import relay_clock
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Event
@@ -26,7 +26,7 @@ AHEAD_SECONDS = 3
 _SECOND = 1000
 
 
-class Arrivals:
+class MessagePlacer:
     def __init__(self, relay: RelayAddress, me: str, cache: Cache) -> None:
         self._relay = relay
         self._me = me
@@ -49,7 +49,7 @@ class Arrivals:
             at = _from(earliest, dated, now)
         else:
             return
-        self._keep(conversation, {event.id: Place(event.created_at, at)})
+        self._keep(conversation, {event.id: MessagePlace(event.created_at, at)})
 
     def place_fetched(
         self, conversation: Conversation, events: Iterable[Event], cached: CachedRange | None
@@ -65,7 +65,7 @@ class Arrivals:
                 at = max(_from(mark, dated, now), at + 1)
             else:
                 continue
-            places[event.id] = Place(event.created_at, at)
+            places[event.id] = MessagePlace(event.created_at, at)
         if places:
             self._keep(conversation, places)
 
@@ -85,7 +85,7 @@ class Arrivals:
             mark if came_late and dated < mark <= dated + relay_clock.MAX_SECONDS * _SECOND else 0
         )
 
-    def _keep(self, conversation: Conversation, places: dict[str, Place]) -> None:
+    def _keep(self, conversation: Conversation, places: dict[str, MessagePlace]) -> None:
         with suppress(StorageError):  # On a full disk they still hold until we quit.
             places = self._cache.claim_places(conversation.id, places)
         conversation.places |= places

@@ -35,7 +35,7 @@ _WORTH_WAITING_FOR = 64
 _AT_A_TIME = 32
 
 
-class Follower:
+class ChannelFollower:
     def __init__(
         self,
         connection: Connection,
