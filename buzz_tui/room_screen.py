@@ -122,7 +122,7 @@ class RoomScreen(Screen[None]):
         event.refresh_styles &= bool(self.stack_updates)  # At first they have just been applied.
 
     def on_screen_suspend(self) -> None:
-        self.panes.reviews.stop_following()
+        self.panes.approval_flow.stop_following()
         self.app.clear_notifications()
 
     async def action_perform(self, name: str) -> None:
@@ -130,7 +130,7 @@ class RoomScreen(Screen[None]):
         self.notifier.call(lambda: commands.function_for(name)(self.room, ""))
 
     def action_back(self) -> None:
-        self.panes.reviews.stop_following()
+        self.panes.approval_flow.stop_following()
         self.app.clear_notifications()
         if self.focused in (self.panes.thread.composer, self.panes.channel.composer):
             if self.panes.thread.place is None:
@@ -333,20 +333,20 @@ class RoomScreen(Screen[None]):
     @on(ApprovalCard.Opened)
     def _card_opened(self, event: ApprovalCard.Opened) -> None:
         if self.is_active:  # A double click opens a form once.
-            self.panes.reviews.begin(event.request)
+            self.panes.approval_flow.begin(event.request)
 
     @on(ApprovalCard.Answered)
     def _card_answered(self, event: ApprovalCard.Answered) -> None:
-        self.panes.reviews.answer(event.request, event.answer)
+        self.panes.approval_flow.answer(event.request, event.answer)
 
     @on(ApprovalCard.NoteWanted)
     def _card_wants_note(self, event: ApprovalCard.NoteWanted) -> None:
-        self.panes.reviews.ask_for_note(event.request)
+        self.panes.approval_flow.ask_for_note(event.request)
 
     @on(ApprovalCard.Left)
     def _card_left(self, event: ApprovalCard.Left) -> None:
-        self.panes.reviews.leave(event.typed)
+        self.panes.approval_flow.leave(event.typed)
 
     @on(Composer.Changed)
     def _stop_following(self) -> None:
-        self.panes.reviews.stop_following()
+        self.panes.approval_flow.stop_following()

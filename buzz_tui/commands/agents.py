@@ -48,7 +48,7 @@ def review(room: Room, _: str) -> str | None:
     if blocked and blocked[0] == panes.selected:
         _resolve(room, *blocked)
     elif request := panes.active.card.request:
-        panes.reviews.begin(request)
+        panes.approval_flow.begin(request)
     elif blocked:
         _resolve(room, *blocked)
     elif state.pending_approvals() or state.workflow_approvals.waiting() or state.pending_drafts():
@@ -64,7 +64,7 @@ def _resolve(room: Room, post: Post, progress: AgentProgress) -> None:
         return
     for approval in room.state.pending_approvals():
         if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
-            room.panes.reviews.begin(approval)
+            room.panes.approval_flow.begin(approval)
             return
 
 

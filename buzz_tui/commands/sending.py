@@ -81,7 +81,7 @@ class MessageSender:
                 if command.verb is CommandVerb.ALLOW:
                     self.room.panes.go_to_review(approval)
                 else:
-                    self.room.panes.reviews.answer(approval, Answer.DENY)
+                    self.room.panes.approval_flow.answer(approval, Answer.DENY)
                 return True
         raise InvalidInput(f"No request {command.approval_id} is waiting for you.")
 

@@ -18,8 +18,8 @@ from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.tasks.activity import Step
 from buzz_tui.context import Context
+from buzz_tui.screens.room.approval_flow import ApprovalFlow
 from buzz_tui.screens.room.hints import key_hints
-from buzz_tui.screens.room.reviews import Reviews
 from buzz_tui.settings import key_of
 from buzz_tui.storage.window_state import Draft
 from buzz_tui.updates import Notifier, ThrottledCall
@@ -67,7 +67,7 @@ class Panes:
         self._is_loading_older = False
         self._came_back_to: int | None = None
         """The open channel's `unread_mark` when I opened it. Any other mark is left in place."""
-        self.reviews = Reviews(
+        self.approval_flow = ApprovalFlow(
             screen, context.workspace, notifier, lambda: self.active, self._redraw
         )
         self._redraws = ThrottledCall(screen, self._refresh, _REDRAW_SECONDS)
@@ -197,7 +197,7 @@ class Panes:
             in_thread = isinstance(request, Approval) and not conversation.is_direct
             if in_thread and conversation.post(request.thread_root or ""):
                 self.show_thread(request.thread_root)
-        self.reviews.begin(request)
+        self.approval_flow.begin(request)
 
     def recover_unsent(self, entry: OutboxEntry) -> None:
         """Turn an unsent message back into a draft, where it was written if that still exists."""
@@ -374,7 +374,7 @@ class Panes:
             self.show_thread(None)
 
     def _redraw(self) -> None:
-        self.reviews.show(self.channel, self.thread, self.active_thread)
+        self.approval_flow.show(self.channel, self.thread, self.active_thread)
         self.channel.open_thread = self.thread.place.thread_root if self.thread.place else None
         for pane in (self.channel, self.thread):
             pane.redraw()

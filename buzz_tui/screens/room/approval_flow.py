@@ -38,7 +38,7 @@ class _Following(NamedTuple):
         return request in self.others or _turn_of(request) == _turn_of(self.answered)
 
 
-class Reviews:
+class ApprovalFlow:
     def __init__(
         self,
         screen: Screen[None],
