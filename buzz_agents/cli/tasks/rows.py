@@ -19,7 +19,7 @@ _PATH_CHARACTERS = 1000
 
 def list_rows(state: RelayState, tasks: Sequence[Task]) -> list[dict[str, object]]:
     if not output.is_table():
-        rows = [row_of(state, task) for task in tasks]
+        rows = [row_of(task) for task in tasks]
         return [{x: row[x] for x in _COMPACT} for row in rows] if output.is_compact() else rows
     starts = Counter(task.id[:SHORT_ID] for task in state.tasks.all())
     return [
@@ -35,7 +35,7 @@ def list_rows(state: RelayState, tasks: Sequence[Task]) -> list[dict[str, object
     ]
 
 
-def row_of(state: RelayState, task: Task) -> dict[str, object]:
+def row_of(task: Task) -> dict[str, object]:
     latest, changes = task.latest, task.changes
     return {
         "id": task.id,
@@ -61,7 +61,7 @@ def row_of(state: RelayState, task: Task) -> dict[str, object]:
 def details_of(state: RelayState, task: Task) -> dict[str, object]:
     current, changes = task.current, task.changes
     discussion = task_progress.discussion_of(state, task)
-    return row_of(state, task) | {
+    return row_of(task) | {
         "doing": current.doing or None,
         "model": current.model or None,
         "context": {"used": current.context_used, "size": current.context_size},
