@@ -6,17 +6,18 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.client.api.channel_pages import ChannelPages
 from buzz_core.client.api.tasks import TaskApi
 from buzz_core.client.channel_follower import ChannelFollower
+from buzz_core.client.concurrency import run_together
 from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.presence_sync import PresenceSync
 from buzz_core.client.state.relay_state import RelayState
@@ -264,14 +265,16 @@ class StateSync:
         async with Connection.open(self._http.relay, self._http.identity, paced) as connection:
             try:
                 await self._subscribe_globally(connection)
-                await _together(self._read_directory(), self.read_channels(), self._read_others())
-                await _together(self._read_drafts(), self._read_approvals())  # By who owns whom.
+                await run_together(
+                    self._read_directory(), self.read_channels(), self._read_others()
+                )
+                await run_together(self._read_drafts(), self._read_approvals())  # By who owns whom.
                 self._connection, self.access_revoked = connection, None
                 self._follower = self._new_follower(connection)
                 self._in_background(self._follower.run)
                 self._tried.set()
                 self._state.set_offline(None)
-                await _together(
+                await run_together(
                     self.follow(*self._to_follow(self._state.conversations)),
                     self._start_presence(connection),
                     self._read_tasks(),
@@ -320,7 +323,7 @@ class StateSync:
             with suppress(Refused):  # An older relay may not know the kind.
                 await connection.subscribe(_live_only([wanted]), self.apply)
 
-        await _together(*requests, *map(subscribe_if_known, self.also_wanted))
+        await run_together(*requests, *map(subscribe_if_known, self.also_wanted))
 
     async def _read_others(self) -> None:
         for wanted in self.also_wanted:
@@ -455,16 +458,6 @@ class StateSync:
 
 def _live_only(filters: list[Filter]) -> list[Filter]:
     return [replace(each, limit=0) for each in filters]
-
-
-async def _together(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Run them at once. The first failure ends the others, and is raised as it is."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 def _delays() -> Iterator[float]:

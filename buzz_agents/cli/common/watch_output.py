@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from buzz_agents.cli.common import output
 from buzz_core.client.api.queries import Queries
+from buzz_core.client.concurrency import run_together
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.subscription import InMemorySubscriber, Subscription
@@ -25,12 +26,7 @@ async def print_forever(
         for channel in only:
             await client.follow(client.state.conversations[channel])
         subscription = Subscription(client, InMemorySubscriber(print_event, since), only=only)
-        tasks = [asyncio.create_task(job) for job in (subscription.run(), _monitor(client, only))]
-        try:
-            await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
+        await run_together(subscription.run(), _monitor(client, only))
 
 
 async def _monitor(client: LiveClient, only: Collection[str]) -> None:
