@@ -74,6 +74,7 @@ keys: .venv/installed
 
 screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots
+	$(BIN)/python -m scripts.recording
 
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Setting up .venv; this happens once."
