@@ -19,7 +19,9 @@ from buzz_core.text import one_line
 
 _MAX_HEAD_BYTES = 2**16
 _HEAD_SECONDS = _CONNECT_SECONDS = 30
-_REQUEST = re.compile(rb"([A-Z-]{1,20}) ([!-~]+) (HTTP/1\.[01])\r\n(.*)", re.DOTALL)
+# A server may take a lone CR or LF for a line's end, and read what follows as another request.
+_HEADER = rb"[!-9;-~]+:[^\r\n\0]*\r\n"
+_REQUEST = re.compile(rb"([A-Z-]{1,20}) ([!-~]+) (HTTP/1\.[01])\r\n((?:%b)*)" % _HEADER)
 _FOR_THE_PROXY = re.compile(rb"(?im)^(?:proxy-[\w-]+|connection|keep-alive):.*\n")
 _UPGRADE = re.compile(rb"(?im)^upgrade:")
 

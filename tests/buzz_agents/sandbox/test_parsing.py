@@ -59,8 +59,13 @@ def test_only_a_models_address_is_taken_from_settings(ending):
         (b"GET http://a/ HTTP/1.1\r\nA: " + b"a" * 70_000, b"431"),
         (b"GET http://localhost:PORT@example.org/ HTTP/1.1\r\n\r\n", b"403"),
         (b"GET http://localhost:PORT HTTP/1.1\r\nProxy-Authorization: x\r\n\r\n", b"200"),
+        (b"GET http://localhost:PORT HTTP/1.1\r\nA: b\n\nGET http://a/ HTTP/1.1\r\n\r\n", b"400"),
+        (b"GET http://localhost:PORT HTTP/1.1\r\nA: b\rConnection: keep-alive\r\n\r\n", b"400"),
+        (b"GET http://localhost:PORT HTTP/1.1\r\nConnection : keep-alive\r\n\r\n", b"400"),
+        (b"GET http://localhost:PORT HTTP/1.1\r\nA: b\r\n c: d\r\n\r\n", b"400"),
+        (b"GET http://localhost:PORT HTTP/1.1\r\nA: \0\r\n\r\n", b"400"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 async def test_the_proxy_answers_odd_requests(request_, status):
     async def refusal(address):
