@@ -18,8 +18,9 @@ from tests.support.waiting import until
 from tests.support.window import window_on
 
 
-def demo(home):
-    return window_on(open_demo(Options(home=home), (*DEMO.command, "--no-pauses")), (160, 50))
+def demo(home, **options):
+    runtime = (*DEMO.command, "--no-pauses")
+    return window_on(open_demo(Options(home=home), runtime, **options), (160, 50))
 
 
 def shop_of(me):
@@ -100,8 +101,7 @@ async def test_without_a_sandbox_each_action_asks(home, monkeypatch):
     monkeypatch.setattr(
         "buzz_tui.startup.demo.probe", lambda: SandboxSupport("", problem="forbidden")
     )
-    monkeypatch.setattr("buzz_tui.startup.demo._REQUESTS", ["update tax rates"])
-    async with demo(home) as me:
+    async with demo(home, requests=["update tax rates"]) as me:
         await me.sees("No sandbox can start here")
         for action in ("Wants to edit shop/tax.py", "python3 -m unittest"):
             await me.sees(action)
