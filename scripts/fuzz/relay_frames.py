@@ -1,26 +1,17 @@
-"""Fuzz all that a frame meets before the writer. Needs `pip install atheris`.
+"""All that a frame meets on the relay before the writer."""
 
-Run `python scripts/fuzz_frames.py -max_total_time=60`. Any exception but a refusal is a fault.
-"""
-
-import sys
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 
-import atheris
-
-with atheris.instrument_imports(include=["buzz_core", "relay"]):
-    from buzz_core.errors import InvalidInput
-    from buzz_core.nostr import Keys, Template
-    from buzz_core.protocol.chat import media, views
-    from relay.policy import envelope
-    from relay.refusal import Refusal
-    from relay.server import frames
-    from relay.state import Directory
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Keys, Template
+from buzz_core.protocol.chat import media, views
+from relay.policy import envelope
+from relay.refusal import Refusal
+from relay.server import frames
+from relay.state import Directory
 
 _TAGS = (("h", "room"), ("e", "a" * 64, "", "reply"), ("imeta", "url /media/a.png", "size 1"))
-_SEEDS = (
+SEEDS = (
     b'["EVENT",' + Template(9, "hi \u00e9", _TAGS).sign(Keys.generate()).to_json() + b"]",
     b'["REQ","a",{"kinds":[9],"#h":["x"],"since":1,"limit":5,"search":"\\u00e9"},{"ids":[]}]',
     b'["COUNT","a",{"top_level":true,"depth_limit":2,"feed_types":["mentions"],"page":1}]',
@@ -39,10 +30,3 @@ def check(data: bytes) -> None:
             case frames.Subscribe(_, filters) | frames.Count(_, filters):
                 for wanted in filters:
                     views.QueryView.of(wanted)
-
-
-with tempfile.TemporaryDirectory() as corpus:
-    for number, seed in enumerate(_SEEDS):
-        Path(corpus, str(number)).write_bytes(seed)
-    atheris.Setup([*sys.argv, corpus], check)
-    atheris.Fuzz()
