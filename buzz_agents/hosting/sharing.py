@@ -14,7 +14,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 
-_SSH_DESTINATION = re.compile(r"(\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
+_SSH_DESTINATION = re.compile(r"(-p \d{1,5} )?(\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
 
 
 class SharingMethod(StrEnum):
@@ -82,7 +82,9 @@ def network_addresses() -> list[str]:
 def ssh_destination() -> str:
     """Guess how others would log in here: as we did, if we came by SSH."""
     connection = os.environ.get("SSH_CONNECTION", "").split()
-    return f"{getpass.getuser()}@{connection[2] if len(connection) == 4 else socket.gethostname()}"
+    host, port = connection[2:] if len(connection) == 4 else (socket.gethostname(), "22")
+    login = f"{getpass.getuser()}@{host}"
+    return login if port == "22" else f"-p {port} {login}"
 
 
 def _is_ours(text: str) -> bool:
