@@ -77,7 +77,7 @@ GROUPS = {
         Action("agents", "Watch and manage your agents", "f2"),
         Action("agent", "Create an agent in this channel", "ctrl+g", "NAME"),
         Action("review", "Review a request, or unblock an agent", "ctrl+r"),
-        Action("rules", "List and revoke what agents may do unasked", argument="NAME"),
+        Action("rules", "List and revoke what agents may do without asking", argument="NAME"),
         Action("start", "Start one of your agents", argument="NAME"),
         Action("stop", "Stop one of your agents", argument="NAME"),
     ),

@@ -25,7 +25,9 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
     in_general, tmp_path
 ):
     async with in_general() as ada:
+        await ada.sees("ctrl+g adds an agent")
         await make_scout(ada, tmp_path, start=False)
+        await ada.sees("@ names your agent")
         await ada.say("@Scout run true")
         await ada.sees("Scout is offline  ctrl+r starts it")
         await ada.press("ctrl+r")

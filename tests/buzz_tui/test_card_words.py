@@ -68,7 +68,7 @@ async def test_a_path_is_whole_in_the_body_and_its_end_is_in_the_title(with_scou
         tail = "notes/of-the-autumn-quarter/drafts/pricing.md"
         path = str(Path.home() / tail)
         await ada.asks(f"It was blocked in: Read {path}", permits=(Permit(PermitKind.READ, path),))
-        await ada.sees(f"│ read ~/{tail}", "/pricing.md ─", "Scout may do so unasked")
+        await ada.sees(f"│ read ~/{tail}", "/pricing.md ─", "Scout may do so without asking")
         assert ada.text.count("pricing.md") == 2
 
 

@@ -204,7 +204,7 @@ async def test_a_question_is_answered_in_a_form_that_keeps_what_was_typed(
             await ada.press("ctrl+s")
             await ada.sees("Dev did not answer.")
         await ada.press("ctrl+s")
-        await ada.sees("Over")
+        await ada.sees("Over", "✓ Answered: Which", "“[b]Teal", "hall, loft, no, 2”")
     content = {"colour": "t", "rooms": ["hall", "loft"], "gloss": False, "coats": 2}
     assert told(folder) == [{"action": "accept", "content": content}]
 
@@ -302,7 +302,7 @@ async def test_the_form_lists_every_runtime_and_promises_only_what_holds(
         await ada.press("ctrl+s")
         await ada.sees("OpenCode is not installed")
         await ada.click("A command")
-        await ada.sees("may act unasked")
+        await ada.sees("may act without asking")
         await ada.press("tab")
         await ada.type("/opt/goose acp")
         await ada.sees("asks before it")

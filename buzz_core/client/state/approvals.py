@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from buzz_core.client.state.entries import AnswerLine
 from buzz_core.nostr import Event, Keys
+from buzz_core.protocol.agents import questions
 from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus
 from buzz_core.protocol.agents.decisions import Decision
 
@@ -72,4 +73,6 @@ class AgentApprovals:
             return None
         # First in its second, since what the agent says in that second follows from it.
         order = (record.created_at, 0, f"{approval.asked_at:012}{approval.id}")
-        return AnswerLine(approval, outcome, scope, decision.reason if decision else "", order)
+        answers = questions.in_words(approval.fields, decision.answers or {}) if decision else ""
+        reason = answers or (decision.reason if decision else "")
+        return AnswerLine(approval, outcome, scope, reason, order)

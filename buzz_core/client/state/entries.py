@@ -60,6 +60,7 @@ class AnswerLine(msgspec.Struct, frozen=True):
     outcome: ApprovalStatus
     scope: Scope
     reason: str
+    """Why it was denied, or what was answered."""
     order: Order
 
     @property

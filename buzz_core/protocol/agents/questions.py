@@ -76,3 +76,16 @@ def checked_answers(
         elif field.is_required:
             raise InvalidInput(f"“{one_line(field.title, 60)}” needs an answer.")
     return given
+
+
+def in_words(fields: Sequence[QuestionField], answers: Mapping[str, AnswerValue]) -> str:
+    """Return the answers on one line, with each choice under the name that the form showed."""
+    words = []
+    for field in (each for each in fields if each.name in answers):
+        answer, names = answers[field.name], {each.value: each.name for each in field.values}
+        if isinstance(answer, bool):
+            words.append("yes" if answer else "no")
+        else:
+            chosen = answer if isinstance(answer, list) else [str(answer)]
+            words += (names.get(each, each) for each in chosen)
+    return ", ".join(words)

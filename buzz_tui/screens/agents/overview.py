@@ -53,7 +53,7 @@ _ACTIONS = {
     "m": (AgentActions.show_memory, "Read its memory"),
     "w": (AgentActions.edit_gate, "Choose who may talk to it"),
     "b": (AgentActions.set_limits, "Set its budgets and permissions"),
-    "p": (AgentActions.show_rules, "List and revoke what it may do unasked"),
+    "p": (AgentActions.show_rules, "List and revoke what it may do without asking"),
     "e": (AgentActions.edit, "Edit its name, job, runtime and place"),
     "x": (AgentActions.export, "Export it"),
     "a": (AgentActions.add_to_channel, "Add it to a channel"),

@@ -16,7 +16,7 @@ from buzz_tui.widgets.common.choice import Choice
 _NAMES = {WorkIn.TASKS: "A checkout for each thread", WorkIn.PLACE: "Work in place"}
 _IN_TASKS = "In a task's sandbox, commands and edits need no approval. Your folder is not touched."
 _IN_PLACE = "It has a sandbox, asks before it changes files, and does one turn at a time."
-_UNKNOWN = "In its sandbox, this runtime may act unasked."
+_UNKNOWN = "In its sandbox, this runtime may act without asking."
 _NO_GIT = "Without git, it works in place."
 
 

@@ -34,7 +34,9 @@ _EMPTY = """\
 No task is open.
 
 To begin one, mention an agent whose folder is a git repository, as in “@Dev fix the flaky test”. \
-Each thread gets a checkout of its own. {agent} creates an agent."""
+Each thread gets a checkout of its own. {agent} creates an agent.
+
+A teammate's task shows here once they share it with you."""
 _CHANGES = (
     notifications.TaskChanged
     | notifications.PresenceChanged

@@ -58,7 +58,7 @@ def sections_of(state: RelayState, request: Request) -> Iterator[TextSection]:
     if arguments:
         yield TextSection("Its other arguments", arguments, sign=_PLAIN_SIGN)
     if request.permits:
-        permitted = "do so unasked" if access else approval_words.permitted_by(request)
+        permitted = "do so without asking" if access else approval_words.permitted_by(request)
         yield TextSection(f"With t or a, {agent} may {permitted}", is_note=True, tone="quiet")
 
 

@@ -45,7 +45,7 @@ _START_CHARACTERS = 2000
 _FIRST_STEPS = """\
 **No messages yet.** Write below and press `enter`, or:
 
-- `{agent}` adds an agent that you can @mention
+- {agent_step}
 - {next_step}
 - `{help}` lists every key"""
 _FIRST_IN_A_HUDDLE = """\
@@ -199,7 +199,7 @@ class Pane(Vertical):
             self._header.show(titles.heading(state, conversation), detail, aside)
         entries = self._steps.entries(conversation, root)
         self.has_work = bool(task or entries.actors)
-        intro = "" if root else _intro(conversation, self._is_own)
+        intro = "" if root else _intro(state, conversation, self._is_own)
         self.timeline.show(
             TimelineContent(conversation, entries, intro, self.on_card, task, self.open_thread)
         )
@@ -372,7 +372,7 @@ class Pane(Vertical):
         self.composer.focus()
 
 
-def _intro(conversation: Conversation, is_own_workspace: bool) -> str:
+def _intro(state: RelayState, conversation: Conversation, is_own_workspace: bool) -> str:
     entries = conversation.timeline()
     if not conversation.loaded:
         return "" if entries else "*Loading…*"
@@ -383,4 +383,7 @@ def _intro(conversation: Conversation, is_own_workspace: bool) -> str:
     if conversation.channel.is_forum:
         return _FIRST_POST
     step = "`/invite` brings in a teammate" if is_own_workspace else "`/browse` lists the channels"
-    return _FIRST_STEPS.format(agent=key_of("agent"), next_step=step, help=key_of("help"))
+    agent_step = f"`{key_of('agent')}` adds an agent that you can @mention"
+    if not conversation.members.keys().isdisjoint(state.own_agents()):
+        agent_step = "`@` names your agent; then say what it should do"
+    return _FIRST_STEPS.format(agent_step=agent_step, next_step=step, help=key_of("help"))

@@ -21,11 +21,12 @@ _MAX_CHARACTERS = 300
 def answer_line(line: AnswerLine, width: int) -> Text:
     colors, approval = palette(), line.approval
     yes, no = _VERBS[approval.kind]
+    reason = one_line(line.reason, max(width // 2, 2))
+    said = reason and f" · “{reason}”"
     if line.outcome is ApprovalStatus.ALLOWED:
-        glyph, verb, after = ("✓", colors.good), yes, _SCOPES[line.scope]
+        glyph, verb, after = ("✓", colors.good), yes, said or _SCOPES[line.scope]
     elif line.outcome is ApprovalStatus.DENIED:
-        reason = one_line(line.reason, max(width // 2, 2))
-        glyph, verb, after = ("✗", colors.bad), no, reason and f" · “{reason}”"
+        glyph, verb, after = ("✗", colors.bad), no, said
     else:
         glyph, verb, after = ("✗", colors.quiet), no, " · no answer in time"
     first, _, more = subject_of(approval)[:_MAX_CHARACTERS].strip().partition("\n")
