@@ -229,10 +229,9 @@ class Checkout:
 
     def merge(self, job: "Checkout", *, label: str, by: str = "") -> list[str]:
         """Merge a job's latest snapshot as one step. Return the files that conflict."""
-        theirs = job.info.steps
         with self._steps("merge the job") as steps:
             share_objects(job._paths, self._paths)
-            conflicts = steps.merge(job.id, theirs[0].tree, theirs[-1], label, by)
+            conflicts = steps.merge(job.id, job.info, label, by)
         for each in job.info.contributions.values():
             self.add_contribution(each)
         job.update(is_merged=True)

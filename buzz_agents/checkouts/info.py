@@ -39,6 +39,11 @@ class MergeConflict(msgspec.Struct, frozen=True, omit_defaults=True):
     by: tuple[str, ...] = ()
     """The agents whose changes meet in it."""
 
+    @property
+    def is_unmarked(self) -> bool:
+        """One side deleted or moved the file, so nothing in the task's files shows it."""
+        return not (self.has_markers or self.other_side)
+
 
 class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     """A snapshot, and what led to it."""
@@ -111,6 +116,8 @@ class CheckoutInfo(Document, kw_only=True):
     """For a job, whether its work is never to be merged."""
     is_merged: bool = False
     """For a job, whether it has been merged, and has not changed since."""
+    unmarked_conflicts: dict[str, tuple[MergeConflict, ...]] = msgspec.field(default_factory=dict)
+    """By job. A turn settles them even if it does nothing, so the asker is told of each."""
     shared_with: tuple[str, ...] = ()
     """Who may read it besides its askers, for each agent that works in it."""
     notes: tuple[str, ...] = ()

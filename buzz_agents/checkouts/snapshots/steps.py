@@ -89,7 +89,8 @@ class SnapshotHistory:
         self._move(PendingMove(HistoryKind.REDO, step, undone.set_aside))
         return step.label
 
-    def merge(self, job_id: str, base: str, latest: Snapshot, label: str, by: str) -> list[str]:
+    def merge(self, job_id: str, job: CheckoutInfo, label: str, by: str) -> list[str]:
+        base, latest = job.steps[0].tree, job.steps[-1]
         move, theirs = self._finishes(HistoryKind.MERGE), latest.tree
         if move and move.step.merged.get(job_id) == theirs:
             return list(self._info.conflicts)
@@ -99,15 +100,17 @@ class SnapshotHistory:
         base = last.merged.get(job_id, base)
         tree, new = merging.merge(self._trees, base, last.tree, theirs, called="job")
         if tree != last.tree or new:
+            new = self._with_agents(new, base, by)
+            self._info.unmarked_conflicts |= job.unmarked_conflicts
+            if unmarked := tuple(each for each in new if each.is_unmarked):
+                self._info.unmarked_conflicts[job.job] = unmarked
             step = Snapshot(
                 tree,
                 self._git_states.save(),
                 last.refs,
                 one_line(label) or "a merge",
                 by,
-                conflicts=_joined(
-                    last.conflicts + latest.conflicts, self._with_agents(new, base, by)
-                ),
+                conflicts=_joined(last.conflicts + latest.conflicts, new),
                 merged=last.merged | {job_id: theirs},
             )
             self._move(PendingMove(HistoryKind.MERGE, step))

@@ -24,13 +24,22 @@ def files_in(result: str) -> list[str]:
     return [each for each in listed if each.lower() not in ("", "none", "n/a", "-")][:MAX_FILES]
 
 
-def conflicts(agents: Mapping[str, Sequence[str]], people: People) -> list[str]:
-    """`agents` has, for each file that git could not merge, those who changed it."""
+def conflicts(
+    agents: Mapping[str, Sequence[str]], people: People, is_kept: Mapping[str, bool] | None = None
+) -> list[str]:
+    """`agents` has, for each file that git could not merge, those who changed it.
+
+    `is_kept` is for files that one side deleted, and says whether each is there now.
+    """
     lines = []
     for path, keys in agents.items():
         names = " and ".join(people[key].name for key in keys)
         whose = f" by {names}" if names else ""
-        lines.append(f"Conflict: git could not merge the changes to {one_line(path)}{whose}.")
+        line = f"Conflict: git could not merge the changes to {one_line(path)}{whose}."
+        if is_kept:
+            outcome = "kept" if is_kept[path] else "gone"
+            line += f" One side deleted or moved it, and it is {outcome}."
+        lines.append(line)
     return _first(lines, "Conflict")
 
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from buzz_agents.checkouts import git
+from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.checkout import Checkout
 from buzz_agents.checkouts.info import CheckoutInfo
 from buzz_agents.checkouts.snapshots.steps import EDITS
@@ -147,7 +147,21 @@ class JobCheckouts:
 
     async def left_open(self, task_id: str | None, gathered: Sequence[Job]) -> list[str]:
         """Return what the asker must be told when a turn has ended."""
-        return self.conflicts(self.registry.get(task_id)) + await self.unmerged(gathered)
+        task = self.registry.get(task_id)
+        return self.conflicts(task) + self._settled(task, gathered) + await self.unmerged(gathered)
+
+    def _settled(self, task: AgentTask | None, gathered: Sequence[Job]) -> list[str]:
+        """Return a line for each conflict with a deletion, since the model may have ignored it."""
+        if task is None:
+            return []
+        with suppress(BuzzError):
+            info, work = task.checkout.info, task.checkout.work_folder
+            every = (x for y in _finished(gathered) for x in info.unmarked_conflicts.get(y.id, ()))
+            found = {git.shown(x.name): x for x in every if x not in info.steps[-1].conflicts}
+            is_kept = {path: any(folders.statuses(work, [x.name])) for path, x in found.items()}
+            agents = {path: x.by for path, x in found.items()}
+            return digest.conflicts(agents, self._state.people, is_kept)
+        return []
 
     def conflicts(self, task: AgentTask | None) -> list[str]:
         """Return a line for each that is unresolved."""

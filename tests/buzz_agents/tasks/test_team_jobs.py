@@ -64,6 +64,16 @@ async def test_a_clash_that_nobody_reports_is_told_until_it_is_resolved(dev, tea
         await dev.task_when(second, conflicts=(), file_count=1)
 
 
+async def test_a_clash_with_a_deletion_is_told_though_the_turn_settles_it(dev, team):
+    scripts = {"Api": "rm cart.py; echo Done", "Ui": f"{sets(2, 'ui')}; echo Done"}
+    await team.enrol(Router="", Joiner="echo All is well.", **scripts)
+    async with team.running():
+        root = await team["Router"].ask(BOTH)
+        told = f"{CLASH} One side deleted or moved it, and it is kept."
+        assert await team.answer_to(root) == f"@Ada All is well.\n\n{told}"
+        await dev.task_when(root, conflicts=(), file_count=1)
+
+
 async def test_nested_jobs_start_from_what_their_lead_went_on_to_change(dev, team):
     go = dev.logs / "go"
     await team.enrol(
