@@ -22,7 +22,7 @@ from buzz_agents.checkouts.info import (
 )
 from buzz_agents.checkouts.mounts import Mounts
 from buzz_agents.checkouts.paths import CheckoutPaths
-from buzz_agents.checkouts.snapshots import changes, contents, trees
+from buzz_agents.checkouts.snapshots import changes, contents, job_files, trees
 from buzz_agents.checkouts.snapshots.changes import Changes
 from buzz_agents.checkouts.snapshots.contents import CheckoutContents
 from buzz_agents.checkouts.snapshots.steps import SnapshotHistory
@@ -228,10 +228,18 @@ class Checkout:
         return [entry for entry in self.info.history if entry.version > version]
 
     def merge(self, job: "Checkout", *, label: str, by: str = "") -> list[str]:
-        """Merge a job's latest snapshot as one step. Return the files that conflict."""
+        """Merge a job's latest snapshot as one step. Return the files that conflict.
+
+        The job's commits and ignored files are kept here too, so that it can be deleted.
+        """
+        theirs = job.info
         with self._steps("merge the job") as steps:
+            with job._trees(theirs, is_kept=False) as opened:
+                job_files.keep(job._paths, theirs, opened, self.work_folder)
+            first_state = theirs.steps[0].git_state
+            GitStates(self._paths).keep_commits_of(GitStates(job._paths), first_state)
             share_objects(job._paths, self._paths)
-            conflicts = steps.merge(job.id, job.info, label, by)
+            conflicts = steps.merge(job.id, theirs, label, by)
         for each in job.info.contributions.values():
             self.add_contribution(each)
         job.update(is_merged=True)

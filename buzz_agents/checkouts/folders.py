@@ -89,9 +89,11 @@ def move(source: Path, target: Path, names: Iterable[bytes]) -> None:
     _carry(source, target, names, os.rename)
 
 
-def link(source: Path, target: Path, names: Iterable[bytes]) -> None:
-    """Like `move`, but both then have the file."""
-    _carry(source, target, names, _link)
+def link(
+    source: Path, target: Path, names: Iterable[bytes], *, into: bytes = b"", replaces: bool = False
+) -> None:
+    """Like `move`, but both then have the file. `into` is a folder of the target's."""
+    _carry(source, target, names, _link, into, replaces)
 
 
 def make_writable(root: Path, names: Iterable[bytes]) -> None:
@@ -146,14 +148,24 @@ def _open_up(name: str, folder: int) -> None:
         os.chmod(name, stat.S_IRWXU, dir_fd=folder, follow_symlinks=False)
 
 
-def _carry(source: Path, target: Path, names: Iterable[bytes], carry: Callable[..., None]) -> None:
+def _carry(
+    source: Path,
+    target: Path,
+    names: Iterable[bytes],
+    carry: Callable[..., None],
+    into: bytes = b"",
+    replaces: bool = False,
+) -> None:
     for parent, group in groupby(sorted(names), parent_of):
         with (
             suppress(FileNotFoundError, NotADirectoryError),
             entered(source, parent) as old,
-            entered(target, parent, create=True) as new,
+            entered(target, into + b"/" + parent, create=True) as new,
         ):
             for last in map(last_of, group):
+                if replaces:
+                    with suppress(OSError):
+                        os.unlink(last, dir_fd=new)
                 if not os.access(last, os.F_OK, dir_fd=new, follow_symlinks=False):
                     with suppress(FileNotFoundError, FileExistsError):
                         carry(last, last, src_dir_fd=old, dst_dir_fd=new)

@@ -23,7 +23,9 @@ _STATE = re.compile(
 _OBJECTS = re.compile(rb"\.git/objects(/[0-9a-f]{2}(/[0-9a-f]+)?|/pack(/pack-\w+\.\w+)?)?")
 _FIRST_FILES = ("config", "info/exclude", "objects/info/alternates")
 _PACKED_REF = re.compile(rb"^(\w+) (refs/.*)$", re.MULTILINE)
+_OBJECT_ID = re.compile(rb"[0-9a-f]{40,64}")
 _MAX_FILE_BYTES = 2**29
+_JOB_REFS = b"refs/jobs/"
 
 _Manifest = dict[bytes, tuple[str, int]]
 """Each file's digest and date. Git compares the index's date with the files' own."""
@@ -39,9 +41,26 @@ class GitStates:
         return git.shown(match[1]) if match else ""
 
     def refs_digest(self) -> str:
-        """Fetching, pushing and packing leave it as it is."""
-        own = (x for x in refs_in(self._work).items() if not x[0].startswith(b"refs/remotes/"))
+        """Fetching, pushing, packing and merging a job leave it as it is."""
+        others = (b"refs/remotes/", _JOB_REFS)
+        own = (x for x in refs_in(self._work).items() if not x[0].startswith(others))
         return _digest(msgspec.msgpack.encode(sorted(own)))
+
+    def keep_commits_of(self, job: "GitStates", first_state: str) -> None:
+        """Give a ref here to each commit at which the job has left a ref since that state."""
+        manifest = msgspec.msgpack.decode((job._saved / first_state).read_bytes(), type=_Manifest)
+        ref_files = (b".git/refs/", b".git/packed-refs", b".git/HEAD")
+        first = (job._saved / y for x, (y, _) in manifest.items() if x.startswith(ref_files))
+        had = {x for path in first for x in _OBJECT_ID.findall(path.read_bytes())}
+        own = (y for x, y in refs_in(job._work).items() if not x.startswith(b"refs/remotes/"))
+        if commits := set(filter(_OBJECT_ID.fullmatch, own)) - had:
+            folders.link(job._work, self._work, _objects_in(job._work))
+        for commit in commits:
+            ref = FileCopy(commit + b"\n", time.time_ns())
+            agent_files.write(self._work, f".git/{(_JOB_REFS + commit).decode()}", ref)
+
+    def has_commits_of_jobs(self) -> bool:
+        return any(name.startswith(_JOB_REFS) for name in refs_in(self._work))
 
     def has_own_objects(self) -> bool:
         return bool(_objects_in(self._work) or _objects_in(self._saved))

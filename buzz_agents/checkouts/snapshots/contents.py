@@ -7,6 +7,7 @@ from buzz_agents.checkouts import folders, git
 from buzz_agents.checkouts.git_states import GitStates
 from buzz_agents.checkouts.info import CheckoutInfo
 from buzz_agents.checkouts.paths import CheckoutPaths
+from buzz_agents.checkouts.snapshots import job_files
 from buzz_agents.checkouts.snapshots.trees import SnapshotRepository
 from buzz_agents.checkouts.source.ignored import CACHES
 
@@ -26,7 +27,7 @@ def of(paths: CheckoutPaths, info: CheckoutInfo, trees: SnapshotRepository) -> C
     has_moved_a_ref = {states.refs_digest(), *(step.refs for step in steps)} != {base.refs}
     if has_moved_a_ref and states.has_own_objects():  # With none, it has made no commit.
         return CheckoutContents.WORK
-    if trees.capture() != base.tree or trees.unreadable:
+    if states.has_commits_of_jobs() or trees.capture() != base.tree or trees.unreadable:
         return CheckoutContents.WORK
     is_untouched = ignored_digest(paths, trees) == info.ignored_digest
     return CheckoutContents.NOTHING if is_untouched else CheckoutContents.IGNORED_FILES
@@ -39,6 +40,7 @@ def ignored_digest(paths: CheckoutPaths, trees: SnapshotRepository) -> str:
     found = [*folders.statuses(paths.work, (x for x in names if not x.endswith(b"/")))]
     for nested in (x[:-1] for x in names if x.endswith(b"/")):
         found += folders.walk(paths.work, nested, _is_no_cache)
+    found += folders.walk(paths.work, job_files.FOLDER)
     for root in (paths.layers, paths.set_aside):
         found += folders.walk(root, b"", _is_no_cache)
     lines = sorted(b"%s %d %d" % (x, y.st_size, y.st_mtime_ns) for x, y in found)

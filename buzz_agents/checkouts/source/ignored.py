@@ -22,6 +22,7 @@ _DEPENDENCIES = frozenset(
     b"node_modules bower_components jspm_packages vendor deps Pods Carthage __pypackages__ "
     b".yarn .pixi .eggs elm-stuff".split()
 )
+_ENVIRONMENTS = frozenset(b".venv venv .tox .nox".split())
 _PRIVATE = re.compile(
     rb"(?i)(.*[._-])?(secrets?|credentials?|creds|keys|certs?|certificates|private|tokens?)"
     rb"([._-].*)?|\.env.*|\.(aws|azure|gcloud|ssh|gnupg|gpg|kube|docker|terraform.*|terragrunt.*"
@@ -42,6 +43,11 @@ _GENERATED_CODE = re.compile(rb".*\.(so(\.\d+)*|pyd|dylib|node)|_version\.py", r
 def generated_code(ignored: list[bytes]) -> list[bytes]:
     """Return the files that imports need."""
     return [name for name in ignored if _GENERATED_CODE.fullmatch(folders.last_of(name))]
+
+
+def can_be_made_again(name: bytes) -> bool:
+    """Whether it is in a cache or among installed dependencies, by its name."""
+    return any(x in CACHES or x in _DEPENDENCIES or x in _ENVIRONMENTS for x in name.split(b"/"))
 
 
 def whole_folders(root: Path, ignored: list[bytes]) -> set[bytes]:

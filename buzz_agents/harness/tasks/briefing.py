@@ -18,6 +18,10 @@ UNREADABLE = "Another agent has work in this thread that you cannot read now. Sa
 MADE_ANEW = "The checkout is a new one, from your owner's folder as it is now."
 FROM_DELEGATED_WORK = "The checkout began from the work that your job was delegated from."
 SOURCE_WAS_BUSY = "A turn was still running in that work, so what it had changed may be missing."
+_KEPT_FROM_JOBS = (
+    "A merged job's commits are under refs/jobs/, and the ignored files that it made are in "
+    ".git/jobs/. Take from there what is needed."
+)
 _RESOLVE = (
     "Resolve each conflict. Git's markers are in the file, or the other version is beside it as "
     "NAME.from-job or NAME.from-project, or else one side has deleted it."
@@ -32,7 +36,8 @@ def section(lines: Sequence[str]) -> list[str]:
 
 def of_history(entries: Sequence[HistoryEntry], me: str, people: People) -> list[str]:
     told = [each for each in entries if each.kind is not HistoryKind.TURN or each.by != me]
-    return [_line(each, people) for each in told[-_MAX_ENTRIES:]]
+    lines = [_line(each, people) for each in told[-_MAX_ENTRIES:]]
+    return lines + [_KEPT_FROM_JOBS] * any(each.kind is HistoryKind.MERGE for each in told)
 
 
 def _line(entry: HistoryEntry, people: People) -> str:

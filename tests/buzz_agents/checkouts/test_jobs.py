@@ -47,6 +47,44 @@ def test_jobs_are_merged_across_a_rename_as_one_step_each(shop):
     assert (task.work_folder / "basket.py").read_text() == LINES
 
 
+def test_a_merged_jobs_commits_and_ignored_files_outlast_it(shop):
+    shop.write(".gitignore", ".env\n*.log\nnode_modules\nout\n")
+    shop.write(".env", "listed")
+    shop.write("out/old", "the owner's")
+    shop.git("config", "buzz.copy", ".env")
+    top = shop.task()
+    lead = shop.task("lead", parent=top)
+    job = shop.task("job", parent=lead)
+    side = "git switch -qc side; git commit -q --allow-empty -m Aside; git switch -q -"
+    made = "echo 1 >run.log; mkdir -p node_modules out; :>node_modules/x; echo 2 >out/report"
+    shop.turn(job, f"{side}; echo a >a; git add a; git commit -qm Why; {made}")
+    for merged_one, into in ((job, lead), (lead, top)):
+        into.merge(merged_one, label="merged")
+        merged_one.delete()
+    assert changed(top) == {"a": "added"} and len(top.info.steps) == 2
+    assert not top.snapshot(label="", by="")
+    kept = shop.run(top, "git log --format=%s --glob=refs/jobs --not HEAD | sort")
+    assert kept.split() == ["Aside", "Why"]
+    files = shop.run(top, "cd .git/jobs/*; find . -type f | sort; cat run.log out/report")
+    assert files.split() == ["./out/report", "./run.log", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("script", "holds"),
+    [
+        (":>run.log", CheckoutContents.IGNORED_FILES),
+        ("git commit -q --allow-empty -m Empty", CheckoutContents.WORK),
+        ("true", CheckoutContents.NOTHING),
+    ],
+)
+def test_a_task_that_holds_only_what_it_kept_of_a_job_is_not_empty(shop, script, holds):
+    shop.write(".gitignore", "*.log\n")
+    job = shop.task("job", parent=(task := shop.task()))
+    shop.turn(job, script)
+    task.merge(job, label="merged")
+    assert task.holds() is holds
+
+
 def test_a_conflict_lasts_until_its_markers_are_gone(shop):
     task, conflicts = merged(shop, "echo a >src/prices.py", "echo b >src/prices.py")
     marked = "<<<<<<< task\na\n=======\nb\n>>>>>>> job\n"
