@@ -229,7 +229,7 @@ class AgentHost:
         if agent.place != before.place and (moved := self.remote(agent)):
             await moved.check_provider()
         remote = self.remote(before)
-        if remote and remote.place.provider != (agent.place and agent.place.provider):
+        if remote and not remote.place.is_same_place(agent.place):
             await remote.release(is_gone=is_gone)
             folder.process.keep_stopped()
         deployed = remote.active_deployment if remote else None

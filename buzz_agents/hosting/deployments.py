@@ -12,6 +12,8 @@ from buzz_core.protocol.agents.gates import Gate
 DEPLOYMENT_FILE = "deployment.json"
 NEXT_LAUNCH = "It runs with its earlier settings. The new ones apply once you stop and start it."
 
+_PLACE_SETTINGS = {"ssh": ("host", "port", "ssh_config"), "kubernetes": ("context", "namespace")}
+
 Scalar = str | int | float | bool
 
 
@@ -26,6 +28,13 @@ class RemoteTarget(msgspec.Struct, frozen=True):
     """The relay's address as seen from there, if not the one that we would work out."""
     variables: tuple[str, ...] = ()
     """Names only. Their values are read from our environment for each launch."""
+
+    def is_same_place(self, other: "RemoteTarget | None") -> bool:
+        """With a provider that is not ours, any setting may name the place."""
+        if other is None or other.provider != self.provider:
+            return False
+        names = _PLACE_SETTINGS.get(self.provider) or {*self.config, *other.config}
+        return all((self.config.get(x) or None) == (other.config.get(x) or None) for x in names)
 
 
 class Deployment(Document):

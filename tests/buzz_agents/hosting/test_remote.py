@@ -145,6 +145,33 @@ async def test_a_provider_gets_every_setting_on_a_private_copy(host, providers, 
     assert host.get(agent.key).place is None
 
 
+async def test_another_host_of_the_same_provider_is_a_move(host, providers):
+    providers.add("box")
+    agent = await remote_agent(host)
+    await host.start(agent)
+    elsewhere = replace(agent, place=replace(agent.place, config={"host": "other"}))
+    with pytest.raises(InvalidInput, match="Stop it before you move it"):
+        await host.update(elsewhere)
+    assert host.get(agent.key).place == agent.place
+    await host.stop(agent)
+    await host.update(elsewhere)
+    assert host.get(agent.key).place == elsewhere.place
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "is_same"),
+    [
+        ("ssh", {"host": "other"}, False),
+        ("ssh", {"port": 0, "path": "/opt/bin"}, True),
+        ("kubernetes", {"namespace": "other"}, False),
+        ("kubernetes", {"cpu_limit": "4"}, True),
+    ],
+)
+def test_only_some_settings_of_our_providers_name_the_place(name, change, is_same):
+    before = RemoteTarget(name, {"host": "h"})
+    assert before.is_same_place(replace(before, config=before.config | change)) is is_same
+
+
 async def test_a_bad_provider_is_explained_with_no_secret_shown(host, providers, monkeypatch):
     providers.add("box")
     agent = await remote_agent(host)
