@@ -90,8 +90,12 @@ class RepoStore:
         except OSError as error:
             raise refusal.error(f"cannot remove {name.id}: {error}") from None
 
-    def copy_to(self, other: "RepoStore") -> None:
-        """Git itself copies each one, so a push or a repacking meanwhile does no harm."""
+    def copy_to(self, other: "RepoStore") -> list[str]:
+        """Git itself copies each one, so a push or a repacking meanwhile does no harm.
+
+        Return a sentence for each that it could not copy.
+        """
+        failures = []
         for path in self.stored():
             if not self.has_git:
                 raise StorageError("Copying the repositories needs git. Install it, and try again.")
@@ -100,9 +104,12 @@ class RepoStore:
             try:
                 run("clone", "--mirror", "--no-local", "--template=", "--", _exactly(path), copy)
             except StorageError as error:
-                remedy = "If it is damaged, move it out of the relay's folder."
-                raise StorageError(f"Cannot copy {path}: {error} {remedy}") from None
-            run("--git-dir", copy, "config", "--remove-section", "remote.origin")
+                shutil.rmtree(copy, ignore_errors=True)
+                if path.exists():  # Or else it was erased meanwhile.
+                    failures.append(f"Cannot copy {path}: {error}")
+            else:
+                run("--git-dir", copy, "config", "--remove-section", "remote.origin")
+        return failures
 
 
 @asynccontextmanager

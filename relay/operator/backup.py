@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
-from buzz_core.errors import InvalidInput
+from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import private_folder, writing
 from relay.folder import DataFolder
 from relay.operator import replica
@@ -16,7 +16,10 @@ from relay.store import Copyable
 
 
 def back_up(source: DataFolder, destination: Path) -> None:
-    """Copy a relay to a new folder, which appears whole or not at all."""
+    """Copy a relay to a new folder, which appears only when the copying has ended.
+
+    A repository that git cannot copy is left out, and reported once the rest is safe.
+    """
     if os.path.lexists(destination):
         raise InvalidInput(f"{destination} exists already. Name a new folder for the backup.")
     if destination.resolve().is_relative_to(source.path.resolve()):
@@ -34,10 +37,14 @@ def back_up(source: DataFolder, destination: Path) -> None:
             if missing_again == missing:
                 break
             missing = missing_again
-        source.repo_store.copy_to(copy.repo_store)
+        failures = source.repo_store.copy_to(copy.repo_store)
         _copy_certificate(source, copy)
         os.sync()
         copy.path.rename(destination)
+    if failures:
+        lacks = f"The backup in {destination} has all but these repositories."
+        remedy = "If one is damaged, move it out of the relay's folder."
+        raise StorageError(" ".join([lacks, *failures, remedy]))
 
 
 def _copy_certificate(source: DataFolder, copy: DataFolder) -> None:

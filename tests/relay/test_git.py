@@ -411,6 +411,17 @@ async def test_a_backup_holds_the_repositories(relay, project, tmp_path):
         assert (await project.git(await restored.peer(), "ls-remote", project.url)).code != 0
 
 
+@pytest.mark.sqlite_only
+async def test_a_damaged_repository_is_named_and_the_rest_is_backed_up(relay, project, tmp_path):
+    before = await project.remote()
+    (damaged := tmp_path / "relay/git" / project.name.owner / "damaged.git").mkdir()
+    backup = await run("buzz-relay", "backup", f"--data-dir={tmp_path}/relay", f"{tmp_path}/copy")
+    assert backup.code != 0 and f"Cannot copy {damaged}" in backup.err
+    async with running_relay(tmp_path / "copy") as restored:
+        project.url = project.name.clone_url(restored.address)
+        assert await project.remote() == before
+
+
 async def test_a_repository_keeps_an_idle_relay_up(tmp_path):
     async with DataFolder(tmp_path).community() as community:
         server, owner = RelayServer(community, DataFolder(tmp_path), ["127.0.0.1"]), person()
