@@ -4,6 +4,7 @@ import asyncio
 import html
 import logging
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,16 +24,15 @@ from buzz_core.text import one_line
 _SECONDS = 30
 _OUTPUT_BYTES = 4096
 _TMUX_MILLISECONDS = 8000
-_APPLE_SCRIPT = (
-    "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
-)
 
 
 async def deliver(destination: Destination, notice: Notice) -> None:
     """Raise a `BuzzError` that says why, if it did not arrive."""
     match destination.method:
         case Method.DESKTOP if sys.platform == "darwin":
-            await _run(["osascript", "-e", _APPLE_SCRIPT, *notice])
+            # On standard input, since arguments are visible to every account.
+            title, body = (x.replace("\\", "\\\\").replace('"', '\\"') for x in notice)
+            await _run(["osascript", "-"], f'display notification "{body}" with title "{title}"\n')
         case Method.DESKTOP:
             body = html.escape(notice.body, quote=False).replace("\\", "\\\\")  # It reads both.
             await _run(["notify-send", "--app-name=Buzz", "--", notice.title, body])
@@ -53,11 +53,13 @@ async def _show_in_tmux(socket: str, notice: Notice) -> None:
     clients = (await _run([*tmux, "list-clients", "-F", "#{client_name}"])).splitlines()
     if not clients:
         raise BuzzError("No terminal is attached to tmux. Attach one.")
-    line = " · ".join([notice.title, *notice.body.splitlines()])
+    line = " · ".join([*notice.title.splitlines(), *notice.body.splitlines()])
     # Tmux would expand # and %, and run what follows a closing semicolon.
     line = f"{line.replace('#', '##').replace('%', '%%')} "
     for client in clients:
-        await _run([*tmux, "display-message", "-d", str(_TMUX_MILLISECONDS), "-c", client, line])
+        # On standard input, since arguments are visible to every account. It quotes as sh does.
+        command = ["display-message", "-d", str(_TMUX_MILLISECONDS), "-c", client, "--", line]
+        await _run([*tmux, "source-file", "-"], f"{shlex.join(command)}\n")
 
 
 def _send_with_apprise(url: str, notice: Notice) -> None:

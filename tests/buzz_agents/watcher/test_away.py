@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+import shutil
 import stat
 import sys
 from contextlib import closing
@@ -147,13 +148,31 @@ async def test_a_phone_and_a_command_are_told_once(relay, join, phone, home, tmp
     await until(lambda: not control.process_in(home).is_running())
 
 
-async def test_tmux_shows_the_text_as_text(tmux, tmp_path):  # noqa: F811
+def spy_on(name, folder, monkeypatch, then):
+    """Return the file that gets the arguments of each call."""
+    write(folder / "spy" / name, f'#!/bin/sh\necho "$@" >>{folder}/arguments\n{then}', 0o700)
+    monkeypatch.setenv("PATH", f"{folder}/spy:{os.environ['PATH']}")
+    return folder / "arguments"
+
+
+async def test_tmux_shows_the_text_as_text_and_not_in_arguments(tmux, tmp_path, monkeypatch):  # noqa: F811
     await tmux("new-session", "-d", "cat")
     async with on_terminal("tmux", "-S", tmux._socket, "attach", size=(200, 24)) as terminal:
         await until(lambda: tmux("list-clients"))
-        text = f"#(touch {tmp_path.name}) #{{host}} #[fg=red]%Y;"
+        text = f'#(touch {tmp_path.name}) #{{host}} #[fg=red]%Y it\'s "$HOME" ~ \\n {{é}};'
+        arguments = spy_on("tmux", tmp_path, monkeypatch, f'exec {shutil.which("tmux")} "$@"')
         await delivery.deliver(Destination(Method.TMUX, tmux._socket), Notice("Buzz", text))
         await terminal.shows(f"Buzz · {text}")
+    assert "fg=red" not in arguments.read_text()
+
+
+async def test_macos_gets_the_text_quoted_on_standard_input(tmp_path, monkeypatch):
+    arguments = spy_on("osascript", tmp_path, monkeypatch, f"cat >{tmp_path}/script")
+    monkeypatch.setattr(sys, "platform", "darwin")
+    await delivery.deliver(Destination(Method.DESKTOP), Notice("Buzz", 'a\\" & b'))
+    assert arguments.read_text() == "-\n"
+    expected = r'display notification "a\\\" & b" with title "Buzz"'
+    assert (tmp_path / "script").read_text().strip() == expected
 
 
 async def test_the_desktop_gets_no_markup_or_option(tmp_path, monkeypatch):
