@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import platformdirs
@@ -28,7 +27,7 @@ from buzz_core.protocol.agents.permits import Permit, PermitKind
 
 NEED_A_NEW_SANDBOX = (PermitKind.READ, PermitKind.WRITE, PermitKind.VARIABLE)
 
-_MAX_SEARCHED = 2000
+_HOLD_NO_SOCKETS = ("/proc", "/sys")
 _ACCESS = {PermitKind.WRITE: Access.WRITE, PermitKind.READ: Access.READ}
 
 
@@ -231,9 +230,15 @@ def _without_write_to_project(config: HarnessConfig, permit: Permit) -> Permit:
 
 def _sockets_in(folder: Path | None) -> list[Path]:
     """Reading a socket is connecting to it, which the owner did not agree to with its folder."""
-    walk = os.walk(folder) if folder else ()
-    paths = (Path(parent, name) for parent, _, names in walk for name in names)
-    return list(filter(is_socket, islice(paths, _MAX_SEARCHED)))
+    waiting, special = [str(folder)] if folder else [], []
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as listing:
+            for entry in listing:  # A listing has each one's type, so few need a call of their own.
+                if entry.is_dir(follow_symlinks=False):
+                    waiting += [entry.path] * (entry.path not in _HOLD_NO_SOCKETS)
+                elif not entry.is_file(follow_symlinks=False) and not entry.is_symlink():
+                    special.append(Path(entry))
+    return list(filter(is_socket, special))
 
 
 def _within_home(paths: Sequence[Path]) -> list[str]:

@@ -182,11 +182,14 @@ async def test_a_tunnel_goes_through_its_owners_proxy(agent, internet):
 async def test_a_granted_folder_keeps_its_hooks_and_sockets(agent, monkeypatch):
     git(other := agent.owners_home / "other-project", "init")
     monkeypatch.chdir(other)
-    with socket.create_server("s", family=socket.AF_UNIX):
+    for number in range(2001):  # A search meets these before the folder below.
+        (other / str(number)).touch()
+    (other / "run").mkdir()
+    with socket.create_server("run/s", family=socket.AF_UNIX):
         async with agent.running(f"--allow-write={other}"):
             found = await agent.runs(f"""
-                cd {other}; touch new .git/hooks/pre-commit; test -S s && echo connectable
-                buzz sandbox request --read {other}/s""")
+                cd {other}; touch new .git/hooks/pre-commit; test -S run/s && echo connectable
+                buzz sandbox request --read {other}/run/s""")
     assert (other / "new").exists() and not (other / ".git/hooks/pre-commit").exists()
     assert "connectable" not in found and "a service of the machine" in found
 
