@@ -1,16 +1,15 @@
 """Load jobs, with their parents and children, from the store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import jobs
 from buzz_core.protocol.agents.jobs import ENDINGS, Job
 from buzz_core.protocol.kinds import Kind
 from relay.store import Scope, ScopedQuery, Snapshot
 
-_RESUMED = 2000
-"""A relay that starts looks for open jobs among this many of the newest."""
+_PAGE = 2000
 
 
 def load(store: Snapshot, id_: str | None) -> Job | None:
@@ -40,6 +39,15 @@ def lineage(store: Snapshot, id_: str | None) -> list[Job]:
 
 def open_requests(channels: Collection[str], reader: str, store: Snapshot) -> list[Event]:
     """Return the requests of the jobs that have not ended, oldest first."""
-    stored = store.query(ScopedQuery(jobs.requests(), Scope(channels, reader)), _RESUMED)
-    found = (load(store, Event.from_json(each).id) for each in reversed(stored))
-    return [job.request for job in found if job and not job.ending]
+    scope = Scope(channels, reader)
+    endings = _every(store, ScopedQuery(Filter(kinds=list(ENDINGS)), scope))
+    ended = set(map(jobs.id_in, endings))
+    requests = _every(store, ScopedQuery(jobs.requests(), scope))
+    return [each for each in requests if each.id not in ended][::-1]
+
+
+def _every(store: Snapshot, query: ScopedQuery) -> Iterator[Event]:
+    offset = 0
+    while page := store.query(query, _PAGE, offset):
+        offset += len(page)
+        yield from map(Event.from_json, page)

@@ -1,4 +1,7 @@
+import time
+
 import pytest
+from msgspec.structs import replace
 
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol.agents import jobs
@@ -8,6 +11,7 @@ from buzz_core.protocol.kinds import JOB_KINDS, Kind
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import Role
 from tests.support.relay import agent_of, running_relay
+from tests.support.waiting import until
 
 
 class Room:
@@ -132,3 +136,21 @@ async def test_silence_fails_a_job_after_a_restart_too_but_not_one_that_waits(tm
             JobState.FAILED,
             JobState.WAITING,
         )
+
+
+async def test_a_job_behind_many_newer_ones_times_out_after_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr("relay.store.jobs._PAGE", 2)
+    async with running_relay(tmp_path) as relay:
+        room = await Room.open(relay)
+        earlier = replace(room.request(timeout=1), created_at=int(time.time()) - 60)
+        silent = await room.asker.publish(earlier)
+        for number in range(5):
+            job = await room.job(task=f"Part {number}")
+            await room.worker.publish(job.update(Kind.JOB_RESULT))
+    async with running_relay(tmp_path) as relay:
+        room.admin = await relay.peer(room.admin.identity)
+
+        async def has_failed():
+            return (await room.jobs())[silent.id].state is JobState.FAILED
+
+        await until(has_failed)
