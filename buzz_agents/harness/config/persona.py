@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,8 +17,9 @@ from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentSettings, Handling
 from buzz_agents.harness.config import environment, resolve, rules
 from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput, NotFound
-from buzz_core.local.files import writing
+from buzz_core.local.files import write_private, writing
 from buzz_core.personas import consent
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import Bundle, McpServerSpec, Persona
@@ -25,6 +28,8 @@ from buzz_core.personas.skills import skill_copies
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
+
+_COPIED_SKILLS = "copied-skills"
 
 
 class PersonaConfig:
@@ -93,6 +98,9 @@ class PersonaConfig:
                 folder / path, data.replace(b"\r\n", b"\n") if file_tree.is_script(data) else data
             )
         skill_copies.remove(self._skipped_skills, config.workdir)
+        _remove_dropped_skills(
+            config, () if config.skills else skill_copies.skills_in(self._bundle)
+        )
         if config.skills:
             warnings = skill_copies.copy(self._bundle, folder, ["skills"])
         else:
@@ -123,6 +131,23 @@ class PersonaConfig:
         )
         others = [dataclasses.replace(rule, channel_names=names) for rule in others]
         return [mention, *others] if triggers.mentions else others
+
+
+def _remove_dropped_skills(config: HarnessConfig, wanted: Iterable[str]) -> None:
+    """Remove the copies that its last start made, but for those that any agent here still has."""
+
+    def listed_in(record: Path) -> set[tuple[str, str]]:
+        with suppress(OSError):
+            return json_text.decode_or_none(record.read_bytes(), set[tuple[str, str]]) or set()
+        return set()
+
+    record = config.state / _COPIED_SKILLS
+    now = {(os.path.realpath(config.workdir), name) for name in wanted}
+    if (before := listed_in(record)) != now:
+        others = (x for x in config.state.parent.glob(f"*/{_COPIED_SKILLS}") if x != record)
+        for workdir, name in before.difference(now, *map(listed_in, others)):
+            skill_copies.remove([name], Path(workdir))
+        write_private(record, json_text.encode(sorted(now)).encode())
 
 
 def _find_persona(bundle: Bundle, name: str | None) -> Persona:

@@ -104,6 +104,24 @@ async def test_a_persona_runs_with_its_channels_triggers_prompt_model_and_skills
     assert "Do it better." in (skills / "common/SKILL.md").read_text()
 
 
+async def test_a_dropped_skill_goes_unless_a_person_changed_it_or_another_agent_has_it(
+    enrolled, relay, tmp_path
+):
+    scout, skills = enrolled, enrolled.folder / ".agents/skills"
+    other = await scout.sibling(relay, "Lev")
+
+    async def start(agent, *names):
+        files = {path: text for name in names for path, text in skill(name).items()}
+        pack = write_pack(tmp_path / "-".join(names), {"scout": {}}, files)
+        async with agent.running(f"--persona-pack={pack}", f"--workdir={scout.folder}"):
+            return {each.name for each in skills.iterdir()}
+
+    await start(scout, "kept", "dropped", "changed", "shared")
+    await start(other, "shared")
+    (skills / "changed/SKILL.md").write_text("By hand")
+    assert await start(scout, "kept") == {"kept", "changed", "shared"}
+
+
 async def test_commands_run_only_as_agreed_with_variables_filled_and_hooks_bounded(
     enrolled, tmp_path
 ):
