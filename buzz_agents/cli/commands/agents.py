@@ -61,6 +61,7 @@ group = CommandGroup(
     work-in Scout tasks --tasks-at-once 5
     logs Scout --lines 20
     login Scout
+    attest PUBKEY
     delete Scout --yes
     """,
 )

@@ -20,12 +20,15 @@ from buzz_agents.hosting import built_in, launcher, runtime_commands, sign_in
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost, UnreadableAgent
 from buzz_agents.hosting.deployments import MayBeRunning
+from buzz_agents.hosting.own_relay import existing_own_keys
 from buzz_agents.sandbox import work_folders
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.local.files import home
+from buzz_core.nostr.keys import parse_public_key
+from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 
 _LIMIT_DEFAULTS = {
@@ -257,8 +260,17 @@ async def delete(host: AgentHost, name: str) -> object:
     return result if is_banned else result | {"warning": CANNOT_BAN}
 
 
+@click.command()
+@click.argument("pubkey")
+@context.local
+async def attest(pubkey: str) -> object:
+    """Print BUZZ_AUTH_TAG for a harness that you run yourself. It makes that key your agent."""
+    context.require_as_me()
+    return Attestation.issue(existing_own_keys(home()), parse_public_key(pubkey)).to_json()
+
+
 COMMANDS = (
-    *(create, list_, start, stop, move, sandbox, work_in, logs, login, delete),
+    *(create, list_, start, stop, move, sandbox, work_in, logs, login, delete, attest),
     remote_flags.providers,
 )
 
