@@ -8,7 +8,7 @@ from buzz_agents.checkouts import own_clone
 from buzz_agents.checkouts.info import CheckoutInfo
 from buzz_agents.landing.remotes import Remote, Settings
 from buzz_agents.landing.repository import BRANCHES, Repository
-from buzz_core.errors import Conflict, InvalidInput
+from buzz_core.errors import InvalidInput
 from buzz_core.protocol.tasks.landings import Destination, Landing, LandingChoice
 from buzz_core.text import one_line
 
@@ -29,6 +29,8 @@ class BranchResolver:
         self.remote: Remote | None = None
         self.pushed = ""
         """The last commit of the pull request that this adds to."""
+        self.ours = earlier.commit if earlier else ""
+        """The last that the task pushed there. Someone else may have pushed since."""
         for name in filter(None, (choice.into, choice.branch)):
             own_clone.check_branch(name)
         if choice.destination is Destination.PULL_REQUEST:
@@ -92,11 +94,6 @@ class BranchResolver:
         remote.fetch(into, commits[into])
         if earlier and (earlier.remote, earlier.branch) == (remote.name, choice.branch):
             self.pushed = commits.pop(choice.branch, "")
-            if self.pushed not in ("", earlier.commit):
-                raise Conflict(
-                    f"Someone else has pushed to {choice.branch}, and the task lacks that. Name "
-                    "another branch."
-                )
             remote.fetch(choice.branch, self.pushed or commits[into])
         branch = self._free_name(choice, commits.__contains__)
         return replace(choice, into=into, branch=branch, remote=remote.name), commits[into]

@@ -17,7 +17,7 @@ from buzz_agents.landing.repository import BRANCHES
 from buzz_agents.landing.target import LandingTarget
 from buzz_core.errors import Conflict, InvalidInput
 from buzz_core.protocol.tasks.landings import Destination, Landing, LandingChoice
-from buzz_core.protocol.tasks.receipts import Receipt
+from buzz_core.protocol.tasks.receipts import InvalidReceipt, Receipt
 from buzz_core.review.sensitive import is_sensitive
 from buzz_core.text import one_line
 
@@ -62,7 +62,27 @@ class Lander:
             raise
         if tree == self._scratch.tree_of(self.onto):
             raise InvalidInput(f"{self._where} has these changes already. Discard the task.")
+        if self.pushed not in ("", self._place.ours):
+            self._check_has_what_others_pushed(tree)
         return tree
+
+    def _check_has_what_others_pushed(self, tree: str) -> None:
+        """Their own changes are not merged in, since the receipt would then vouch for them."""
+        scratch, theirs = self._scratch, self._scratch.tree_of(self.pushed)
+        ours, base = self._place.ours, self._merge_base(self.pushed, self.onto)
+        # What the branch would hold if they had only brought it up to date.
+        trees = map(scratch.tree_of, (self._merge_base(ours, base), ours, base))
+        updated = scratch.merge(*trees).tree or scratch.tree_of(base)
+        if scratch.merge(updated, tree, theirs).tree != tree:
+            names = proposal.named(sorted(scratch.difference(updated, theirs).new))
+            raise Conflict(
+                f"Someone else has pushed changes to {names} on {self.choice.branch}, and the task "
+                "lacks them. Have the agent make the same changes, or name another branch."
+            )
+
+    def _merge_base(self, one: str, other: str) -> str:
+        """Empty if they have none, or if the repository has lost one of them."""
+        return self._repository.attempt("merge-base", one, other).stdout.decode().strip()
 
     def check_folder(self) -> None:
         """Raise `Conflict` if the owner's uncommitted work is in the way."""
@@ -136,8 +156,11 @@ class Lander:
 
     def _has_the_same_approvals(self, receipt: Receipt) -> bool:
         """Landing again only retries what came after the push, unless the receipt has news."""
-        pushed = Receipt.in_commit(self._scratch.git.run("cat-file", "commit", self.pushed))
-        old, new = (replace(x.facts_for(self.tree).work, follows="") for x in (pushed, receipt))
+        try:
+            pushed = Receipt.in_commit(self._scratch.git.run("cat-file", "commit", self.pushed))
+            old, new = (replace(x.facts_for(self.tree).work, follows="") for x in (pushed, receipt))
+        except InvalidReceipt:  # The last commit is someone else's.
+            return False
         return (pushed.approvals, old) == (receipt.approvals, new)
 
     @cached_property

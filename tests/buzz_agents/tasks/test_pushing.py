@@ -6,8 +6,9 @@ import socket
 
 import pytest
 
+from buzz_agents.landing.verifying import verified
 from buzz_core.errors import BuzzError, Conflict
-from tests.support.pushing import add_remote, changed, commit_in, land, noted, tip
+from tests.support.pushing import add_remote, changed, commit_in, land, noted, tasks, tip
 from tests.support.sandboxed import SECRET, git, write
 
 LINK = "https://git.example/ada/shop/-/merge_requests/new?merge_request%5Bsource_branch%5D=one"
@@ -75,3 +76,26 @@ async def test_a_large_files_contents_are_pushed_with_its_pointer(dev):
     id_ = hashlib.sha256(b"large\n").hexdigest()
     assert f"oid sha256:{id_}" in git(bare, "show", f"{landing.branch}:picture.bin")
     assert (bare / "lfs/objects" / id_[:2] / id_[2:4] / id_).read_text() == "large\n"
+
+
+async def test_it_adds_to_a_branch_that_others_have_pushed_to_and_drops_nothing(dev):
+    bare = add_remote(dev)
+    async with dev.running():
+        branch = (await land(dev, root := await changed(dev, "echo 1 >one"))).branch
+        commit_in(bare, "main", "news")
+        git(bare, "clone", f"--branch={branch}", ".", clone := bare.with_name("updating"))
+        git(clone, "merge", "origin/main")  # As GitHub's "Update branch" does.
+        git(clone, "push")
+        updated = tip(bare, branch)
+        await changed(dev, "echo again >one; echo 2 >two", root, 2)
+        second = await land(dev, root)
+        assert tip(bare, f"{branch}^@") == updated
+        assert verified(bare, second.commit).facts.landed_by == dev.owner.me
+
+        theirs = commit_in(bare, branch, "typo")
+        refused = await tasks(dev, "land", root)
+        assert refused.code == 5 and "Someone else has pushed changes to typo" in refused.complaint
+        await changed(dev, "echo theirs >typo", root, 3)
+        await land(dev, root)
+        assert tip(bare, f"{branch}^@") == theirs
+        assert git(bare, "diff", "--name-only", "main", branch).split() == ["one", "two", "typo"]
