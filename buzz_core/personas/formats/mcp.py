@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +12,10 @@ from buzz_core.personas.parsing.field_reader import add_extras, without_empty
 
 _VSCODES = re.compile(r"\$\{env:(\w+)\}")
 # A name like `workspaceFolder` is one of VS Code's own, and not the environment's.
-_PLAIN = re.compile(r"\$\{(?![a-z][A-Za-z]*\})(\w+)(?::-[^}]*)?\}")
+_PLAIN = re.compile(r"\$\{(?![a-z][A-Za-z]*\})(\w+)(?::-([^}]*))?\}")
+
+_Spelling = Callable[[str, str | None], str]
+"""Writes a variable, with its default, as a word for the shell."""
 
 
 def with_plain_variables(server: McpServerSpec) -> McpServerSpec:
@@ -21,15 +25,36 @@ def with_plain_variables(server: McpServerSpec) -> McpServerSpec:
 
 def for_vscode(server: McpServerSpec) -> McpServerSpec:
     """VS Code leaves `${NAME}` as it is, and has no defaults."""
-    return _respelled(server, _PLAIN, r"${env:\1}")
+    return _respelled(_with_defaults_in_shell(server), _PLAIN, r"${env:\1}")
 
 
 def for_opencode(server: McpServerSpec) -> McpServerSpec:
-    return _respelled(with_plain_variables(server), _PLAIN, r"{env:\1}")
+    return _respelled(_with_defaults_in_shell(with_plain_variables(server)), _PLAIN, r"{env:\1}")
+
+
+def _with_defaults_in_shell(server: McpServerSpec) -> McpServerSpec:
+    """The script has no `${NAME}`, which the tool might fill in with a secret."""
+    used = (x for text in (*server.argv, *server.env.values()) for x in _PLAIN.finditer(text))
+    if not (server.command and any(each[2] for each in used)):
+        return server
+    server, names = through_shell(server, spelling=_without_braces)
+    return replace(server, env={name: f"${{{name}}}" for name in names} | server.env)
+
+
+def _in_braces(name: str, default: str | None) -> str:
+    escaped = re.sub(r'["$`\\]', r"\\\g<0>", "" if default is None else f":-{default}")
+    return f'"${{{name}{escaped}}}"'
+
+
+def _without_braces(name: str, default: str | None) -> str:
+    value = f'"${name}"'
+    if not default:
+        return value
+    return f'"$(test -n {value} && printf %s {value} || printf %s {shlex.quote(default)})"'
 
 
 def through_shell(
-    server: McpServerSpec, *, names_variables: bool = True
+    server: McpServerSpec, *, names_variables: bool = True, spelling: _Spelling = _in_braces
 ) -> tuple[McpServerSpec, list[str]]:
     """For a tool that expands nothing, but passes variables on. Also return their names.
 
@@ -45,21 +70,20 @@ def through_shell(
     }
     if not (renamed or any(map(_PLAIN.search, server.argv))):
         return server, names
-    pairs = {x: f"{shlex.quote(x)}={_shell_word(text)}" for x, text in renamed.items()}
+    pairs = {x: f"{shlex.quote(x)}={_shell_word(text, spelling)}" for x, text in renamed.items()}
     # Arguments can be seen by others, so `env` sets only the names that a shell cannot.
     plain = [pairs.pop(x) for x in renamed if x.isascii() and x.isidentifier()]
     start = [*(["export", *plain, "&&"] if plain else []), "exec", *(["env"] if pairs else [])]
-    script = " ".join([*start, *pairs.values(), *map(_shell_word, server.argv)])
+    script = " ".join([*start, *pairs.values(), *(_shell_word(x, spelling) for x in server.argv)])
     return replace(server, command="sh", args=["-c", script]), names
 
 
-def _shell_word(text: str) -> str:
+def _shell_word(text: str, spelling: _Spelling) -> str:
     """Quote all but the variables."""
     parts, end = [], 0
     for found in _PLAIN.finditer(text):
-        default = re.sub(r'["$`\\]', r"\\\g<0>", found[0][found.end(1) - found.start() : -1])
         before = text[end : found.start()]
-        parts += [before and shlex.quote(before), f'"${{{found[1]}{default}}}"']
+        parts += [before and shlex.quote(before), spelling(found[1], found[2])]
         end = found.end()
     return "".join(parts) + (shlex.quote(text[end:]) if text[end:] or not parts else "")
 

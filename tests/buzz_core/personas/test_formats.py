@@ -136,9 +136,7 @@ def test_claudes_servers_are_a_list_and_reach_the_other_tools():
 
 
 def test_each_tool_gets_variables_in_its_own_spelling():
-    db = McpServerSpec(
-        "db", "db", ["${workspaceFolder}", "${PORT:-1}"], {"DB_KEY": "${env:DB_KEY}"}
-    )
+    db = McpServerSpec("db", "db", ["${workspaceFolder}", "${PORT}"], {"DB_KEY": "${env:DB_KEY}"})
     assert mcp.for_vscode(db).args == ["${workspaceFolder}", "${env:PORT}"]
     for format_ in ("claude", "copilot", "codex"):
         text, lost = converted(scout(mcp_servers=[db]), format_)

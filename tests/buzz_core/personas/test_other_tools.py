@@ -10,7 +10,8 @@ import pytest
 from buzz_agents.tools import posting
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import convert, delegation, discovery, files
-from buzz_core.personas.model import SYNC_TARGETS
+from buzz_core.personas.formats import mcp
+from buzz_core.personas.model import SYNC_TARGETS, McpServerSpec
 from tests.buzz_core.personas.sync_example import Site, head, reason
 
 DOCS = {"id": "my_docs", "command": "npx docs", "env": {"TOKEN": "${DOCS_TOKEN}"}}
@@ -124,6 +125,19 @@ def test_codex_starts_a_server_with_the_values_and_runs_none_of_their_text(site)
     lines = subprocess.check_output([entry["command"], *entry["args"]], env=variables, text=True)
     wanted = {f"A={awkward}a  $b", 'B=$(echo no) "z', "C-D=a  $b", "E=a  $b"}
     assert wanted <= set(lines.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("spell", "variable"), [(mcp.for_vscode, "${{env:{}}}"), (mcp.for_opencode, "{{env:{}}}")]
+)
+def test_a_tool_with_no_defaults_gets_them_from_a_shell(spell, variable):
+    env = {"A": "${UNSET:-it's $(echo no)}/x", "B": "${ONE}"}
+    server = spell(McpServerSpec("db", "env", ["E=${ONE:-other}"], env))
+    assert server.env == {name: variable.format(name) for name in ("ONE", "UNSET")}
+    assert "{" not in "".join(server.argv)
+    variables = {"ONE": "a  $b", "UNSET": "", "PATH": "/usr/bin:/bin"}
+    lines = subprocess.check_output(server.argv, env=variables, text=True).splitlines()
+    assert {"A=it's $(echo no)/x", "B=a  $b", "E=a  $b"} <= set(lines)
 
 
 @pytest.mark.parametrize(
