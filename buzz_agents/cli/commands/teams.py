@@ -28,7 +28,7 @@ _project_option = click.option(
 
 group = CommandGroup(
     "teams",
-    "Turn the specs in .agent-teams/ into agents for Claude Code, Copilot and Codex.",
+    "Turn the specs in .agent-teams/ into agents for your coding tools.",
     """
     sync --dry-run
     sync --check --project ~/src/app
