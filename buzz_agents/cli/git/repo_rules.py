@@ -100,7 +100,12 @@ async def set_protection(
             "Limit who may push with --push instead."
         )
     announcement = await own_announcement(queries, id_)
-    return await queries.http.publish(repos.protect(announcement, protection))
+    receipt = await queries.http.publish(repos.protect(announcement, protection))
+    earlier = (x for x in repos.protections_in(announcement) if x.pattern == protection.pattern)
+    if dropped := [rule for each in earlier for rule in each.rules if rule not in rules]:
+        words = f"{protection.pattern} no longer has: {one_line(', '.join(dropped), 500)}."
+        output.write_notice("replaced", f"{words} To keep a rule, give it again.", rules=dropped)
+    return receipt
 
 
 def _check_name(name: str) -> str:

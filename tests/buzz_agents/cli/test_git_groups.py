@@ -32,6 +32,12 @@ async def bo(relay, project):
     return bo
 
 
+async def test_protecting_a_ref_again_names_the_rules_that_it_drops(buzz, project):
+    protect = "repos protect set --id app --ref refs/heads/main --no-delete"
+    assert not (await buzz(f"{protect} --push admin")).err
+    assert "no longer has: push:admin." in (await buzz(f"{protect} --no-force-push")).err
+
+
 async def test_a_repositorys_settings_outlive_each_other(buzz, project, bo):
     await buzz("repos protect set --id app --ref refs/heads/main --push admin --no-delete")
     await buzz("repos maintainers add --id app --pubkey Bo")

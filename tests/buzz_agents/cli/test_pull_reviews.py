@@ -142,5 +142,5 @@ async def test_approvals_and_checks_are_required_only_where_they_hold(buzz, proj
 
     monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
     assert "would ignore" in (await buzz(f"{protect} --require-approvals 1")).complaint
-    assert (await buzz(f"{protect} --no-delete")).json["accepted"]
+    assert (await buzz(f"{protect} --no-delete")).code == 0
     assert "Merge with git" in (await buzz(f"pr merge --pr {await opened(buzz)}")).complaint
