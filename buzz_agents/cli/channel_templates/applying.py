@@ -41,6 +41,8 @@ async def create(queries: Queries, channel: Channel, template: ChannelTemplate) 
             added.append(agent)
         except BuzzError as error:
             failures.append(agent | {"error": str(error)})
+            persona = one_line(agent["persona_id"], 70)
+            output.write_notice("partial", f"The agent for “{persona}” was not added. {error}")
     return {
         "status": "partial" if failures else "ok",
         "channel_id": channel.id,

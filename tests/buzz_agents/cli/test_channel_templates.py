@@ -55,7 +55,9 @@ async def test_a_template_gives_settings_a_canvas_and_agents(buzz, create, ada, 
     await buzz(f"agents archive {retired.key}")
     await shy.publish(members.set_add_policy(AddPolicy.NOBODY))
 
-    report = (await create("--type stream")).json
+    created = await create("--type stream")
+    assert created.code == 0 and "“shy” was not added" in created.err
+    report = json.loads(created.out)
     (failure,) = report.pop("member_failures")
     assert (failure["persona_id"], "refused" in failure["error"]) == ("shy", True)
     assert report == {
