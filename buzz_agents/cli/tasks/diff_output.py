@@ -4,6 +4,7 @@ import asyncio
 import io
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, suppress
@@ -19,6 +20,10 @@ from buzz_core.errors import NotFound
 from buzz_core.local.files import home, writing
 
 _NOT_PLAIN = re.compile(r"[^\t\n -~]+")
+_APPLY_LFS = (
+    "git -c filter.lfs.process= -c filter.lfs.clean= -c filter.lfs.smudge= "
+    "-c filter.lfs.required=false apply"
+)
 
 
 async def write_diff(reader: TaskReader, task: Task) -> None:
@@ -39,6 +44,7 @@ async def write_diff(reader: TaskReader, task: Task) -> None:
             sys.stdout.buffer.writelines(map(_marked, file))
         else:
             _warn_below_root()
+            _warn_of_lfs(task)
             shutil.copyfileobj(file, sys.stdout.buffer)
     sys.stdout.buffer.flush()
 
@@ -51,6 +57,16 @@ def _warn_below_root() -> None:
         if root != here:
             words = f"In this folder `git apply` skips the files outside it. Apply this in {root}."
             output.write_notice("below_root", words)
+
+
+def _warn_of_lfs(task: Task) -> None:
+    """The diff is of a file's contents, and `git apply` would compare it with the pointer."""
+    paths = "".join(f"{each.path}\0" for each in task.changes.files).encode(errors="replace")
+    with suppress(OSError):
+        asked = ["git", "check-attr", "-z", "--stdin", "filter"]
+        found = subprocess.run(asked, input=paths, capture_output=True, check=False).stdout
+        if b"\0filter\0lfs\0" in found:
+            output.write_notice("lfs", f"It changes a file in LFS. Apply it with: {_APPLY_LFS}")
 
 
 def _from_checkout(me: str, task: Task) -> IO[bytes] | None:

@@ -12,6 +12,7 @@ from buzz_core.protocol.tasks.activity import StepKind, StepStatus
 from buzz_core.protocol.tasks.records import TaskChanges, TaskState
 from tests.support.programs import program, run, variables_for
 from tests.support.relay import agent_of
+from tests.support.sandboxed import git, write
 from tests.support.tasks import TaskAgent, diff_of, step
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
@@ -233,3 +234,12 @@ async def test_a_diff_warns_where_git_would_apply_only_part(
     monkeypatch.chdir(tmp_path / folder)
     done = await shop.tasks("diff", task.id)
     assert done.out == CART and (f"Apply this in {tmp_path / 'shop'}." in done.err) == warns
+
+
+@pytest.mark.parametrize(("pattern", "warns"), [("*.py", True), ("*.psd", False)])
+async def test_a_diff_says_how_to_apply_a_file_in_lfs(shop, tmp_path, monkeypatch, pattern, warns):
+    git(write(tmp_path / "shop/.gitattributes", f"{pattern} filter=lfs\n").parent, "init")
+    task = await shop.begin("tax", diff=CART)
+    monkeypatch.chdir(tmp_path / "shop")
+    done = await shop.tasks("diff", task.id)
+    assert done.out == CART and ("filter.lfs.required=false apply" in done.err) == warns
