@@ -159,6 +159,24 @@ async def test_an_issue_and_a_comment_outlive_quitting_until_they_are_sent(proje
         assert ada.app.context.window_state.places_with_drafts() == []
 
 
+async def test_a_name_in_a_new_issue_notifies(project, in_general, relay):
+    cy = await project.add(await relay.peer())
+    await cy.publish(profiles.describe("Cy"))
+    async with in_general() as ada:
+        await until(lambda: ada.workspace.state.people[cy.key].name == "Cy")
+        await ada.press("f4")
+        await ada.sees("Clone it")
+        await ada.press("enter")
+        await ada.sees("n new issue")
+        await ada.press("n")
+        await ada.say("Zebras")
+        await ada.type("For @Cy to see")
+        await ada.press("ctrl+s")
+        await ada.sees("No comment yet")
+    (issue,) = await cy.read({"kinds": [Kind.ISSUE]})
+    assert cy.key in issue.values("p")
+
+
 async def test_the_channel_search_and_inbox_lead_to_an_issue(project, in_general):
     async with in_general(size=(80, 24)) as ada:
         told = tickets.CommonTags([ada.workspace.me])

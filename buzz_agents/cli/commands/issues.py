@@ -63,8 +63,9 @@ async def create(
         repo = await ProjectApi(queries.http).repo_of(await queries.channel_id(channel))
     else:
         raise InvalidInput("Give --repo-id, or only --channel for that channel's repository.")
-    tags = await lookup.common_tags(queries, to)
-    issue = tickets.issue(repo, title, text_or_stdin(content), labels, tags)
+    text = text_or_stdin(content)
+    notified = await ticket_commands.notified_at_opening(text, repo, to, queries)
+    issue = tickets.issue(repo, title, text, labels, tickets.CommonTags(notified))
     return await ticket_commands.publish_ticket(queries, issue)
 
 

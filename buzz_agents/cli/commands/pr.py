@@ -93,6 +93,7 @@ async def open_(
     tip, branch = await _tip(
         queries, repo, refs, _BRANCHES + target if target else None, **proposed
     )
+    notified = await ticket_commands.notified_at_opening(text, repo, to, queries)
     pull = tickets.pull(
         repo,
         subject,
@@ -103,7 +104,7 @@ async def open_(
         labels=labels,
         channel=channel and await queries.channel_id(channel),
         revision_of=revision_of and await lookup.ticket_id(queries, Kind.PATCH, revision_of),
-        common=await lookup.common_tags(queries, to, euc),
+        common=tickets.CommonTags(notified, euc),
     )
     return await ticket_commands.publish_ticket(queries, pull)
 

@@ -17,6 +17,7 @@ from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.errors import NotFound
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol.git import tickets
+from buzz_core.protocol.git.repos import RepoName
 from buzz_core.protocol.git.tickets import NOUNS, MergeDetails, Ticket, TicketStatus
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import mentions
@@ -141,14 +142,28 @@ def _status_option(kind: Kind, *, required: bool) -> Decorator:
 
 async def notified_by(text: str, ticket: Ticket, to: Sequence[str], queries: Queries) -> list[str]:
     """Return the keys of those named with --to, and with an @ in a comment."""
+    return await _notified(text, ticket.repo, to, queries, skip_ambiguous=False)
+
+
+async def notified_at_opening(
+    text: str, repo: RepoName, to: Sequence[str], queries: Queries
+) -> list[str]:
+    """A ticket's text is often pasted, so a name that two members share does not stop it."""
+    return await _notified(text, repo, to, queries, skip_ambiguous=True)
+
+
+async def _notified(
+    text: str, name: RepoName, to: Sequence[str], queries: Queries, *, skip_ambiguous: bool
+) -> list[str]:
     named = (await lookup.common_tags(queries, to)).to
     if "@" not in text:
         return [*named]
     roster = None
     with suppress(NotFound):
-        repo = await RepositoryApi(queries.http).repo(ticket.repo.id, ticket.repo.owner)
+        repo = await RepositoryApi(queries.http).repo(name.id, name.owner)
         roster = await queries.members(repo.channel) if repo.channel else None
-    return [*named, *mentions.resolve(text, await queries.profiles(roster), named)]
+    members = await queries.profiles(roster)
+    return [*named, *mentions.resolve(text, members, named, skip_ambiguous=skip_ambiguous)]
 
 
 async def _rows(queries: Queries, events: Sequence[Event]) -> Sequence[object]:

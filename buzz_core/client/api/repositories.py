@@ -320,8 +320,11 @@ class RepositoryApi:
         )
         return name
 
-    async def open_issue(self, repo: RepoName, title: str, text: str, labels: Sequence[str]) -> str:
-        return (await self.http.publish(tickets.issue(repo, title, text, labels))).event_id
+    async def open_issue(
+        self, repo: RepoName, title: str, text: str, labels: Sequence[str], to: Sequence[str] = ()
+    ) -> str:
+        issue = tickets.issue(repo, title, text, labels, tickets.CommonTags(to))
+        return (await self.http.publish(issue)).event_id
 
     async def comment(
         self, state: TicketState, text: str, to: Sequence[str] = ()

@@ -66,7 +66,7 @@ class IssueForm(DraftForm[str]):
         draft = FormDraft(context.window_state, f"issue:{repo.owner}:{repo.id}")
         super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc later", draft)
         self._repo_api = RepositoryApi(context.workspace.client.http)
-        self._repo = repo
+        self._repo, self._state = repo, context.workspace.state
         subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
         self._subject = text_input("What is wrong, or wanted", subject)
         self._text = SafeTextArea("Details, in Markdown")
@@ -89,9 +89,15 @@ class IssueForm(DraftForm[str]):
             self._subject.focus()
             raise InvalidInput("An issue needs a title. Say in one line what it is about.")
         labels = [*filter(None, map(str.strip, self._labels.value.split(",")))]
-        return await self._repo_api.open_issue(
-            self._repo, self._subject.value, self._text.text.rstrip(), labels
-        )
+        title, text = self._subject.value, self._text.text.rstrip()
+        mentioned = await self._mentioned_in(text) if "@" in text else []
+        return await self._repo_api.open_issue(self._repo, title, text, labels, mentioned)
+
+    async def _mentioned_in(self, text: str) -> list[str]:
+        repo = await self._repo_api.repo(self._repo.id, self._repo.owner)
+        channel = self._state.conversations.get(repo.channel or "")
+        members = self._state.members_of(channel) if channel else []
+        return mentions.resolve(text, members, skip_ambiguous=True)
 
 
 class CommentForm(ComposerForm[None]):

@@ -83,6 +83,12 @@ async def test_an_issue_from_its_report_to_its_end(buzz, ada, project, bo):
     assert "in quotes" in (await buzz(f"issues show --event {link.split('&')[0]}")).complaint
 
 
+async def test_a_name_in_an_issues_own_text_notifies(buzz, ada, project, bo):
+    made = await buzz("issues create --repo-id app --title Slow --content '@Bo or @nobody?'")
+    (issue,) = await ada.read({"ids": [made.json["event_id"]]})
+    assert bo.key in issue.values("p")
+
+
 async def test_a_patch_keeps_its_line_ends(buzz, project):
     await project.commit({"run.bat": b"echo\r\n"}, "Add a script")
     patch = (await git(project.folder, "format-patch", "-1", "--stdout")).out
