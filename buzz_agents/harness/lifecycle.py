@@ -14,7 +14,6 @@ from buzz_agents.harness.approvals.rules import RuleBook
 from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.harness import Harness
-from buzz_agents.harness.output import moderation_wait
 from buzz_agents.harness.sandboxing.sandbox import SandboxContext
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.lease import Lease
@@ -25,7 +24,7 @@ from buzz_agents.harness.turn import hooks
 from buzz_agents.sandbox.support import ASKS_MEANWHILE
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.transport import failures
-from buzz_core.errors import Banned, BuzzError, TimedOut
+from buzz_core.errors import Banned, BuzzError
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol import tags
@@ -72,8 +71,6 @@ def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) 
             # It exits with 0, since a supervisor would start it again for ever after a failure.
             lock.keep_stopped()
             print(f"buzz-acp: {_BANNED}", file=sys.stderr)
-        except TimedOut as refusal:  # Its lease is a write too.
-            raise TimedOut(f"{moderation_wait.describe(refusal)} Start it again then.") from None
 
 
 async def _run(config: HarnessConfig, lock: ProcessLock, ledger: Ledger, timeout: float) -> None:

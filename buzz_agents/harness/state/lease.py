@@ -22,7 +22,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import ClockReading, LeaseTerm
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.connection import Connection
-from buzz_core.errors import Banned, Busy, BuzzError, StorageError, UnknownKind
+from buzz_core.errors import Banned, Busy, BuzzError, StorageError, TimedOut, UnknownKind
 from buzz_core.local.files import home, write_private
 from buzz_core.nostr import Event, Template, nip44
 from buzz_core.protocol.agents import leases
@@ -127,6 +127,8 @@ class Lease:
                     log.warning("This relay takes no lease, so run this key only once. %s", error)
                     self._begin_term(math.inf)
                     return
+                if isinstance(error, TimedOut):  # On Buzz's relay a lease is a write too.
+                    self._wait_out(error)
                 is_final = isinstance(error, StorageError | Banned)
                 if is_final or not (self._has_started or isinstance(error, Busy)):
                     raise
@@ -255,6 +257,14 @@ class Lease:
         event = self._config.identity.sign(template)
         await failures.retry_while_busy(partial(self._connection.publish, event))
         return event
+
+    def _wait_out(self, refusal: TimedOut) -> None:
+        """It counts as started, since a supervisor soon gives up on one that exits."""
+        if self._on_standby:
+            self._on_standby()
+            self._on_standby = None
+            self._waited_since = int(time.time())
+            log.warning("Waiting for the end of a timeout. The relay says: “%s”", refusal)
 
     def _stand_by(self) -> None:
         if self._on_standby:

@@ -56,14 +56,16 @@ async def test_requests_wait_out_a_timeout_and_the_owner_sees_why(moderated):
         await until(lambda: not ada.state.people.timed_out)
 
 
-async def test_a_start_during_a_timeout_says_until_when(moderated, monkeypatch):
+async def test_a_start_during_a_timeout_waits_for_its_end(moderated, monkeypatch):
     monkeypatch.setattr(
         "relay.policy.moderation._DURING_A_TIMEOUT", MODERATION_COMMAND_KINDS
     )  # As Buzz's.
     scout, moderator = moderated
     await moderator.publish(moderation.timeout(scout.key, int(time.time()) + 3600))
-    complaint = (await start(scout)).complaint
-    assert "timed you out until" in complaint and "Start it again then" in complaint
+    async with scout.running(ready="timed you out until"):
+        asked = await scout.ask("one")
+        await moderator.publish(moderation.end_timeout(scout.key))
+        assert await scout.answer_to(asked) == ["You said: one"]
 
 
 async def test_it_stops_when_its_owner_is_banned(moderated):
