@@ -106,6 +106,16 @@ async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(
 
 
 @pytest.mark.needs(JOBS)
+async def test_a_failed_job_reports_what_it_spent(scout, team):
+    async with team(Ui="waste No key") as agents:
+        asked = JobRequest(channel=scout.channel.id, assignee=agents["Ui"].key, task="Go")
+        await scout.owner.client.publish(asked.template())
+        await states_become(scout, (0, "Ui", JobState.FAILED))
+        ((_, _, job),) = await tree(scout)
+        assert job.spend.cost == 0.5 * len(agents["Ui"].prompts) > 0
+
+
+@pytest.mark.needs(JOBS)
 async def test_a_worker_that_is_killed_fails_its_job_and_is_reported_missing(scout, team):
     scripts = {"Router": "", "Joiner": "say Half done.", "Ui": "say Made it.", "Api": "hang"}
     async with team(flags=["--job-timeout=6"], **scripts) as agents:

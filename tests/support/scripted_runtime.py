@@ -248,6 +248,9 @@ def work_on_a_job(session, request):
     elif verb == "finish":
         shell(session, f"buzz jobs complete {found[2]} --content {rest}")
         fail("and then it broke")
+    elif verb == "waste":
+        update(session, "usage_update", used=90, size=1000, cost={"amount": 0.5, "currency": "USD"})
+        fail(rest)
     elif verb != "say":
         think(session, verb, rest)
     update(session, "agent_message_chunk", content={"type": "text", "text": rest})

@@ -156,6 +156,7 @@ class Delegation:
                 answer = await prompt_model()
         except BuzzError:
             if not await self._has_ended(request):
+                await self._report_spend(request, await spent())
                 raise
         if request.prompted_at:
             await self._after_turn(request, request.prompted_at, answer, await spent())
@@ -202,6 +203,12 @@ class Delegation:
     async def _has_ended(self, request: AgentRequest) -> bool:
         job = await self.lookups.load(request.job.id) if request.job else None
         return bool(job and job.ending)
+
+    async def _report_spend(self, request: AgentRequest, spend: Spend) -> None:
+        """For a turn that failed. It goes now, since a job that has ended takes no update."""
+        if request.job and (spend.tokens or spend.cost):
+            update = Job(request.job).update(Kind.JOB_PROGRESS, spend=spend)
+            await self.client.send_ephemeral(update)
 
     async def _after_turn(
         self, request: AgentRequest, since: tags.Order, answer: ClosingAnswer, spend: Spend
