@@ -150,6 +150,8 @@ async def test_a_failure_and_a_conflict_go_back_with_a_key(with_dev, shop):  # n
         git(shop, "commit", "--all", "--message=Move on")
         await ada.press("escape", "L")
         await ada.sees("conflicts with main in cart.py", "ctrl+r hands it to Dev")
+        await ada.press("enter")
+        await ada.sees("The conflict must be resolved first")
         await ada.press("ctrl+r")
         await ada.sees("3 files", "✓ checks", "1 ready for review")
         await ada.press("enter")

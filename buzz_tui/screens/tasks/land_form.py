@@ -100,6 +100,8 @@ class LandForm(ComposerForm[str]):
             self._make_plan()
             unread = "Read what it says above first, and then land it."
             raise InvalidInput("Nothing has landed." if self._is_refused else unread)
+        if seen.conflict and not self.written.strip():  # A plan with a conflict has no message.
+            raise InvalidInput("Nothing has landed. The conflict must be resolved first.")
         try:
             landing, done = await self._review.land(
                 self._choice,
