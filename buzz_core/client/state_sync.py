@@ -255,7 +255,7 @@ class StateSync:
         await self._follower.wait_for(channel_ids)
 
     async def _stay_connected(self) -> None:
-        # Late, like aiohttp: the first frame is drawn from the cache.
+        # Late: the first frame is drawn from the cache.
         from buzz_core.client.transport.connection import Connection
 
         self.info = await self._http.info()

@@ -64,14 +64,12 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
             Step("It is in your inbox."),
         ]
         await ada.say("@Scout we need a reviewer")
-        await ada.sees("Scout sent you a draft")
         await until(lambda: not provider.script and len(provider.requests) == 3)
-        assert (
-            json.loads(json.loads(provider.requests[-1]["messages"][-1]["content"])["stdout"])[
-                "saved"
-            ]
-            is False
+        result = provider.requests[-1]["messages"][-1]["content"]
+        assert "saved" in result and json.loads(json.loads(result)["stdout"])["saved"] is False, (
+            result
         )
+        await ada.sees("Scout sent you a draft")
         await ada.say("/inbox")
         await ada.sees("Scout drafted a new agent, Lep", "Review each diff. Be kind.", "x discard")
         await ada.press("enter")
