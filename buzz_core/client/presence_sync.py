@@ -100,7 +100,8 @@ class PresenceSync:
                 [presence.announced_by(keys)], self._on_announcement, id_=_SUBSCRIPTION
             )
             await self.fetch(keys)
-        self.followed = keys
+        dropped, self.followed = self.followed - keys, keys
+        self._state.update_statuses(dict.fromkeys(dropped, PresenceStatus.OFFLINE))
 
     async def _follow_reports(self, connection: Connection, keys: set[str]) -> None:
         unreported = set(keys)

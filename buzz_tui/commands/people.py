@@ -110,6 +110,10 @@ def report(room: Room, key: str, message: Message | None = None) -> None:
 
 def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) -> None:
     """Show who someone is, and what I may do about them. `roles` is the relay's roster."""
+    _with_presence(room, {key}, partial(_show_profile, room, key, roles))
+
+
+def _show_profile(room: Room, key: str, roles: Mapping[str, Role] | None) -> None:
     workspace = room.workspace
     member = workspace.state.people[key]
     channel_roles = room.panes.conversation.members if room.panes.conversation else {}
@@ -197,7 +201,6 @@ def choose(
     roles: Mapping[str, Role] | None = None,
 ) -> None:
     state, roles, listed = room.state, roles or {}, list(among)
-    presence = room.workspace.client.sync.presence
 
     def show() -> None:
         listed.sort(key=lambda x: (not state.people.is_present(x.key), x.name.casefold()))
@@ -207,14 +210,21 @@ def choose(
         ]
         room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
 
-    async def fetch_and_show(keys: set[str]) -> None:
+    _with_presence(room, {x.key for x in listed}, show)
+
+
+def _with_presence(room: Room, keys: set[str], show: Callable[[], None]) -> None:
+    """In a large workspace, first ask who of those that we do not follow is online."""
+    state, presence = room.state, room.workspace.client.sync.presence
+    unfollowed = (keys & state.people.records.keys()) - presence.followed
+
+    async def fetch_and_show() -> None:
         with suppress(BuzzError):
-            await presence.fetch(keys)
+            await presence.fetch(unfollowed)
         show()
 
-    unfollowed = ({x.key for x in listed} & state.people.records.keys()) - presence.followed
     if unfollowed and len(state.people.records) > SMALL_WORKSPACE and not state.offline_reason:
-        room.notifier.run(fetch_and_show(unfollowed))
+        room.notifier.run(fetch_and_show())
     else:
         show()
 

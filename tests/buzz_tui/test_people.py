@@ -29,14 +29,15 @@ async def test_an_owner_changes_roles_and_removes_members(relay, in_general):
         await ada.sees("Ada removed Bo", "1 member")
 
 
-async def test_a_large_workspaces_list_says_who_is_online(in_general, bo, monkeypatch):
+@pytest.mark.parametrize("keys", [("up", "a"), (*"/members", "enter")])
+async def test_a_large_workspace_asks_who_is_online(in_general, bo, monkeypatch, keys):
     for module in ("buzz_core.client.presence_sync", "buzz_tui.commands.people"):
-        monkeypatch.setattr(f"{module}.SMALL_WORKSPACE", 1)
+        monkeypatch.setattr(f"{module}.SMALL_WORKSPACE", 0)
     await bo.send(bo.general, "hello")
     async with in_general() as ada:
         await ada.sees("hello", "Bo")
         assert not ada.workspace.state.people.is_present(bo.me)
-        await ada.say("/members")
+        await ada.press(*keys)
         await ada.sees("● online · owner")
 
 
