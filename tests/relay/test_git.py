@@ -12,7 +12,6 @@ import aiohttp
 import pytest
 
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.errors import StorageError
 from buzz_core.nostr import Template, nip98
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat.channels import ChannelChanges
@@ -382,8 +381,8 @@ async def test_a_damaged_repository_says_so_and_can_be_pushed_anew(project, tmp_
         assert "folder is damaged" in (await project.git(project.owner, *arguments)).err
     assert "does not appear to be a git repository" in caplog.text
     caplog.clear()
-    with pytest.raises(StorageError, match=r"Cannot copy .*/app\.git:"):
-        RepoStore(folder.parent.parent).copy_to(RepoStore(tmp_path / "copy"))
+    (failure,) = RepoStore(folder.parent.parent).copy_to(RepoStore(tmp_path / "copy"))
+    assert failure.startswith(f"Cannot copy {folder}:")
 
     folder.rename(tmp_path / "damaged")
     assert await project.remote() == {}

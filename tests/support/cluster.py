@@ -126,7 +126,9 @@ def _mounted(spec, container, data, root):
     for path, volume in mounts.items():
         (folder := Path(f"{root}{path}")).mkdir(parents=True, exist_ok=True)
         for item in volume.get("secret", {}).get("items", ()):
-            (folder / item["path"]).write_bytes(data[item["key"]])
+            file, content = folder / item["path"], data[item["key"]]
+            if not file.exists() or file.read_bytes() != content:  # A container may be reading it.
+                file.write_bytes(content)
     env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}  # The image's part.
     for variable in container["env"]:
         if source := variable.get("valueFrom"):
