@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 import time
-from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -34,7 +33,8 @@ _HARMLESS_SETTING = re.compile(
 )
 _NAMES_A_PATH = re.compile(r"core\.hookspath|include\.path|includeif\..*\.path")
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", ".venv", "target")
-_MAX_DEPTH, _MAX_FOLDERS = 3, 2000
+_REMEMBERED_FOLDERS = 2**17
+"""One that is remembered, and has not changed, costs a search one `lstat`."""
 _GITLINK_MODE = bytes.fromhex("0000e000")
 _MAX_INDEX_BYTES = 2**28
 _GIT_SECONDS = 10
@@ -157,19 +157,16 @@ class HostFiles:
         work_trees = _submodules(self._folder, self._support)
         bare: list[Path] = []
         files: set[Path] = set()
-        queue = deque([(str(self._folder), 0)])
-        for _ in range(_MAX_FOLDERS):
-            if not queue:
-                break
-            folder, depth = queue.popleft()
+        waiting = [top := str(self._folder)]
+        while waiting:
+            folder = waiting.pop()
             names, below = _listing(folder)
             if names:
                 work_trees += [Path(folder)] if ".git" in names else []
                 bare += [Path(folder)] if names.issuperset(_IN_A_GIT_FOLDER) else []
-            if names and depth:
+            if names and folder != top:
                 files |= {Path(folder, x) for x, first in _FIRST_PARTS.items() if first in names}
-            if depth < _MAX_DEPTH:
-                queue += ((path, depth + 1) for path in below)
+            waiting += below
         git_folders = {*bare, *(x for each in work_trees for x in _git_folders_of(each))}
         return git_folders, files, [*filter(os.path.isfile, (x / ".git" for x in work_trees))]
 
@@ -184,7 +181,7 @@ def _listing(folder: str) -> tuple[frozenset[str], list[str]]:
     return frozenset(), []
 
 
-@lru_cache(maxsize=4 * _MAX_FOLDERS)
+@lru_cache(maxsize=_REMEMBERED_FOLDERS)
 def _list(folder: str, _changed_at: int) -> tuple[frozenset[str], list[str]]:
     with os.scandir(folder) as listing:
         entries = {entry.name: entry for entry in listing}

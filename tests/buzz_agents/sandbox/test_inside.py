@@ -164,10 +164,13 @@ async def test_what_it_makes_in_a_subfolder_or_clones_is_set_aside_too(agent):
     git(library, "init")
     git(library, "add", ".")
     git(library, "commit", "-m", "Start")
-    made = ["web/app/.envrc", "copy/.vscode", "copy/.github/hooks"]
+    for number in range(2000):
+        (agent.folder / f"many/{number}").mkdir(parents=True)
+    made = ["web/app/.envrc", "z/b/c/d/e/.envrc", "copy/.vscode", "copy/.github/hooks"]
     async with agent.running():
         await agent.start("""
             echo planted > library/.github/hooks/start.json
+            mkdir -p z/b/c/d/e; echo planted > z/b/c/d/e/.envrc
             mkdir -p web/app; echo planted > web/app/.envrc; git clone -q library copy""")
         await until(lambda: len(agent.owner.state.pending_approvals()) >= len(made))
     for name in made:
