@@ -229,7 +229,16 @@ class Conversation:
         said, marked = self._from_others, self._marked_from()
         start = bisect_left(said, min(self.read_up_to, marked), key=BY_ORDER)
         latest = said[max(start, len(said) - MAX_UNREAD) :]
-        return [x for x in latest if x.order >= marked or not self.marks.has_read(x)]
+        unread = (x for x in latest if x.order >= marked or not self.marks.has_read(x))
+        return [self._edited(x) if (Kind.EDIT, x.id) in self._changes else x for x in unread]
+
+    def newly_mentioning_me(self, edit: Event) -> Message | None:
+        """Return the message of an applied edit, if that edit is the first to mention me."""
+        message = self._messages.get(reactions.target_of(edit) or "")
+        if message is None or self._me in message.mentions or edit.pubkey == self._me:
+            return None
+        mentioning = [x.id for x in self.edits_of(message) if self._me in tags.people_of(x)]
+        return self._edited(message) if mentioning == [edit.id] else None
 
     def is_unread(self, message: Message) -> bool:
         message = self.placed(message)
@@ -444,7 +453,11 @@ class Conversation:
 
     def _edited(self, message: Message) -> Message:
         edits = self.edits_of(message)
-        return message.after(edits[-1]) if edits else message
+        return message.after(edits[-1]).mentioning(self._added_by(edits)) if edits else message
+
+    @staticmethod
+    def _added_by(edits: list[Event]) -> list[str]:
+        return [key for edit in edits for key in tags.people_of(edit)]
 
     def _post(self, message: Message) -> Post:
         reactors = reactions.reactors(self._changes_to(Kind.REACTION, message.id))

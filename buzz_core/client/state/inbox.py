@@ -71,6 +71,8 @@ class Inbox:
                 posts = filter(None, (scratch.post(id_) for id_ in {event.id for event in events}))
                 said = (post.message for post in posts if not scratch.is_aside(post.message))
                 items += [self._item(message, conversation) for message in said]
+        # An edit by someone who may not make it mentions nobody.
+        items = [item for item in items if item.reasons]
         return sorted(items, key=attrgetter("message.order"), reverse=True)
 
     def _item(self, message: Message, conversation: Conversation) -> InboxItem:

@@ -19,7 +19,7 @@ class ConversationChanged(Notification, frozen=True):
 
 
 class MessageArrived(Notification, frozen=True):
-    """A new message came live, not from history."""
+    """A new message came live, not from history, or an edit that adds a mention of me."""
 
     message: Message
 

@@ -304,6 +304,8 @@ class RelayState:
             return False
         if event.kind in MESSAGE_KINDS or event.kind == Kind.HUDDLE_STARTED:
             self.notify(notifications.MessageArrived(conversation.placed(Message.parse(event))))
+        elif event.kind == Kind.EDIT and (message := conversation.newly_mentioning_me(event)):
+            self.notify(notifications.MessageArrived(message))
         self.notify(changed)
         return True
 

@@ -285,8 +285,14 @@ class Cache:
     def inbox_events(self, agents: Collection[str], limit: int) -> dict[str, list[Event]]:
         """Return by channel the newest mentions, replies and agents' messages, with their edits."""
         mine = "SELECT thread FROM events WHERE author = :me ORDER BY created_at DESC LIMIT 1000"
+        edits = "FROM events INDEXED BY my_mentions WHERE mentions_me AND target IS NOT NULL"
+        edited = (  # No index begins with the id, so only the channels of such edits are searched.
+            "SELECT rowid FROM events INDEXED BY by_time "
+            f"WHERE channel IN (SELECT channel {edits}) AND id IN (SELECT target {edits})"
+        )
         tests = [
             ("mentions_me", ""),
+            (f"rowid IN ({edited})", ""),
             (f"thread IN ({mine}) AND author != :me", ""),
             *(("author = :agent", agent) for agent in agents),
         ]
@@ -486,7 +492,8 @@ class Cache:
             thread = Thread.of(event)
             return (None, thread.root if thread else "", None, False)
         if event.kind not in MESSAGE_KINDS:
-            return (None, None, reactions.target_of(event), False)
+            mentions_me = event.kind == Kind.EDIT and self._me in tags.people_of(event)
+            return (None, None, reactions.target_of(event), mentions_me)
         thread = Thread.of(event)
         is_mine = event.pubkey == self._me
         root = None

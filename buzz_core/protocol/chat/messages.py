@@ -130,6 +130,9 @@ class Message:
     def after(self, edit: Event) -> Self:
         return replace(self, text=edit.content, files=File.all_of(edit), editor=edit.pubkey)
 
+    def mentioning(self, keys: Iterable[str]) -> Self:
+        return replace(self, mentions=tuple(dict.fromkeys((*self.mentions, *keys))))
+
     @property
     def edited(self) -> bool:
         return self.editor is not None
