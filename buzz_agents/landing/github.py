@@ -106,6 +106,11 @@ class GitHubRepository:
         return found if _REPOSITORY.fullmatch(found.name) and gh.is_signed_in(found.host) else None
 
     @classmethod
+    def url_of(cls, remote: remotes.Remote) -> str:
+        """Return the first of its addresses that is on GitHub, or else the one that is written."""
+        return next(filter(cls.of_remote, remote.addresses()), remote.url)
+
+    @classmethod
     def of_pull(cls, link: str) -> tuple[Self, int] | None:
         match = _PULL_LINK.fullmatch(link)
         return (cls(gh.api_host(match[1]), match[2]), int(match[3])) if match else None

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from subprocess import CompletedProcess
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ from buzz_core.text import one_line
 
 Settings = Sequence[tuple[str, str]]
 
+_SSH_SECONDS = 10
 _URL_SETTING = re.compile(r"remote\.(.+)\.url")
 _SCP_ADDRESS = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.*)")
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
@@ -61,6 +64,36 @@ class Remote:
         usual = (named, repository.setting(f"branch.{branch}.remote"), "origin", *sorted(urls))
         name = next(each for each in usual if each in urls)
         return cls(repository, name, urls[name], login)
+
+    def addresses(self) -> Iterator[str]:
+        """Yield its URL as written, then after `insteadOf`, then with an SSH alias's real host."""
+        yield self.url
+        url = self.repository.answer("ls-remote", "--get-url", "--", self.name) or self.url
+        if url != self.url:
+            yield url
+        alias, path = host_and_path(url)
+        if scp := _SCP_ADDRESS.fullmatch(url):
+            alias = scp[1]  # SSH tells capitals apart.
+        is_ssh = scp or url.startswith("ssh://")
+        if is_ssh and (host := self._ssh_host(alias)) not in ("", alias.lower()):
+            yield f"ssh://{host}/{path}"
+
+    def _ssh_host(self, alias: str) -> str:
+        """`-G` prints the settings, and makes no connection."""
+        variables = self.repository.variables
+        ssh = variables.get("GIT_SSH_COMMAND") or self.repository.setting("core.sshCommand")
+        with suppress(OSError, subprocess.TimeoutExpired):
+            printed = subprocess.run(
+                ["/bin/sh", "-c", f'{ssh or "ssh"} -G -- "$1"', "ssh", alias],
+                cwd=self.repository.root,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_SSH_SECONDS,
+            ).stdout
+            if found := re.search(rb"(?m)^hostname (\S+)$", printed):
+                return os.fsdecode(found[1])
+        return ""
 
     def branches(self, *names: str) -> tuple[str, dict[str, str]]:
         """Return its default branch, and the commits of that and of those of these that it has."""

@@ -19,6 +19,7 @@ from buzz_agents.harness.tasks.reporting import TaskReporter
 from buzz_agents.harness.tasks.task import AgentTask
 from buzz_agents.harness.tasks.turns import TaskTurns
 from buzz_agents.landing.commits import Author
+from buzz_agents.landing.github import GitHubRepository
 from buzz_agents.landing.lander import Lander
 from buzz_agents.landing.proposal import MergeConflict
 from buzz_agents.landing.target import LandingTarget
@@ -206,9 +207,8 @@ class TaskLandings:
             if lander.remote is None:
                 checkout.note_landing(landing)
             link = lander.publish(landing, request.message)
-            return _Published(
-                replace(landing, url=link), lander.remote.url if lander.remote else ""
-            )
+            url = GitHubRepository.url_of(lander.remote) if lander.remote else ""
+            return _Published(replace(landing, url=link), url)
 
     @contextmanager
     def _lander(self, task: AgentTask, choice: LandingChoice) -> Iterator[Lander]:
