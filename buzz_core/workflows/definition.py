@@ -188,7 +188,7 @@ def _step(fields: DefinitionFields, outputs: Mapping[str, Value], channel: str) 
     if fields.text("channel", channel).lower() != channel:
         raise fields.error_at("channel", "A workflow posts only in its own channel. Take this out.")
     texts = {name: fields.value(name, templates.checked) for name in required.split()}
-    seconds = fields.value("timeout_secs", _seconds, "300")
+    seconds = fields.value("timeout_secs", _seconds, "10")
     if action == "delay":
         seconds = fields.value("duration", _seconds)
     elif action == "request_approval":

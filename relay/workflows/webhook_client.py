@@ -44,7 +44,8 @@ class WebhookClient:
         except Refused as refused:
             return str(refused)
         except TimeoutError:
-            return f"the webhook did not answer in {seconds} seconds"
+            most = ", the most that a call may take" if seconds == limits.CALL_SECONDS else ""
+            return f"the webhook did not answer in {seconds} seconds{most}"
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return f"the webhook could not be reached ({type(error).__name__}); check its URL"
 
