@@ -1,5 +1,7 @@
 """The review screen, and checking and landing from the window."""
 
+import re
+
 import pytest
 
 from buzz_core.diff_rows import DiffRow, rows_of
@@ -72,6 +74,16 @@ async def test_a_change_under_my_eyes_is_not_approved(with_stand_in):
         await ada.sees("✓ approved by Ada")
         await ada.dev.update(record, diff=TAX)
         await ada.sees("changed since Ada approved")
+
+
+async def test_the_list_of_tasks_shows_an_approval(with_stand_in):
+    async with with_stand_in() as ada:
+        await reviewing(ada, TAX)
+        await ada.sees("log(net)")
+        await ada.press("a", "enter")
+        await ada.sees("✓ approved by Ada")
+        await ada.press("escape")
+        await until(lambda: re.search("Ready · .* · ✓ approved by Ada", ada.text))
 
 
 async def test_a_comment_outlives_its_file_and_is_dropped_only_on_purpose(with_stand_in):

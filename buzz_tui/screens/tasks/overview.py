@@ -22,7 +22,7 @@ from buzz_tui.screens.room.hints import task_hints
 from buzz_tui.theme import palette
 from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.room.job_tree import spend_label
-from buzz_tui.widgets.text import origins, task_words
+from buzz_tui.widgets.text import origins, review_words, task_words
 from buzz_tui.widgets.text.task_words import LinePart, cut, spread
 
 _REFRESH_SECONDS = 0.25
@@ -142,11 +142,14 @@ class TasksScreen(Listing):
         where = "" if is_nested else f"  {origins.place(state, task.channel)}"
         origin = cut(Text(task_words.agent_of(state, task) + where, colors.quiet), _ORIGIN_CELLS)
         spend = LinePart(Text(spend_label(task.spend), colors.quiet), 0)
+        discussion = task_progress.discussion_of(state, task)
+        verdicts = review_words.verdicts_of(state, discussion) if task.is_open else ()
+        more = [*(LinePart(each, 5) for each in verdicts), spend]
         if width + _MARGINS < _ONE_LINE_FROM:
-            status = task_words.status_line(state, task, width - 2 - len(indent), spend)
+            status = task_words.status_line(state, task, width - 2 - len(indent), *more)
             return Text.assemble(spread(title, origin, width), "\n  ", indent, status)
         column = (width - _ORIGIN_CELLS) * 2 // 5
         title.truncate(column, overflow="ellipsis", pad=True)
-        status = task_words.status_line(state, task, width - column - _ORIGIN_CELLS - 4, spend)
+        status = task_words.status_line(state, task, width - column - _ORIGIN_CELLS - 4, *more)
         status.pad_right(width - column - _ORIGIN_CELLS - 4 - status.cell_len)
         return Text("  ").join([title, status, origin])
