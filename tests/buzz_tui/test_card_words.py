@@ -82,7 +82,9 @@ async def test_the_harnesss_sentences_are_prose(with_scout, size):
         )
         await ada.sees("Scout wants to leave its sandbox")
         await ada.press("ctrl+r")
-        await ada.sees("│ reach data.example.test", "csv⟦U+200B⟧", "Your machine may", "unasked")
+        await ada.sees(
+            "│ reach data.example.test", "csv⟦U+200B⟧", "Your machine may", "do so without asking"
+        )
         assert ada.text.count("data.example.test") == 2
         assert not any(mark in ada.text for mark in ("␣", "↪", "1│ W"))
 

@@ -302,7 +302,7 @@ async def test_the_form_lists_every_runtime_and_promises_only_what_holds(
         await ada.press("ctrl+s")
         await ada.sees("OpenCode is not installed")
         await ada.click("A command")
-        await ada.sees("may act without asking")
+        await ada.sees("this runtime may act")
         await ada.press("tab")
         await ada.type("/opt/goose acp")
         await ada.sees("asks before it")

@@ -56,7 +56,7 @@ async def test_the_choice_is_saved_shown_and_changed(in_general, shop):
 
         await ada.press("e")
         await ada.click("○ Work in place")
-        await ada.sees("may act without asking")
+        await ada.sees("this runtime may act")
         await ada.press("ctrl+s")
         await ada.sees("in place, one turn at a time")
         await ada.press("b")
