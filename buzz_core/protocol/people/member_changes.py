@@ -9,13 +9,11 @@ from typing import NamedTuple, Self
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.members import ROLES_BY_NAME, Role
 
 LONG_LIST = 100
 """A list of more members than this is changed that way."""
 KINDS = (Kind.MEMBER_CHANGE, Kind.ROSTER_CHANGE)
-
-_ROLES = {role.value: role for role in Role}
 
 
 class MemberChange(NamedTuple):
@@ -33,7 +31,7 @@ class MemberChange(NamedTuple):
         return cls(
             event.value("d") or "",
             event.value("member") or "",
-            _ROLES.get(event.value("role") or ""),
+            ROLES_BY_NAME.get(event.value("role") or ""),
             int(after) if after.isdecimal() and len(after) < 20 else 0,
         )
 

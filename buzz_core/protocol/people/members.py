@@ -23,7 +23,7 @@ class Role(StrEnum):
 
 ROLE = "role"
 ADMIN_ROLES = frozenset({Role.OWNER, Role.ADMIN})
-_ROLES = {role.value: role for role in Role}
+ROLES_BY_NAME = {role.value: role for role in Role}
 
 
 class AddPolicy(StrEnum):
@@ -67,9 +67,9 @@ def subject_of(command: Event) -> str:
 
 def role_asked_by(command: Event) -> Role | None:
     role = command.value(ROLE) if command.kind == Kind.ADD_MEMBER else None
-    if role is not None and role not in _ROLES:
+    if role is not None and role not in ROLES_BY_NAME:
         raise InvalidInput("unknown role")
-    return None if role is None else _ROLES[role]
+    return None if role is None else ROLES_BY_NAME[role]
 
 
 def records(channel: str, members: Mapping[str, Role]) -> tuple[Template, Template]:
@@ -86,7 +86,7 @@ def records(channel: str, members: Mapping[str, Role]) -> tuple[Template, Templa
 
 def parse(record: Event) -> dict[str, Role]:
     return {
-        tag[1]: _ROLES.get(tag[3] if len(tag) > 3 else "", Role.MEMBER)
+        tag[1]: ROLES_BY_NAME.get(tag[3] if len(tag) > 3 else "", Role.MEMBER)
         for tag in record.tags_named(tags.PERSON)
         if len(tag) > 1 and is_hex_id(tag[1])
     }

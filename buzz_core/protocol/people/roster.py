@@ -115,9 +115,8 @@ def record(roster: Mapping[str, Role]) -> Template:
 
 
 def parse(record: Event) -> dict[str, Role]:
-    roles = {role.value: role for role in Role}
     rows = (tag for tag in record.tags_named("member") if len(tag) > 2)
-    return {tag[1]: roles.get(tag[2], Role.MEMBER) for tag in rows}
+    return {tag[1]: members.ROLES_BY_NAME.get(tag[2], Role.MEMBER) for tag in rows}
 
 
 def notice(key: str, *, joined: bool) -> Template:
