@@ -40,7 +40,7 @@ codecs.register_error(_AS_LATIN, _as_latin)
 
 
 class TerminalCaughtUp(events.Event):
-    """It has answered the oldest question that `Backlog` asked."""
+    """It has answered the oldest question that `TerminalBacklog` asked."""
 
 
 class InputParser:

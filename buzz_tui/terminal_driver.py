@@ -13,7 +13,7 @@ from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
-from buzz_tui.drawing.backlog import QUESTION, Backlog
+from buzz_tui.drawing.backlog import QUESTION, TerminalBacklog
 from buzz_tui.input_parser import InputParser, TerminalCaughtUp
 
 _POLL_SECONDS = 0.05
@@ -29,7 +29,7 @@ class TerminalDriver(LinuxDriver):
         super().__init__(app, **options)
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
         self._file = cast("Any", _Output(cast("IO[str]", self._file), self._on_closed))
-        self.backlog = Backlog()
+        self.backlog = TerminalBacklog()
         self.has_terminal = False
         """False while a shell or an editor has it."""
 

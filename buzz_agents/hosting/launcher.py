@@ -29,7 +29,7 @@ _IDENTITY_VARIABLES = (
 )
 
 
-class Started(Protocol):
+class StartedProcess(Protocol):
     def has_ended(self) -> bool: ...
 
     def terminate(self) -> None: ...
@@ -55,7 +55,9 @@ def start(
     module: str,
     arguments: Sequence[str],
     variables: Mapping[str, str],
-    fork: Callable[[Sequence[str], Mapping[str, str], Path], Started | None] = lambda *_: None,
+    fork: Callable[[Sequence[str], Mapping[str, str], Path], StartedProcess | None] = lambda *_: (
+        None
+    ),
 ) -> None:
     """Return once the program is ready. One of an older version is restarted.
 

@@ -35,7 +35,7 @@ _POLL_OVERLAP_SECONDS = 120  # A check on live delivery allows for less backdati
 _MAX_HELD = 2000
 
 
-class Position(NamedTuple):
+class FetchPosition(NamedTuple):
     """Where to fetch a channel from."""
 
     since: int
@@ -57,7 +57,7 @@ class Subscriber(Protocol):
     The same event may come more than once.
     """
 
-    def positions(self, channels: Collection[str]) -> Mapping[str, Position]:
+    def positions(self, channels: Collection[str]) -> Mapping[str, FetchPosition]:
         """Nothing is fetched for a channel that it leaves out."""
 
     def on_event(self, channel: str, event: Event) -> None:
@@ -252,7 +252,7 @@ class Subscription:
     async def _fetch(
         self,
         channels: list[str],
-        positions: Mapping[str, Position],
+        positions: Mapping[str, FetchPosition],
         had: Container[str] = (),
         came: set[str] | None = None,
     ) -> AsyncIterator[Collection[str]]:
@@ -285,7 +285,7 @@ class Subscription:
                 held |= {channel: [] for channel in long}
                 await self._on_overflow(long)
 
-    def _filter(self, position: Position) -> Filter:
+    def _filter(self, position: FetchPosition) -> Filter:
         wanted = Filter(kinds=self._kinds, since=max(position.since, 0))
         if position.last_accepted is None:
             return wanted
@@ -324,8 +324,8 @@ class InMemorySubscriber:
         self._held: dict[str, list[Event]] = {}
         """Live events of the channels that have a gap."""
 
-    def positions(self, channels: Collection[str]) -> Mapping[str, Position]:
-        return {channel: Position(self._position(channel).since) for channel in channels}
+    def positions(self, channels: Collection[str]) -> Mapping[str, FetchPosition]:
+        return {channel: FetchPosition(self._position(channel).since) for channel in channels}
 
     def on_event(self, channel: str, event: Event) -> None:
         if channel in self._held:

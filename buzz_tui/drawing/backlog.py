@@ -15,7 +15,7 @@ _ASK_AFTER_BYTES = 500
 _FULL_BYTES = 2000
 
 
-class Backlog:
+class TerminalBacklog:
     """The thread that reads the terminal calls `note_answer`."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ _ON_LETTERS = {"bold": "1", "dim": "2", "italic": "3", "blink": "5", "conceal": 
 _ON_SPACES = {"underline": "4", "reverse": "7", "strike": "9", "underline2": "21", "overline": "53"}
 
 
-class Pen(NamedTuple):
+class CellStyle(NamedTuple):
     """How a cell is drawn, as parameters of the sequence SGR."""
 
     background: str = "49"
@@ -31,10 +31,10 @@ class Pen(NamedTuple):
 
     @property
     def blank(self) -> "Cell":
-        return " ", Pen(self.background, "")
+        return " ", CellStyle(self.background, "")
 
 
-Cell = tuple[str, Pen]
+Cell = tuple[str, CellStyle]
 
 
 class Row(NamedTuple):
@@ -47,7 +47,7 @@ class Row(NamedTuple):
 
     @classmethod
     def unknown(cls, width: int) -> "Row":
-        return cls([("?", Pen("?"))] * width, width, [])
+        return cls([("?", CellStyle("?"))] * width, width, [])
 
     @classmethod
     def of(cls, strip: Strip, colors: ColorSystem) -> "Row":
@@ -71,14 +71,14 @@ class Row(NamedTuple):
             elif cells:
                 cells[-1] = (cells[-1][0] + text, cells[-1][1])
         missing = strip.cell_length - len(cells)  # A cut can change what a joined emoji measures.
-        return cls(cells[: strip.cell_length] + [Pen().blank] * missing, certain, pieces)
+        return cls(cells[: strip.cell_length] + [CellStyle().blank] * missing, certain, pieces)
 
 
 @lru_cache(maxsize=4096)
-def _pen_and_space(style: Style | None, colors: ColorSystem) -> tuple[Pen, Cell]:
+def _pen_and_space(style: Style | None, colors: ColorSystem) -> tuple[CellStyle, Cell]:
     style = style or Style.null()
     back, fore = style.bgcolor, style.color
-    pen = Pen(
+    pen = CellStyle(
         ";".join(back.downgrade(colors).get_ansi_codes(foreground=False)) if back else "49",
         ";".join(fore.downgrade(colors).get_ansi_codes()) if fore else "39",
         tuple(code for name, code in (_ON_LETTERS | _ON_SPACES).items() if getattr(style, name)),

@@ -11,7 +11,7 @@ from itertools import groupby
 from operator import itemgetter, ne
 from zlib import crc32
 
-from buzz_tui.drawing.cells import Cell, Pen, Row
+from buzz_tui.drawing.cells import Cell, CellStyle, Row
 
 _JUMP_CELLS = 7
 """Moving the cursor costs about as much as writing this many again."""
@@ -64,7 +64,7 @@ def _scrolled(shown: list[Row], wanted: list[Row]) -> tuple[str, list[Row]] | No
 
 
 def _overwrite(shown: list[Row], wanted: list[Row], can_erase: bool) -> str:
-    runs: list[tuple[Pen, int, int, str]] = []
+    runs: list[tuple[CellStyle, int, int, str]] = []
     phrases: list[tuple[int, int, list[Cell]]] = []
     output: list[str] = []
     for y, (old, new) in enumerate(zip(shown, wanted, strict=True)):
@@ -81,7 +81,7 @@ def _overwrite(shown: list[Row], wanted: list[Row], can_erase: bool) -> str:
             cells = cells[:certain] + [blanks[pen] for _, pen in cells[certain:]]
             columns += range(certain, len(cells))
         runs += ((pen, y, x, text) for pen, x, text in _runs(cells, columns))
-    held = Pen()
+    held = CellStyle()
     for pen, y, x, text in sorted(runs):  # A change of colour costs more than a move.
         change, held = _take(held, pen)
         erases = can_erase and not pen.marks_spaces
@@ -91,10 +91,10 @@ def _overwrite(shown: list[Row], wanted: list[Row], can_erase: bool) -> str:
         for pen, same in groupby(phrase, itemgetter(1)):
             change, held = _take(held, pen)
             output += (change, *map(itemgetter(0), same))
-    return "".join(output) + _take(held, Pen())[0]
+    return "".join(output) + _take(held, CellStyle())[0]
 
 
-def _runs(cells: list[Cell], columns: list[int]) -> Iterator[tuple[Pen, int, str]]:
+def _runs(cells: list[Cell], columns: list[int]) -> Iterator[tuple[CellStyle, int, str]]:
     """Cover these columns with stretches of text that one pen can write."""
     index = 0
     while index < len(columns):
@@ -119,7 +119,7 @@ def _phrases(cells: list[Cell], start: int) -> Iterator[tuple[int, list[Cell]]]:
         yield found.start(), cells[found.start() : found.end()]
 
 
-def _can_write(pen: Pen, blank: Pen) -> bool:
+def _can_write(pen: CellStyle, blank: CellStyle) -> bool:
     return not blank.foreground and pen.background == blank.background and not pen.marks_spaces
 
 
@@ -127,7 +127,7 @@ def _erasure(spaces: re.Match[str]) -> str:
     return f"\x1b[{len(spaces[0])}X\x1b[{len(spaces[0])}C"
 
 
-def _take(held: Pen, pen: Pen) -> tuple[str, Pen]:
+def _take(held: CellStyle, pen: CellStyle) -> tuple[str, CellStyle]:
     """Return the sequence that changes from one pen to another, and the pen that is then held."""
     if pen == held or _can_write(held, pen):
         return "", held
@@ -135,8 +135,8 @@ def _take(held: Pen, pen: Pen) -> tuple[str, Pen]:
     if pen.link != held.link:  # The id makes the parts of a link light up together.
         target = f"id={crc32(ascii(pen.link).encode()):x};{pen.link}" if pen.link else ";"
         link = f"\x1b]8;{target}\x1b\\"
-    if pen == Pen() or not set(held.attributes) <= set(pen.attributes):
-        codes, held = ["0"], Pen()
+    if pen == CellStyle() or not set(held.attributes) <= set(pen.attributes):
+        codes, held = ["0"], CellStyle()
     codes += (each for each in pen.attributes if each not in held.attributes)
     if not pen.foreground:
         pen = pen._replace(foreground=held.foreground)

@@ -144,7 +144,9 @@ class SubscriptionHub:
                 if not subscription.wants_channel:
                     listener.push(subscription.frame(event_json))
                     continue
-                with_channel = with_channel or many_channels.Labels(place).added_to(event_json)
+                with_channel = with_channel or many_channels.UnsignedFields(place).added_to(
+                    event_json
+                )
                 listener.push(subscription.frame(with_channel))
 
     def revoke_lost_access(

@@ -4,7 +4,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat.many_channels import ACCEPTED_AFTER, Labels, wants_channel
+from buzz_core.protocol.chat.many_channels import ACCEPTED_AFTER, UnsignedFields, wants_channel
 from relay.store import Scope, ScopedQuery, Snapshot
 
 
@@ -26,6 +26,6 @@ def page(wanted: Filter, scope: Scope, limit: int, store: Snapshot) -> list[byte
     if not (events := store.query(query, limit)):
         return []
     if ACCEPTED_AFTER in wanted.extensions and wanted.until is None:
-        events[0] = Labels(last_accepted=store.last_accepted(query)).added_to(events[0])
+        events[0] = UnsignedFields(last_accepted=store.last_accepted(query)).added_to(events[0])
     (channel,) = scope.channels
-    return [*map(Labels(channel).added_to, events)] if wants_channel(wanted) else events
+    return [*map(UnsignedFields(channel).added_to, events)] if wants_channel(wanted) else events

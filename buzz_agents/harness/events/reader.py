@@ -8,7 +8,7 @@ from buzz_agents.harness.events.lookups import EventLookups
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.pausing import pause_if_due
-from buzz_core.client.subscription import FetchResult, Position, Subscription
+from buzz_core.client.subscription import FetchPosition, FetchResult, Subscription
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import DELETE_KINDS
@@ -34,9 +34,11 @@ class ChannelReader:
         self.behind: set[str] = set()
         """The channels with a gap to fill, in which a request may have been edited or deleted."""
 
-    def positions(self, channels: Collection[str]) -> Mapping[str, Position]:
+    def positions(self, channels: Collection[str]) -> Mapping[str, FetchPosition]:
         horizon, read_at = self.ledger.horizon, self.ledger.read_at(channels)
-        return {x: Position(max(horizon, at - BACKDATING_SECONDS)) for x, at in read_at.items()}
+        return {
+            x: FetchPosition(max(horizon, at - BACKDATING_SECONDS)) for x, at in read_at.items()
+        }
 
     def on_event(self, channel: str, event: Event) -> None:
         self.receive(channel, event, False)

@@ -14,7 +14,12 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat.many_channels import ACCEPTED_AFTER, PER_REQUEST, WITH_CHANNEL, Labels
+from buzz_core.protocol.chat.many_channels import (
+    ACCEPTED_AFTER,
+    PER_REQUEST,
+    WITH_CHANNEL,
+    UnsignedFields,
+)
 from buzz_core.protocol.kinds import DELETE_KINDS, Kind
 from buzz_core.protocol.relay_info import MANY_CHANNELS, RelayInfo
 
@@ -39,7 +44,7 @@ class Page(NamedTuple):
 
 
 class _Answer(NamedTuple):
-    events: list[tuple[Event, Labels]]
+    events: list[tuple[Event, UnsignedFields]]
     is_uncut: bool
     has_all_rows: bool
     """Whether none was dropped as forged."""
@@ -218,11 +223,11 @@ def _next_filters(asked: Mapping[K, Filter], pages: Mapping[K, Page]) -> dict[K,
 
 def _authentic(
     rows: list[msgspec.Raw], is_checked: Callable[[Event], bool]
-) -> list[tuple[Event, Labels]]:
+) -> list[tuple[Event, UnsignedFields]]:
     events = []
     for row in rows:
         with suppress(InvalidInput):
             event = Event.from_json(row)
             if is_checked(event) or event.is_authentic():
-                events.append((event, Labels.of(row)))
+                events.append((event, UnsignedFields.of(row)))
     return events

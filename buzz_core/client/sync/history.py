@@ -12,7 +12,7 @@ from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
 from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
-from buzz_core.client.subscription import FetchResult, Position, Subscription
+from buzz_core.client.subscription import FetchPosition, FetchResult, Subscription
 from buzz_core.client.sync.message_placer import MessagePlacer
 from buzz_core.client.transport import relay_clock
 from buzz_core.client.transport.relay_clock import BACKDATING_SECONDS, OVERLAP_SECONDS
@@ -42,7 +42,7 @@ class HistoryLoader:
         self._state = client.state
         self._cache = cache
         self._placer = MessagePlacer(client.relay, client.me, cache)
-        self._held_until: dict[str, Position] = {}
+        self._held_until: dict[str, FetchPosition] = {}
         self._held_at_load: dict[str, int] = {}
         self._overflowed: Counter[str] = Counter()
         """How many events of a long gap have been cached, by channel."""
@@ -56,7 +56,7 @@ class HistoryLoader:
             on_overflow=self._on_overflow,
         )
 
-    def positions(self, channels: Collection[str]) -> Mapping[str, Position]:
+    def positions(self, channels: Collection[str]) -> Mapping[str, FetchPosition]:
         positions = {}
         for channel in channels:
             if cached := self._cache.cached_range(channel):
@@ -237,7 +237,7 @@ class HistoryLoader:
     def _hold_until(self, channel: str, newest: int, last_accepted: str) -> None:
         if held := self._held_until.get(channel):
             since = max(held.since, newest - OVERLAP_SECONDS)
-            self._held_until[channel] = Position(since, last_accepted or held.last_accepted)
+            self._held_until[channel] = FetchPosition(since, last_accepted or held.last_accepted)
 
     def _newest(self, events: list[Event]) -> int:
         """A date that is ahead says nothing of how far we have got."""
@@ -301,8 +301,8 @@ class HistoryLoader:
             conversation.apply(event)
 
 
-def _end_of(cached: CachedRange) -> Position:
-    return Position(cached.newest_at - OVERLAP_SECONDS, cached.last_accepted)
+def _end_of(cached: CachedRange) -> FetchPosition:
+    return FetchPosition(cached.newest_at - OVERLAP_SECONDS, cached.last_accepted)
 
 
 def _older_than(cached: CachedRange | None) -> Filter:

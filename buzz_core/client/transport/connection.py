@@ -34,7 +34,7 @@ from buzz_core.local.proxy import proxy_for
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat.many_channels import Labels
+from buzz_core.protocol.chat.many_channels import UnsignedFields
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -122,7 +122,7 @@ class Connection:
         channels = set(tags.channels_wanted(wanted) or ())
 
         def receive(event: Event, raw: msgspec.Raw) -> None:
-            channel = Labels.of(raw).channel if len(channels) > 1 else next(iter(channels))
+            channel = UnsignedFields.of(raw).channel if len(channels) > 1 else next(iter(channels))
             if channel in channels:
                 on_event(channel, event)
 

@@ -17,13 +17,13 @@ PER_REQUEST = 128
 """The most channels that a request may name, on Buzz's relay too."""
 
 
-class Labels(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class UnsignedFields(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     channel: str = ""
     last_accepted: str = ""
     """On the first event of a first page: what to give as `ACCEPTED_AFTER` next time."""
 
     @classmethod
-    def of(cls, event_json: msgspec.Raw) -> "Labels":
+    def of(cls, event_json: msgspec.Raw) -> "UnsignedFields":
         return json_text.decode_or_none(bytes(event_json), cls) or cls()
 
     def added_to(self, event_json: bytes) -> bytes:
