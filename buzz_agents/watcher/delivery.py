@@ -1,7 +1,6 @@
 """Send a notice: to the desktop, to tmux, to a command, or through Apprise."""
 
 import asyncio
-import html
 import logging
 import os
 import shlex
@@ -15,6 +14,7 @@ from typing import IO
 
 from buzz_agents.hosting.launcher import inherited_variables
 from buzz_agents.redaction import redacted
+from buzz_agents.watcher import desktop
 from buzz_agents.watcher.notice import Notice
 from buzz_agents.watcher.settings import Destination, Method
 from buzz_core.errors import BuzzError, InvalidInput
@@ -34,8 +34,7 @@ async def deliver(destination: Destination, notice: Notice) -> None:
             title, body = (x.replace("\\", "\\\\").replace('"', '\\"') for x in notice)
             await _run(["osascript", "-"], f'display notification "{body}" with title "{title}"\n')
         case Method.DESKTOP:
-            body = html.escape(notice.body, quote=False).replace("\\", "\\\\")  # It reads both.
-            await _run(["notify-send", "--app-name=Buzz", "--", notice.title, body])
+            await asyncio.to_thread(desktop.show, notice, _SECONDS)
         case Method.TMUX:
             await _show_in_tmux(destination.target, notice)
         case Method.COMMAND:

@@ -6,17 +6,22 @@ import os
 import shlex
 import shutil
 import stat
+import subprocess
 import sys
 from contextlib import closing
+from tempfile import TemporaryDirectory
 
 import pytest
 from aiohttp import web
+from jeepney import HeaderFields, MessageType, message_bus, new_method_return
+from jeepney.io.asyncio import open_dbus_connection
 
 from buzz_agents.hosting.workspaces import folder_of
 from buzz_agents.watcher import control, delivery
 from buzz_agents.watcher.notice import Notice
 from buzz_agents.watcher.settings import Destination, Method, NotifySettings
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
+from buzz_core.errors import BuzzError
 from buzz_core.protocol.tasks.records import TaskState
 from tests.journeys.test_terminal import tmux  # noqa: F401
 from tests.support.asking import Asker
@@ -175,17 +180,54 @@ async def test_macos_gets_the_text_quoted_on_standard_input(tmp_path, monkeypatc
     assert (tmp_path / "script").read_text().strip() == expected
 
 
-async def test_the_desktop_gets_no_markup_or_option(tmp_path, monkeypatch):
-    script = (
-        f"#!{sys.executable}\nimport sys\nopen('{tmp_path}/args', 'w').write(repr(sys.argv[1:]))"
-    )
-    write(tmp_path / "notify-send", script)
-    (tmp_path / "notify-send").chmod(0o700)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+@pytest.fixture
+def bus(tmp_path, monkeypatch):
+    """The address of a D-Bus of the test's own, which starts no services."""
+    if not shutil.which("dbus-daemon"):
+        pytest.skip("dbus-daemon is not installed")
     monkeypatch.setattr(sys, "platform", "linux")
-    await delivery.deliver(Destination(Method.DESKTOP), Notice("-t", "<b>C:\\new</b>"))
-    expected = ["--app-name=Buzz", "--", "-t", "&lt;b&gt;C:\\\\new&lt;/b&gt;"]
-    assert (tmp_path / "args").read_text() == repr(expected)
+    with TemporaryDirectory() as folder:  # A socket's path must be short.
+        address = f"unix:path={folder}/bus"
+        rules = '<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>'
+        policy = f'<policy context="default">{rules}</policy>'
+        write(tmp_path / "bus.conf", f"<busconfig><listen>{address}</listen>{policy}</busconfig>")
+        command = ["dbus-daemon", f"--config-file={tmp_path}/bus.conf", "--print-address"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as daemon:
+            daemon.stdout.readline()
+            monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", address)
+            monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
+            yield address
+            daemon.terminate()
+
+
+@pytest.mark.parametrize("unset", ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"])
+async def test_the_desktop_gets_the_text_over_dbus_and_no_markup(bus, monkeypatch, unset):
+    monkeypatch.delenv(unset)
+    notice = Notice("-t", "<b>C:\\new</b> é")
+    async with await open_dbus_connection(bus) as desktop:
+        await desktop.send(message_bus.RequestName("org.freedesktop.Notifications"))
+        while (await desktop.receive()).body != ("org.freedesktop.Notifications",):
+            pass
+        sent = asyncio.create_task(delivery.deliver(Destination(Method.DESKTOP), notice))
+        while (call := await desktop.receive()).header.message_type != MessageType.method_call:
+            pass
+        await desktop.send(new_method_return(call, "u", (1,)))
+        await sent
+    assert call.header.fields[HeaderFields.member] == "Notify"
+    assert call.body == ("Buzz", 0, "", "-t", "&lt;b&gt;C:\\new&lt;/b&gt; é", [], {}, -1)
+
+
+async def test_a_missing_desktop_is_explained(bus, monkeypatch):
+    monkeypatch.delenv("XDG_RUNTIME_DIR")
+    for address, reason in {
+        bus: "did not show it: .*ServiceUnknown",
+        f"{bus}-gone": "cannot be reached: No such file",
+        "nonsense": "cannot be reached",
+        "": "There is no desktop",
+    }.items():
+        monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", address)
+        with pytest.raises(BuzzError, match=f"{reason}.*choose another method"):
+            await delivery.deliver(Destination(Method.DESKTOP), Notice("Buzz", "Hello"))
 
 
 @pytest.mark.parametrize("group", ["inbox", "notify"])
