@@ -15,7 +15,7 @@ from textual.screen import Screen
 
 from buzz_tui.drawing.backlog import PATIENCE_SECONDS
 from buzz_tui.drawing.changes import move_to
-from buzz_tui.drawing.frames import Frames
+from buzz_tui.drawing.screen_buffer import ScreenBuffer
 from buzz_tui.terminal_driver import TerminalDriver
 
 Result = TypeVar("Result")
@@ -30,19 +30,21 @@ class DrawingApp(App[Result]):
         return TerminalDriver
 
     @cached_property
-    def _frames(self) -> Frames:
-        return Frames(COLOR_SYSTEMS.get(self.console.color_system or "", ColorSystem.TRUECOLOR))
+    def _buffer(self) -> ScreenBuffer:
+        return ScreenBuffer(
+            COLOR_SYSTEMS.get(self.console.color_system or "", ColorSystem.TRUECOLOR)
+        )
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Resize):  # One also comes when the terminal is handed back.
-            self._frames.forget_shown()
-            if event.size == self._frames.size:
+            self._buffer.forget_shown()
+            if event.size == self._buffer.size:
                 self._send_frame()
         await super().on_event(event)
 
     def on_terminal_caught_up(self) -> None:
         self._stop_waiting()
-        if self._frames.has_unsent:
+        if self._buffer.has_unsent:
             self._send_frame()
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
@@ -51,10 +53,10 @@ class DrawingApp(App[Result]):
             super()._display(screen, renderable)
         elif not self._batch_count:
             assert isinstance(renderable, LayoutUpdate | ChopsUpdate)
-            self._frames.apply(renderable, screen._compositor.size)
+            self._buffer.apply(renderable, screen._compositor.size)
             if screen is not self._drawn_screen:  # This also clears what another program wrote.
                 self._drawn_screen = screen
-                self._frames.forget_shown()
+                self._buffer.forget_shown()
             self._send_frame()
 
     def _send_frame(self) -> None:
@@ -62,14 +64,14 @@ class DrawingApp(App[Result]):
         driver = self._driver
         if not (isinstance(driver, TerminalDriver) and driver.has_terminal and self._running):
             return
-        cursor = self._frames.size.clamp_offset(self.cursor_position)
-        frame = self._frames.take(cursor.y if driver.backlog.is_full else None)
+        cursor = self._buffer.size.clamp_offset(self.cursor_position)
+        frame = self._buffer.take(cursor.y if driver.backlog.is_full else None)
         if frame or cursor != self._sent_cursor:
             self._sent_cursor = cursor
             self._begin_update()
             driver.write(driver.backlog.with_question(frame + move_to(*cursor)))
             self._end_update()
-        if self._frames.has_unsent and not self._giving_up:
+        if self._buffer.has_unsent and not self._giving_up:
             loop = asyncio.get_running_loop()
             self._giving_up = loop.call_later(PATIENCE_SECONDS, self._give_up, driver)
 

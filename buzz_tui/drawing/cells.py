@@ -37,7 +37,7 @@ class CellStyle(NamedTuple):
 Cell = tuple[str, CellStyle]
 
 
-class Row(NamedTuple):
+class CellRow(NamedTuple):
     cells: list[Cell]
     """Text of uncertain width is all in its first cell, and the others that it takes are empty."""
     certain: int
@@ -46,11 +46,11 @@ class Row(NamedTuple):
     """Its texts with their columns, by which it is known when it has moved."""
 
     @classmethod
-    def unknown(cls, width: int) -> "Row":
+    def unknown(cls, width: int) -> "CellRow":
         return cls([("?", CellStyle("?"))] * width, width, [])
 
     @classmethod
-    def of(cls, strip: Strip, colors: ColorSystem) -> "Row":
+    def of(cls, strip: Strip, colors: ColorSystem) -> "CellRow":
         cells: list[Cell] = []
         certain, pieces = strip.cell_length, []
         for segment in strip:

@@ -11,7 +11,7 @@ from itertools import groupby
 from operator import itemgetter, ne
 from zlib import crc32
 
-from buzz_tui.drawing.cells import Cell, CellStyle, Row
+from buzz_tui.drawing.cells import Cell, CellRow, CellStyle
 
 _JUMP_CELLS = 7
 """Moving the cursor costs about as much as writing this many again."""
@@ -24,7 +24,7 @@ def move_to(x: int, y: int) -> str:
     return f"\x1b[{y + 1};{x + 1}H"
 
 
-def changes(shown: list[Row], wanted: list[Row], *, can_erase: bool) -> str:
+def changes(shown: list[CellRow], wanted: list[CellRow], *, can_erase: bool) -> str:
     """`can_erase` says that an erased cell takes the current background colour."""
     if (scroll := _scrolled(shown, wanted)) is None:
         return _overwrite(shown, wanted, can_erase)
@@ -36,7 +36,7 @@ def changes(shown: list[Row], wanted: list[Row], *, can_erase: bool) -> str:
     return min(sequence, _overwrite(shown, wanted, can_erase), key=len)
 
 
-def _scrolled(shown: list[Row], wanted: list[Row]) -> tuple[str, list[Row]] | None:
+def _scrolled(shown: list[CellRow], wanted: list[CellRow]) -> tuple[str, list[CellRow]] | None:
     """Return the scroll that puts the most text in its place, and the rows that it leaves."""
     changed = [y for y, row in enumerate(wanted) if row is not shown[y]]
     was_at = defaultdict(list)
@@ -55,7 +55,7 @@ def _scrolled(shown: list[Row], wanted: list[Row]) -> tuple[str, list[Row]] | No
         return None
     up = max(saved, key=saved.__getitem__)
     top, end = min(involved[up]), max(involved[up]) + 1
-    fresh = [Row.unknown(len(shown[0].cells))] * abs(up)
+    fresh = [CellRow.unknown(len(shown[0].cells))] * abs(up)
     if up > 0:
         steps, inside = move_to(0, end - 1) + "\n" * up, shown[top + up : end] + fresh
     else:
@@ -63,7 +63,7 @@ def _scrolled(shown: list[Row], wanted: list[Row]) -> tuple[str, list[Row]] | No
     return f"\x1b[{top + 1};{end}r{steps}\x1b[r", shown[:top] + inside + shown[end:]
 
 
-def _overwrite(shown: list[Row], wanted: list[Row], can_erase: bool) -> str:
+def _overwrite(shown: list[CellRow], wanted: list[CellRow], can_erase: bool) -> str:
     runs: list[tuple[CellStyle, int, int, str]] = []
     phrases: list[tuple[int, int, list[Cell]]] = []
     output: list[str] = []

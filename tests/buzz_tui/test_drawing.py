@@ -23,7 +23,7 @@ from textual.strip import Strip
 
 from buzz_core.protocol.chat import messages
 from buzz_tui.drawing.backlog import ANSWER, QUESTION
-from buzz_tui.drawing.frames import Frames
+from buzz_tui.drawing.screen_buffer import ScreenBuffer
 from tests.benchmarks.text import sentence
 from tests.journeys.test_terminal import EDITOR, tmux  # noqa: F401
 from tests.support.programs import program
@@ -151,9 +151,9 @@ def random_frames(chance, words):
         yield LayoutUpdate(list(zip(*panes, strict=True)), SIZE.region)
 
 
-def sent(frames, update):
-    frames.apply(update, SIZE)
-    return frames.take()
+def sent(buffer, update):
+    buffer.apply(update, SIZE)
+    return buffer.take()
 
 
 @pytest.mark.parametrize(
@@ -163,19 +163,19 @@ async def test_random_changes_leave_what_one_whole_frame_leaves(tmux, monkeypatc
     monkeypatch.setenv("TERM", term)
     monkeypatch.delenv("TMUX", raising=False)
     changed, whole = [await blank_window(tmux, x, SIZE) for x in ("changed", "whole")]
-    frames, updates, everything = (
-        Frames(ColorSystem.TRUECOLOR),
+    buffer, updates, everything = (
+        ScreenBuffer(ColorSystem.TRUECOLOR),
         random_frames(random.Random(1), words),
         "",
     )
     for _ in range(30):
         some = [next(updates) for _ in range(5)]
-        everything += (output := "".join(sent(frames, update) for update in some))
+        everything += (output := "".join(sent(buffer, update) for update in some))
         changed.write_text(f"\x1b[?7l{output}", "utf-8")
         if words is WORDS:
             repaint = some[-1].render_segments(CONSOLE)
         else:  # Textual's own would push the next pane aside.
-            repaint = sent(Frames(ColorSystem.TRUECOLOR), some[-1])
+            repaint = sent(ScreenBuffer(ColorSystem.TRUECOLOR), some[-1])
         whole.write_text(f"\x1bc\x1b[?7l{repaint}", "utf-8")
         await agree(tmux, "changed:", "whole:")
     assert "\n\x1b[r" in everything and "\x1bM\x1b[r" in everything
@@ -183,10 +183,10 @@ async def test_random_changes_leave_what_one_whole_frame_leaves(tmux, monkeypatc
 
 
 def test_a_link_is_closed_after_its_text_and_sent_again_when_only_its_address_changes():
-    frames = Frames(ColorSystem.TRUECOLOR)
+    buffer = ScreenBuffer(ColorSystem.TRUECOLOR)
     for url in ("https://example.org/a", "https://example.org/b"):
         line = Strip([Segment("see "), Segment("this page", Style(link=url)), Segment(" now")])
-        output = sent(frames, LayoutUpdate([[line]], SIZE.region))
+        output = sent(buffer, LayoutUpdate([[line]], SIZE.region))
         links = re.findall(r"\x1b]8;id=\w+;(.*?)\x1b\\(.*?)\x1b]8;;\x1b\\", output)
         assert [(x, re.sub(r"\x1b\[[\d;]*.", "", text)) for x, text in links] == [
             (url, "this page")

@@ -17,11 +17,11 @@ NOT_FOR_THE_FIRST_FRAME = {
 UP_TO_THE_FIRST_FRAME = """
 import json, os, pathlib, sys
 from buzz_tui import context
-from buzz_tui.drawing.frames import Frames
+from buzz_tui.drawing.screen_buffer import ScreenBuffer
 from buzz_tui.main import main
 
 context._FIRST_FRAME_SECONDS = 600
-report, take = pathlib.Path(sys.argv.pop(1)), Frames.take
+report, take = pathlib.Path(sys.argv.pop(1)), ScreenBuffer.take
 
 def report_and_end(*arguments):
     if frame := take(*arguments):
@@ -29,7 +29,7 @@ def report_and_end(*arguments):
         os._exit(0)
     return frame
 
-Frames.take = report_and_end
+ScreenBuffer.take = report_and_end
 main()
 """
 

@@ -39,8 +39,8 @@ SECONDS = click.IntRange(0, 2**53)
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-class Caller(msgspec.Struct, frozen=True):
-    """The global flags. With `as_me`, no `relay` means your own workspace."""
+class GlobalFlags(msgspec.Struct, frozen=True):
+    """With `as_me`, no `relay` means your own workspace."""
 
     relay: str | None
     private_key: str | None
@@ -142,7 +142,7 @@ def local(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
     return command
 
 
-def caller(context: click.Context | None = None) -> Caller:
+def caller(context: click.Context | None = None) -> GlobalFlags:
     root = (context or click.get_current_context()).find_root()
     key_flags = [
         name
@@ -155,10 +155,10 @@ def caller(context: click.Context | None = None) -> Caller:
     for name in ("private_key", "private_key_file"):
         if key_flags and name not in key_flags:  # A flag for a key beats any variable for one.
             params[name] = None
-    who = Caller(**params, uses_signer=has_signer() and not key_flags)
+    who = GlobalFlags(**params, uses_signer=has_signer() and not key_flags)
     # An empty --relay always means your own workspace. A clone's credential helper passes that.
     if who.as_me and who.relay is None:
-        from buzz_agents.hosting.own_relay import default_relay  # Late, as in `Caller`.
+        from buzz_agents.hosting.own_relay import default_relay  # Late, as in `GlobalFlags`.
 
         return msgspec.structs.replace(who, relay=default_relay(home()))
     if who.relay and who.is_own_relay(who.relay):

@@ -36,7 +36,7 @@ _MAX_LOCATED = 20_000
 _STORED_WITH_TARGET = DELETE_KINDS | {Kind.REACTION}
 
 
-class Page(NamedTuple):
+class EventPage(NamedTuple):
     events: list[Event]
     """Newest first."""
     is_last: bool
@@ -62,7 +62,9 @@ class ChannelPages:
         """A signer passes on events, but not what the relay has added to them."""
         return self._info().supports(MANY_CHANNELS) and not self._http.identity.signer
 
-    async def read(self, wanted: Mapping[str, Filter], had: Container[str] = ()) -> dict[str, Page]:
+    async def read(
+        self, wanted: Mapping[str, Filter], had: Container[str] = ()
+    ) -> dict[str, EventPage]:
         """Return a page for some of these channels. Ask again for those that are left out.
 
         An event whose id is in `had` is not checked, and the caller must pass over it.
@@ -97,7 +99,7 @@ class ChannelPages:
 
     async def each_page(
         self, wanted: Mapping[str, Filter], had: Container[str] = ()
-    ) -> AsyncIterator[dict[str, Page]]:
+    ) -> AsyncIterator[dict[str, EventPage]]:
         """Go back to the start of what each channel's filter matches."""
         left = dict(wanted)
         while left:
@@ -141,7 +143,7 @@ class ChannelPages:
 
     def _pages(
         self, asked: Mapping[K, Filter], found: Mapping[K, list[Event]], answer: _Answer
-    ) -> dict[K, Page]:
+    ) -> dict[K, EventPage]:
         """On Buzz's relay and through a signer, only an empty page is known to be the last."""
         is_exact = self._info().is_ours and not self._http.identity.signer
         is_exact = is_exact and answer.is_uncut and answer.has_all_rows
@@ -153,7 +155,7 @@ class ChannelPages:
                 events = []  # A relay that ignores the cursor would be asked for ever.
             if found[key] or answer.is_uncut or not answer.events:
                 is_short = is_exact and len(events) < (wanted.limit or 0)
-                pages[key] = Page(events, is_last=is_short or not events)
+                pages[key] = EventPage(events, is_last=is_short or not events)
         return pages
 
     async def _sort_into(self, found: dict[str, list[Event]], events: list[Event]) -> bool:
@@ -211,7 +213,7 @@ def _named_by(event: Event) -> str:
     return "" if event.kind in _STORED_WITH_TARGET else tags.channel_of(event) or ""
 
 
-def _next_filters(asked: Mapping[K, Filter], pages: Mapping[K, Page]) -> dict[K, Filter]:
+def _next_filters(asked: Mapping[K, Filter], pages: Mapping[K, EventPage]) -> dict[K, Filter]:
     left = dict(asked)
     for key, page in pages.items():
         if page.is_last:

@@ -14,7 +14,7 @@ from buzz_tui.widgets.text.markdown import wrapped
 
 _TAB = visible("\t")
 
-Row = tuple[Text, int]
+TextRow = tuple[Text, int]
 """With the length of the text that it shows, including any line end."""
 
 
@@ -41,7 +41,7 @@ class TextSection(msgspec.Struct, frozen=True):
         return {"plain": Style(), "quiet": colors.quiet, "warning": colors.warning}[self.tone]
 
 
-def rows_of(parts: Sequence[TextSection], width: int) -> Iterator[Row]:
+def rows_of(parts: Sequence[TextSection], width: int) -> Iterator[TextRow]:
     digits = len(str(max((x.text.count("\n") + 1 for x in parts if not x.is_diff), default=1)))
     for part in parts:
         if part.is_markdown:
@@ -58,7 +58,7 @@ def rows_of(parts: Sequence[TextSection], width: int) -> Iterator[Row]:
             yield from _diff_rows(part, width) if part.is_diff else _text_rows(part, digits, width)
 
 
-def _text_rows(part: TextSection, digits: int, width: int) -> Iterator[Row]:
+def _text_rows(part: TextSection, digits: int, width: int) -> Iterator[TextRow]:
     shown = [visible(x, is_prose=part.is_prose) for x in part.text.split("\n") if part.text]
     lines = [Text(line, part.style) for line in shown]
     if part.file_name:
@@ -72,7 +72,7 @@ def _text_rows(part: TextSection, digits: int, width: int) -> Iterator[Row]:
         yield from _line_rows(gutter, line, len(gutter), width, is_file)
 
 
-def _diff_rows(part: TextSection, width: int) -> Iterator[Row]:
+def _diff_rows(part: TextSection, width: int) -> Iterator[TextRow]:
     from buzz_tui.widgets.text.hunks import ParsedDiff  # Late, as above.
 
     diff = ParsedDiff(part.file_name, exact_rows_of(part.text))
@@ -85,13 +85,13 @@ def _diff_rows(part: TextSection, width: int) -> Iterator[Row]:
 
 def _line_rows(
     gutter: str, line: Text, indent: int, width: int, is_file: bool = False
-) -> Iterator[Row]:
+) -> Iterator[TextRow]:
     for number, (piece, size) in enumerate(_pieces(line, width - indent, is_file)):
         before = f"{WRAPPED} ".rjust(indent) if number else gutter
         yield Text.assemble((before, palette().quiet), piece), size
 
 
-def _pieces(line: Text, room: int, is_file: bool) -> Iterator[Row]:
+def _pieces(line: Text, room: int, is_file: bool) -> Iterator[TextRow]:
     rows = folded(line.plain, max(room, 1))
     start = 0
     for number, row in enumerate(rows, 1):

@@ -7,18 +7,18 @@ from textual._compositor import ChopsUpdate, LayoutUpdate
 from textual.geometry import Size
 from textual.strip import Strip
 
-from buzz_tui.drawing.cells import Row
+from buzz_tui.drawing.cells import CellRow
 from buzz_tui.drawing.changes import changes, move_to
 
 
-class Frames:
+class ScreenBuffer:
     def __init__(self, colors: ColorSystem) -> None:
         self.size = Size(0, 0)
         self._colors = colors
         # GNU screen's `bce` is off by default. tmux may use the same TERM.
         self._can_erase = "TMUX" in os.environ or not os.getenv("TERM", "").startswith("screen")
         self._strips: list[Strip] = []
-        self._shown: list[Row] = []
+        self._shown: list[CellRow] = []
         self._unsent: set[int] = set()
         self._uncleared: set[int] = set()
 
@@ -28,7 +28,7 @@ class Frames:
 
     def forget_shown(self) -> None:
         """The terminal may show anything, so the next frame is sent whole."""
-        self._shown = [Row.unknown(self.size.width)] * self.size.height
+        self._shown = [CellRow.unknown(self.size.width)] * self.size.height
         self._unsent = set(range(self.size.height))
         self._uncleared = set(self._unsent)
 
@@ -54,7 +54,7 @@ class Frames:
         rows = self._unsent if only_row is None else self._unsent & {only_row}
         shown, self._shown = self._shown, list(self._shown)
         for y in rows:
-            self._shown[y] = Row.of(self._strips[y], self._colors)
+            self._shown[y] = CellRow.of(self._strips[y], self._colors)
         self._unsent = self._unsent - rows
         clearing = "".join(f"{move_to(0, y)}\x1b[K" for y in sorted(rows & self._uncleared))
         self._uncleared -= rows
