@@ -30,8 +30,6 @@ def read(text: str, file: object) -> Persona:
     """Every key is optional, and the file's name stands in for the agent's."""
     head, prompt = FieldReader.from_markdown(text, file, is_required=False)
     fields = head.take_all(_PATHS, _CONVERTERS)
-    if fields.get("tools") == []:  # That means no tools, and no key means all.
-        fields["tools"] = tools.as_list(())
     for server in fields.get("mcp_servers", ()):
         if server.extras.get(FAMILY, {}).get("tools") == ["*"]:  # As in every other format.
             del server.extras[FAMILY]["tools"]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.personas import model
+from buzz_core.personas import model, tools
 from buzz_core.personas.model import Capability, Glob, McpServerSpec, PersonaTriggers
 from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_core.text import one_line
@@ -206,7 +206,7 @@ CONVERTERS: dict[str, Converter] = {
     **_of(flag, "claude_background thread_replies broadcast_replies"),
     "role": choice(*model.ROLES),
     "path_globs": lambda x: list(map(_glob, as_list(x))),
-    "tools": capabilities("name"),
+    "tools": lambda x: capabilities("name")(x) or tools.as_list(()),  # Only no key means all.
     "skills": capabilities("id"),
     "permissions": lambda x: {
         k.lower(): flag(v) for k, v in mapping(x, "{can_edit_files: true}").items()

@@ -117,9 +117,10 @@ def test_claudes_tools_come_back_as_they_were():
     assert (head_of(text)["tools"], lost) == (tools, [])
 
 
-@pytest.mark.parametrize(("name", "format_"), [("a.md", "claude"), ("a.agent.md", "copilot")])
+@pytest.mark.parametrize("format_", ["claude", "copilot"])
+@pytest.mark.parametrize("name", ["a.md", "a.agent.md", ".gemini/a.md", ".cursor/a.md", "a.yml"])
 def test_no_tools_does_not_silently_become_all_tools(name, format_):
-    persona = read(name, CLAUDE.format("tools: []"))
+    persona = read(name, f"{SPEC}tools: []" if name == "a.yml" else CLAUDE.format("tools: []"))
     assert head_of(converted(persona, format_)[0])["tools"] == []
     with pytest.raises(InvalidInput, match="Codex cannot keep an agent from changing files"):
         converted(persona, "codex")
