@@ -6,6 +6,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.context_window import ContextWindow
@@ -25,6 +26,7 @@ class SavedSession(Document):
     provider: str
     model: str
     history: list[HistoryEntry]
+    todos: Any = None
 
 
 @dataclass
@@ -73,14 +75,15 @@ class ChatSession:
         if saved is None:
             raise NotFound("There is no such session. Start a new one.")
         self.replace_history(saved.history)
+        self.toolbox.todos = saved.todos
         if saved.provider == self.config.provider.id:
             self._history_model = saved.model
 
     def save(self) -> None:
         try:
             if self._path:
-                saved = SavedSession(self.config.provider.id, self._history_model, self.history)
-                saved.save(self._path)
+                provider, todos = self.config.provider.id, self.toolbox.todos
+                SavedSession(provider, self._history_model, self.history, todos).save(self._path)
         except StorageError as error:
             log.warning("The session will not outlive this process. %s", error)
 

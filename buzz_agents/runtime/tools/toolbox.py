@@ -40,6 +40,8 @@ class Toolbox:
         self._config = config
         self.tools: dict[str, McpTool] = {}
         self.problems: list[str] = []
+        self.todos: Any = None
+        """The last list that `buzz-dev-mcp` took. It has it only in memory."""
 
     async def open(self) -> None:
         """Start what is not running. If a server fails, the other servers' tools still work."""
@@ -50,6 +52,12 @@ class Toolbox:
             for tool in server.tools:
                 if not tool.name.startswith("_"):
                     self.tools[self._free_name(server, tool.name)] = McpTool(server, tool)
+
+    async def restore_todos(self) -> None:
+        """The server may have been started again since it was given them."""
+        if self.todos:
+            for tool in filter(_keeps_todos, self.tools.values()):
+                await self.call("", tool, {"todos": self.todos})
 
     async def refresh(self) -> None:
         """A call can change which tools a server has."""
@@ -71,6 +79,8 @@ class Toolbox:
             outcome = await tool.server.call(tool.spec.name, arguments, limits.tool_timeout_secs)
         except BuzzError as error:
             return ToolResult(call_id, str(error), is_error=True)
+        if _keeps_todos(tool) and not outcome.is_error and arguments.get("todos") is not None:
+            self.todos = arguments["todos"]
         pictures = [
             InlineImage(x.mime_type, x.data)
             for x in outcome.content
@@ -118,6 +128,10 @@ class Toolbox:
         numbered = (f"{tool}_{number}" for number in itertools.count(2))
         names = (_qualified_name(server, each) for each in itertools.chain([tool], numbered))
         return next(name for name in names if name not in self.tools)
+
+
+def _keeps_todos(tool: McpTool) -> bool:
+    return tool.server.is_dev_server and tool.spec.name == "todo"
 
 
 def _qualified_name(server: McpConnection, tool: str) -> str:

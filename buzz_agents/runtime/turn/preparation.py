@@ -20,6 +20,7 @@ class TurnSetup(NamedTuple):
 
 async def prepare(session: ChatSession, client: SessionClient) -> TurnSetup:
     await session.toolbox.open()
+    await session.toolbox.restore_todos()
     parts = [session.system_prompt]
     skills = []
     if not session.config.limits.no_hints:

@@ -328,6 +328,26 @@ async def test_no_turn_loops_for_ever_or_spoils_the_next(provider, agent_with):
         assert "Ask for less" in results(provider)[0] and "1900:a line" in results(provider)[0]
 
 
+async def test_the_to_do_list_outlasts_its_server_and_the_runtime(provider, agent_with, tmp_path):
+    read = Step(calls=[("dev__todo", {})])
+    async with agent_with(state_dir=tmp_path / "state") as agent:
+        await agent.open(dev_tools())
+        first = agent.session
+        provider.script = [OPEN_ITEM, Step(calls=[("dev__todo", {"todos": [{"text": ""}]})])]
+        await agent.prompt("Plan")
+        for _ in range(4):
+            await agent.open()
+        agent.session, provider.script = first, [read]
+        await agent.prompt("What is left?")
+        assert results(provider)[-1] == "[ ] Ship it"
+    loading = {"sessionId": first, "cwd": str(agent.folder), "mcpServers": [dev_tools()]}
+    async with agent_with(state_dir=tmp_path / "state") as again:
+        await again.call("session/load", loading)
+        again.session, provider.script = first, [read]
+        await again.prompt("And now?")
+        assert results(provider)[3:] == ["[ ] Ship it"]
+
+
 async def test_a_session_is_resumed_from_disk_and_a_newer_format_is_left_alone(
     provider, agent_with, tmp_path
 ):
