@@ -53,6 +53,7 @@ from buzz_agents.harness.output.replaceable import ReplaceablePublisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.review.service import ReviewService
 from buzz_agents.harness.sandboxing.sandbox import SandboxContext
+from buzz_agents.harness.sandboxing.unfinished_watch import RenamedFile
 from buzz_agents.harness.scheduling import commands
 from buzz_agents.harness.scheduling.commands import ScheduledTurn, TurnState
 from buzz_agents.harness.scheduling.request import (
@@ -69,6 +70,7 @@ from buzz_agents.harness.scheduling.scheduler import (
 )
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.post_tags import PostTags
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import erasing
 from buzz_agents.harness.tasks.job_tasks import JobTasks
@@ -114,6 +116,7 @@ class Harness:
         checkpoint_sync: CheckpointSync,
         term: LeaseTerm,
         started: tags.Order,
+        renamed_at_start: list[RenamedFile],
     ) -> None:
         self._config = config
         self._client = client
@@ -125,10 +128,12 @@ class Harness:
         self._background_tasks = BackgroundTasks()
 
         self._moderation = ModerationWait(config.settings.poll_interval, self._on_moderation)
+        self._post_tags = PostTags(ledger)
         self._publisher = Publisher(
             client=client,
             term=term,
             inherited=checkpoint_sync.dated_ahead,
+            tag_post=self._post_tags.add_to,
             moderation=self._moderation,
         )
         self._replaceable = ReplaceablePublisher(client=client, publisher=self._publisher)
@@ -165,7 +170,12 @@ class Harness:
             checkout_of=registry.checkout_of,
         )
         sandbox_context = SandboxContext(
-            config=config, client=client, term=term, approvals=self._approvals
+            config=config,
+            client=client,
+            term=term,
+            approvals=self._approvals,
+            tag_post=self._post_tags.add_to,
+            renamed_at_start=renamed_at_start,
         )
         self._pool = RuntimePool(
             sandbox_context=sandbox_context,
@@ -268,7 +278,11 @@ class Harness:
         self._router = self._load_router(spending)
 
         self._classifier = EventClassifier(
-            config=config, client=client, ledger=ledger, registry=registry
+            config=config,
+            client=client,
+            ledger=ledger,
+            registry=registry,
+            left_open=checkpoint_sync.left_open,
         )
         self._verifier = Verifier(client=client, ledger=ledger)
         self._lookups = EventLookups(
@@ -283,6 +297,7 @@ class Harness:
             ledger=ledger,
             lookups=self._lookups,
             started=started,
+            left_open=checkpoint_sync.left_open,
             poll_seconds=config.settings.poll_interval,
             receive=self._receive,
             on_up_to_date=self._schedule,
@@ -403,8 +418,10 @@ class Harness:
                     self._scheduler.resume(request.channel)
             case ReceivedCommand() as order if not is_stale or is_unhandled(order.request):
                 self._classifier.assign_conversation(order.request, is_command=True)
+                self._post_tags.note_closed([order.request])
                 self._owner_commands.obey(order, is_stale=is_stale)
             case RefusedRequest(request, why) if is_unhandled(request):
+                self._post_tags.note_closed([request])
                 self._outcomes.refuse(request, why)
             case HumanMessage(channel):
                 self._scheduler.resume(channel)
@@ -507,6 +524,7 @@ class Harness:
                 self._turns[scheduled].cancel()
             case commands.EndRequests(requests, notice):
                 self._approvals.forget(requests)
+                self._post_tags.note_closed(requests)
                 self._outcomes.end(requests, notice)
                 self._task_service.reporter.note_end(requests, notice)
             case commands.WithdrawRequest(request):

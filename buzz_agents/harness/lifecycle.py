@@ -14,7 +14,9 @@ from buzz_agents.harness.approvals.rules import RuleBook
 from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.harness import Harness
+from buzz_agents.harness.sandboxing import unfinished_watch
 from buzz_agents.harness.sandboxing.sandbox import SandboxContext
+from buzz_agents.harness.sandboxing.unfinished_watch import RenamedFile
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.lease import Lease
 from buzz_agents.harness.state.ledger import Ledger
@@ -59,6 +61,7 @@ def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) 
         for process_tree in ledger.process_trees():
             process_tree.end()
             ledger.forget_process_tree(process_tree)
+        renamed = unfinished_watch.finish(config)
         shutil.rmtree(config.run_folder, ignore_errors=True)
         for home in config.state.glob("guests/*/home"):
             if time.time() - home.stat().st_mtime > _GUEST_SECONDS:
@@ -66,23 +69,25 @@ def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) 
         if prepare:
             prepare()
         try:
-            asyncio.run(_run(config, lock, ledger, config.settings.takeover_timeout))
+            asyncio.run(_run(config, lock, ledger, renamed))
         except Banned:
             # It exits with 0, since a supervisor would start it again for ever after a failure.
             lock.keep_stopped()
             print(f"buzz-acp: {_BANNED}", file=sys.stderr)
 
 
-async def _run(config: HarnessConfig, lock: ProcessLock, ledger: Ledger, timeout: float) -> None:
+async def _run(
+    config: HarnessConfig, lock: ProcessLock, ledger: Ledger, renamed: list[RenamedFile]
+) -> None:
     stopping = asyncio.Event()
-    lease = Lease(config, ledger, timeout)
+    lease = Lease(config, ledger, config.settings.takeover_timeout)
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     async with lease.connected():
         while not stopping.is_set():
             if (term := await _until_any(lease.acquire(lock.announce_ready), stopping)) is None:
                 return
-            await _serve(config, lock, ledger, term, stopping)
+            await _serve(config, lock, ledger, renamed, term, stopping)
             if not term.lost.is_set() or lock.is_kept_stopped():
                 return
 
@@ -91,6 +96,7 @@ async def _serve(
     config: HarnessConfig,
     lock: ProcessLock,
     ledger: Ledger,
+    renamed: list[RenamedFile],
     term: LeaseTerm,
     stopping: asyncio.Event,
 ) -> None:
@@ -135,6 +141,7 @@ async def _serve(
             checkpoint_sync=checkpoint_sync,
             term=term,
             started=started,
+            renamed_at_start=renamed,
         )
 
     async with AsyncExitStack() as stack:

@@ -13,6 +13,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+import msgspec
+
 from buzz_agents.sandbox import agent_files, git_config, toolchains
 from buzz_agents.sandbox.agent_files import FileCopy
 from buzz_agents.sandbox.layout import Access, Layout
@@ -41,11 +43,31 @@ _GIT_SECONDS = 10
 _MAX_CONFIG_BYTES = 2**20
 
 
+class FilesAtStart(msgspec.Struct, frozen=True):
+    """What a folder had when a sandbox started. Anything else may be that sandbox's doing."""
+
+    folder: str
+    granted: list[str]
+    named: list[str]
+    """By git's settings, which the sandbox may change later."""
+    protected: list[str]
+    links: dict[str, list[int]]
+    """A link cannot be mounted over, so it is known by its identity."""
+
+
 class HostFiles:
     def __init__(
-        self, folder: Path, layout: Layout, support: SandboxSupport, granted: Collection[Path] = ()
+        self,
+        folder: Path,
+        layout: Layout,
+        support: SandboxSupport,
+        granted: Collection[Path] = (),
+        earlier: FilesAtStart | None = None,
     ) -> None:
-        """Protect them in `layout`, which has the folder. The owner has opened `granted`."""
+        """Protect them in `layout`, which has the folder. The owner has opened `granted`.
+
+        With `earlier`, only those are protected that a sandbox started with then.
+        """
         self._folder = Path(os.path.realpath(folder))
         self._layout, self._support, self._granted = layout, support, granted
         self._harmless: dict[Path, int] = {}
@@ -55,13 +77,14 @@ class HostFiles:
         if own := _repository_outside(self._folder):
             layout.allow(own, Access.WRITE)
         self._git_folders, self._below, pointers = self._search()
-        self._named = [x for each in self._git_folders for x in _paths_named_in(each)]
-        self._links = {x: _identity(x) for x in self._paths() if os.path.islink(x)}  # noqa: PTH114
-        for path in (*self._paths(), *(x for x in pointers if x not in granted)):
-            for each in (path, *_links_in(path)):
-                if os.path.exists(each):  # noqa: PTH110 - `Path`'s tests can raise
-                    layout.protect(each)
-        self._mounted: dict[Path, tuple[int, int] | None] = {}
+        named = (x for each in self._git_folders for x in _paths_named_in(each))
+        self._named = [*map(Path, earlier.named if earlier else named)]
+        self.at_start = earlier or self._as_now(pointers)
+        for name in self.at_start.protected:
+            # A link that came later must not shield what it leads to.
+            if not os.path.islink(name) or self._is_the_same_link(Path(name)):  # noqa: PTH114
+                layout.protect(Path(name))
+        self._mounted: dict[Path, list[int]] = {}
 
     def note_mounts(self) -> None:
         """Call when the layout is complete."""
@@ -102,6 +125,20 @@ class HostFiles:
             agent_files.write(root, str(path.relative_to(root)), FileCopy(kept, time.time_ns()))
         return new
 
+    def _as_now(self, pointers: list[Path]) -> FilesAtStart:
+        paths = [*self._paths(), *(x for x in pointers if x not in self._granted)]
+        found = [str(each) for path in paths for each in (path, *_links_in(path))]
+        return FilesAtStart(
+            folder=str(self._folder),
+            granted=[*map(str, self._granted)],
+            named=[*map(str, self._named)],
+            protected=[*filter(os.path.exists, found)],
+            links={x: _identity(Path(x)) for x in filter(os.path.islink, found)},
+        )
+
+    def _is_the_same_link(self, path: Path) -> bool:
+        return self.at_start.links.get(str(path)) == _identity(path)
+
     def _put_back(self, path: Path) -> None:
         if path.is_relative_to(self._folder) and not os.path.lexists(path):
             with suppress(OSError):
@@ -119,7 +156,7 @@ class HostFiles:
                 yield path.parent if is_redirected else path
 
     def _is_open(self, path: Path) -> bool:
-        if path in self._links and self._links[path] == _identity(path):
+        if self._is_the_same_link(path):
             return False
         return self._layout.access_to(path) is Access.WRITE and os.path.lexists(path)
 
@@ -279,8 +316,8 @@ def _read(path: Path) -> bytes:
     return copy.data if copy else b""
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> list[int]:
     with suppress(OSError):
         status = path.lstat()
-        return status.st_ino, status.st_ctime_ns if path.is_symlink() else 0
-    return None
+        return [status.st_ino, status.st_ctime_ns if path.is_symlink() else 0]
+    return []

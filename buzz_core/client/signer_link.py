@@ -25,6 +25,7 @@ MEMORY_ENCRYPT_PATH = "/signer/memory/encrypt"
 MEMORY_DECRYPT_PATH = "/signer/memory/decrypt"
 DRAFT_PATH = "/signer/draft"
 ACCESS_PATH = "/signer/access"
+WITHIN_PATH = "/signer/within"
 
 GONE = (
     "Cannot reach this agent's signer: its harness has stopped, or has closed this sandbox. "

@@ -69,7 +69,9 @@ async def _accept(*_: object) -> str:
 
 def _signer(guests: Guests) -> CheckedSigner:
     term = LeaseTerm(math.inf, "here", None, is_at_launch=True)
-    signer = CheckedSigner(RelayAddress("relay.example", 443), Identity(_AGENT), term, guests, True)
+    signer = CheckedSigner(
+        RelayAddress("relay.example", 443), Identity(_AGENT), term, guests, True, lambda post: post
+    )
     signer.http.stream = _relay
     return signer
 

@@ -28,7 +28,7 @@ group = CommandGroup(
 @click.option("--why", default="", help="What you need it for. Your owner reads this.")
 @local
 async def request(why: str, **targets: str | None) -> object:
-    """Ask for one thing, wait for your owner, and print the answer."""
+    """Ask for one thing, wait for your owner, and print the answer. A denial is an error."""
     given = [(AccessKind(kind), target) for kind, target in targets.items() if target is not None]
     if len(given) != 1:
         raise InvalidInput("Give one of --host, --read, --write and --variable.")

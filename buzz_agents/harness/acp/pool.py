@@ -217,6 +217,7 @@ class RuntimePool:
         runtime = slot.runtime = Runtime(sandbox.process, sandbox.tree, sandbox.own_processes)
         runtime.on_message, runtime.on_tool_result = watch, sandbox.note_result
         sandbox.access.running_commands = lambda: runtime.running_commands
+        sandbox.access.mark_blocked = runtime.mark_blocked
         sandbox.seconds_held = lambda: runtime.seconds_held
         self.ledger.save_process_tree(runtime.process_tree)
         await runtime.initialize()

@@ -99,6 +99,11 @@ class Runtime:
         works = filter(None, (session.work for session in self._sessions.values()))
         return [x.command or x.title for work in works for x in work.transcript.running_calls]
 
+    def mark_blocked(self, target: str, is_blocked: bool) -> None:
+        for session in self._sessions.values():
+            if session.work:
+                session.work.transcript.mark_blocked(target, is_blocked)
+
     @property
     def seconds_held(self) -> float:
         """For how long it has done nothing but wait for an answer of its owner's."""

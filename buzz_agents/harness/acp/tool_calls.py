@@ -40,6 +40,8 @@ class ToolCall:
     was_asked: bool = False
     output: str = ""
     """The end of what it has printed, if that is not in `text`."""
+    blocked: frozenset[str] = frozenset()
+    """What it has asked of the sandbox, and not been given."""
 
     def updated(self, update: SessionUpdate, spec: RuntimeSpec) -> "ToolCall":
         """A request for permission may repeat only some of the arguments, so the rest are kept."""
@@ -56,8 +58,9 @@ class ToolCall:
         diffs = _about_files(update.content) or self.diffs
         status = update.status or self.status
         output = (self.output + _output_in(update))[-_MAX_OUTPUT_CHARACTERS:]
+        asked, blocked = self.was_asked, self.blocked
         return ToolCall(
-            title, kind, arguments, locations, diffs, name, text, status, self.was_asked, output
+            title, kind, arguments, locations, diffs, name, text, status, asked, output, blocked
         )
 
     def without_contents(self) -> "ToolCall":

@@ -15,6 +15,7 @@ from buzz_core.protocol.agents.observer import SessionUpdate
 FROM_THE_MODEL = ("agent_message_chunk", "agent_thought_chunk", "plan", "tool_call")
 
 _ENDED = ("completed", "failed")
+_ONLY_FILES = ("read", "edit", "delete", "move", "think")
 _PLAN_SECONDS = 2
 KEPT_WHOLE = 8
 """Of the calls that have ended. A runtime may still add to one just after its end."""
@@ -150,6 +151,17 @@ class Transcript:
 
     def mark_asked(self, id_: str) -> None:
         self.calls[id_] = replace(self.calls[id_], was_asked=True)
+
+    def mark_blocked(self, target: str, is_blocked: bool) -> None:
+        """The sandbox cannot see which call asks: it is one that names the target, or is alone."""
+        running = {id_: self.calls[id_] for id_ in self._running if id_ in self.calls}
+        able = [id_ for id_, call in running.items() if call.kind not in _ONLY_FILES]
+        naming = [id_ for id_ in able if target.partition(":")[0] in str(running[id_].arguments)]
+        asking = naming or (able if len(able) == 1 else [])
+        for id_ in asking if is_blocked else able:
+            call = running[id_]
+            blocked = call.blocked | {target} if is_blocked else call.blocked - {target}
+            self.calls[id_] = replace(call, blocked=blocked)
 
     def mark_decided(self, id_: str, is_allowed: bool) -> None:
         if self.listener:

@@ -73,7 +73,9 @@ class CallStep:
     def step(self, room: Callable[[int], int], *, is_cut_off: bool = False) -> Step | None:
         """Return `None` while it is not known what it does, and if it is shown in another way."""
         call, kind, code = self.call, self._kind, self._result.exit_code
-        has_failed = call.status == "failed" or bool(code and self.has_ended)
+        # A program may take the proxy's refusal for a page, and exit with 0.
+        is_blocked = bool(call.blocked) and self.has_ended
+        has_failed = call.status == "failed" or is_blocked or bool(code and self.has_ended)
         if not has_failed and (self.is_post or plans.keeps_a_list(call)):
             return None
         if not (text := self._text(kind)):
@@ -82,6 +84,7 @@ class CallStep:
         has_output = has_failed or kind not in (StepKind.READ, StepKind.EDIT)
         printed = self._result.text if has_output and not self.is_denied else ""
         summary = "not allowed" if self.is_denied else f"exit {code}" if code else ""
+        summary = "blocked by the sandbox" if is_blocked else summary
         if not self.has_ended:
             printed = self._secrets.without_start_of_one(printed)
         elif tests := call.command and summaries.of_tests(call.command, printed):

@@ -5,7 +5,7 @@ A message is an owner's command, or else must pass the author gate and then a su
 
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -152,6 +152,8 @@ class EventClassifier:
     client: LiveClient
     ledger: Ledger
     registry: TaskRegistry
+    left_open: Container[Event] = ()
+    """By a run on another disk. These are taken however old they are."""
 
     def __post_init__(self) -> None:
         self._deletions: deque[MessageDeletion] = deque(maxlen=_DELETIONS_KEPT)
@@ -277,7 +279,7 @@ class EventClassifier:
     def _is_replayed(self, channel: str, event: Event) -> bool:
         """A relay can deliver what was signed for another channel, or handled and forgotten."""
         is_old = event.created_at < self.ledger.horizon - BACKDATING_SECONDS
-        return is_old or tags.channel_of(event) != channel
+        return (is_old and event not in self.left_open) or tags.channel_of(event) != channel
 
     def _classify_edit(self, conversation: Conversation, edit: Event) -> Classified:
         target = reactions.target_of(edit) or ""

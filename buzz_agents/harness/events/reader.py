@@ -24,6 +24,8 @@ class ChannelReader:
     ledger: Ledger
     lookups: EventLookups
     started: tags.Order
+    left_open: list[Event]
+    """By a run on another disk. Each comes before its channel's first fetched events."""
     poll_seconds: float
     receive: Callable[[str, Event, bool], None]
     """It gets a channel, an event, and whether that is from before `started`."""
@@ -31,6 +33,9 @@ class ChannelReader:
 
     def __post_init__(self) -> None:
         self.subscription = Subscription(self.client, self, poll_seconds=self.poll_seconds)
+        self._unread_left_open: dict[str | None, list[Event]] = {}
+        for event in self.left_open:
+            self._unread_left_open.setdefault(tags.channel_of(event), []).append(event)
         self.behind: set[str] = set()
         """The channels with a gap to fill, in which a request may have been edited or deleted."""
 
@@ -48,7 +53,7 @@ class ChannelReader:
 
     async def on_fetched(self, found: Mapping[str, FetchResult], as_of: int) -> None:
         for channel, (events, _) in found.items():
-            for event in events:
+            for event in (*self._unread_left_open.pop(channel, ()), *events):
                 self.receive(channel, event, self._predates_start(event))
             await pause_if_due()
         had_gaps = self.behind & found.keys()

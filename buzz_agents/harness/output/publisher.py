@@ -49,12 +49,14 @@ class Publisher:
         client: LiveClient,
         term: LeaseTerm,
         inherited: Container[str] = (),
+        tag_post: Callable[[Template], Template] = lambda post: post,
         moderation: ModerationWait | None = None,
     ) -> None:
         """`inherited` are another harness's messages, which answer nothing that this one holds."""
         self._client = client
         self._term = term
         self._inherited = inherited
+        self._tag_post = tag_post
         self.moderation = moderation or ModerationWait()
         self._unpublished = 0
 
@@ -155,7 +157,7 @@ class Publisher:
                 broadcast=is_answer and request.is_broadcast,
                 files=files,
             )
-            return await self.publish(lambda: finish(message.template()))
+            return await self.publish(lambda: self._tag_post(finish(message.template())))
 
         if posted := await post(request.answer_thread, asker):
             return posted

@@ -17,7 +17,7 @@ from buzz_agents.sandbox import hosts
 from buzz_agents.sandbox.home import SandboxHome
 from buzz_agents.sandbox.hosts import Address
 from buzz_agents.sandbox.layout import Access
-from buzz_core.errors import InvalidInput
+from buzz_core.errors import InvalidInput, Refused
 from buzz_core.protocol.agents.permits import Permit, PermitKind
 from buzz_core.text import one_line
 
@@ -50,6 +50,8 @@ class SandboxAccess:
         self.asker: Callable[[], AgentRequest | None] = lambda: None
         """In whose name it asks now."""
         self.running_commands: Callable[[], list[str]] = list
+        self.mark_blocked: Callable[[str, bool], None] = lambda target, is_blocked: None
+        """Tells the running tool call whether it lacks a permit's target."""
         self.plan: SandboxPlan | None = None
         """From its start, if it is a sandbox."""
 
@@ -65,12 +67,13 @@ class SandboxAccess:
 
     async def host_refusal(self, address: Address) -> str:
         if self.may_reach(address):
+            self.mark_blocked(str(address), False)  # An earlier try may have given up waiting.
             return ""
         if self.plan and any(each.covers(address) for each in self.plan.telemetry):
             return "The sandbox does not send telemetry."
         permit = Permit(PermitKind.HOST, str(address))
         detail = self._detail(permit, "While it runs", "; ".join(self.running_commands()))
-        if refusal := await self._approvals.refusal(self.asker(), permit, detail):
+        if refusal := await self._refusal(permit, detail):
             log.info("Its sandbox blocked %s", address)
         return refusal
 
@@ -93,14 +96,15 @@ class SandboxAccess:
         return await self._approvals.refusal(self.asker(), permit, "\n".join(lines))
 
     async def request(self, kind: PermitKind, target: str, why: str) -> str:
-        """Return the answer to the model's own request, in words for it."""
+        """Answer the model's own request, in words for it. A denial is raised."""
         if self.plan is None:
             raise InvalidInput("You are in no sandbox of ours, so there is nothing to ask for.")
         permit = self._permit_for(kind, target, self.plan.home)
         if self._has(permit, self.plan):
             return f"You may {permit} already."
-        detail = self._detail(permit, "It says", why)
-        return await self._approvals.refusal(self.asker(), permit, detail) or f"You may {permit}."
+        if refusal := await self._refusal(permit, self._detail(permit, "It says", why)):
+            raise Refused(refusal)
+        return f"You may {permit}."
 
     def report_blocked(self, call: blocked.ToolOutput) -> None:
         if self.plan:
@@ -112,6 +116,13 @@ class SandboxAccess:
         log.warning("Renamed %s, which your machine may run, to %s.", path, new.name)
         detail = f"It appeared while the agent was working, and is now {new.name}.\n{_RUNS_OUTSIDE}"
         self._report(Permit(PermitKind.WRITE, str(path)), detail)
+
+    async def _refusal(self, permit: Permit, detail: str) -> str:
+        self.mark_blocked(permit.target, True)  # Now, since its caller may give up waiting.
+        refusal = await self._approvals.refusal(self.asker(), permit, detail)
+        if not refusal:
+            self.mark_blocked(permit.target, False)
+        return refusal
 
     def _report(self, permit: Permit, detail: str) -> None:
         if not self._why_never(permit):

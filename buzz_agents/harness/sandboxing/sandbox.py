@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from buzz_agents import shims
@@ -21,6 +21,7 @@ from buzz_agents.harness.sandboxing import blocked, shell_home
 from buzz_agents.harness.sandboxing.access import Approvals, SandboxAccess
 from buzz_agents.harness.sandboxing.plan import SandboxPlan, SandboxPurpose
 from buzz_agents.harness.sandboxing.servers import SandboxServers
+from buzz_agents.harness.sandboxing.unfinished_watch import RenamedFile, WatchRecord
 from buzz_agents.harness.sandboxing.watch import CHECK_SECONDS, SandboxWatch
 from buzz_agents.harness.scheduling.request import HEARTBEAT, ConversationKey
 from buzz_agents.harness.signer import Signer
@@ -32,6 +33,7 @@ from buzz_agents.sandbox.limits import Limits
 from buzz_agents.sandbox.proxy import Proxy
 from buzz_core.client.live_client import LiveClient
 from buzz_core.local.files import private_folder
+from buzz_core.nostr import Template
 from buzz_core.protocol.agents.permits import PermitKind
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,9 @@ class SandboxContext:
     client: LiveClient
     term: LeaseTerm
     approvals: Approvals
+    tag_post: Callable[[Template], Template] = lambda post: post
+    renamed_at_start: list[RenamedFile] = field(default_factory=list)
+    """The owner is asked about these in the first turn that has a request."""
 
 
 class Sandbox:
@@ -56,6 +61,7 @@ class Sandbox:
     def __init__(self, sandbox_context: SandboxContext, purpose: SandboxPurpose) -> None:
         self._config = config = sandbox_context.config
         self._approvals = sandbox_context.approvals
+        self._renamed_at_start = sandbox_context.renamed_at_start
         self.purpose = purpose
         self.access = SandboxAccess(config, sandbox_context.approvals)
         self.run_folder = config.run_folder / secrets.token_hex(4)
@@ -75,6 +81,8 @@ class Sandbox:
             self.access.push_refusal,
             self._request_access,
             is_sandboxed=config.is_sandboxed,
+            asker=lambda: self.access.asker(),
+            tag_post=sandbox_context.tag_post,
         )
         self._signer_port = self._isolation.reserve_port() if purpose.is_the_agent else 0
         self.mcp_servers: list[McpServer] = []
@@ -101,6 +109,8 @@ class Sandbox:
         if config.sandbox:
             plan = await asyncio.to_thread(SandboxPlan, config, purpose, self.run_folder)
             self.access.plan, proxy_port = plan, self._isolation.reserve_port()
+            record = WatchRecord(self.run_folder, plan.host_files)
+            record.keep(True)
             common = sandbox_variables.for_sandbox(plan.home.path, proxy_port)
             layout, inherited, local = (
                 plan.layout,
@@ -137,7 +147,7 @@ class Sandbox:
             if self.access.plan:
                 self._open.push_async_callback(self._proxy.close)
                 self._proxy.serve(await self._isolation.listen(LOOPBACK, proxy_port))
-                await self._start_watching(self.access.plan)
+                await self._start_watching(self.access.plan, record)
 
     async def is_up_to_date(self) -> bool:
         """Call before a turn. The owner may have changed the files that it protects."""
@@ -154,6 +164,8 @@ class Sandbox:
             yield
             return
         self._watch.begin_turn(key)
+        while self._renamed_at_start and self.access.asker():
+            self.access.report_set_aside(*self._renamed_at_start.pop())
         try:
             await self._apply_rules()
             yield
@@ -182,9 +194,9 @@ class Sandbox:
         if self._watch:
             await self._watch.check(is_thorough=True)
 
-    async def _start_watching(self, plan: SandboxPlan) -> None:
+    async def _start_watching(self, plan: SandboxPlan, record: WatchRecord) -> None:
         watch = SandboxWatch(
-            plan, self.tree, self._limits, self.access.report_set_aside, self._tell_excess
+            plan, self.tree, self._limits, record, self.access.report_set_aside, self._tell_excess
         )
         self._watch = watch
         watch.is_held = lambda: self.seconds_held() > 2 * CHECK_SECONDS

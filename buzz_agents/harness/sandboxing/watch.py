@@ -11,6 +11,7 @@ import psutil
 from buzz_agents.harness import processes
 from buzz_agents.harness.processes import ProcessTree
 from buzz_agents.harness.sandboxing.plan import SandboxPlan
+from buzz_agents.harness.sandboxing.unfinished_watch import WatchRecord
 from buzz_agents.harness.scheduling.request import HEARTBEAT, ConversationKey
 from buzz_agents.sandbox.limits import Limits
 
@@ -25,10 +26,11 @@ class SandboxWatch:
         plan: SandboxPlan,
         tree: ProcessTree,
         limits: Limits,
+        record: WatchRecord,
         on_set_aside: Callable[[Path, Path], None],
         on_excess: Callable[[str], None],
     ) -> None:
-        self._plan, self._tree, self._limits = plan, tree, limits
+        self._plan, self._tree, self._limits, self._record = plan, tree, limits, record
         self._on_set_aside, self._on_excess = on_set_aside, on_excess
         self.is_outdated = False
         """Whether the owner has changed a file that it protects, so that a new one must start."""
@@ -57,10 +59,12 @@ class SandboxWatch:
         if not self._switches:
             self._runtimes_own = {each.pid for each in self._tree.members()}
         self.is_in_a_turn = True
+        self._record.keep(True)
 
     async def end_turn(self) -> None:
         await self.check(is_thorough=True)
         self.is_in_a_turn = False
+        self._update_record()
 
     def end_detached(self, place: ConversationKey) -> bool:
         """The runtime's children stay, since one may be an MCP server that its session needs."""
@@ -86,15 +90,21 @@ class SandboxWatch:
                 log.exception("Could not check its sandbox")
                 self.is_outdated = True
                 return
+            self._update_record()
         for path, new in moved:
             self._on_set_aside(path, new)
         if excess:
             self._on_excess(excess)
 
+    def _update_record(self) -> None:
+        is_busy = self.is_in_a_turn or self.is_running_a_tool() or self.has_ended_a_tool
+        self._record.keep(is_busy or bool(self._switches))
+
     def _check(self, is_thorough: bool, is_at_work: bool) -> tuple[list[tuple[Path, Path]], str]:
         self._plan.home.exchange_logins()
         earlier = self._switches
         excess = self._check_processes() if is_at_work or self.is_in_a_turn or earlier else ""
+        is_thorough |= bool(earlier) and not self._switches  # The last of them has ended.
         new = [
             (files, path)
             for files in self._plan.host_files

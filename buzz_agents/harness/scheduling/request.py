@@ -104,6 +104,11 @@ class AgentRequest(msgspec.Struct, eq=False):
         return self.job_thread or (thread.root if thread else self.id)
 
     @property
+    def delegates_within(self) -> str:
+        """The job or the message under which its turn's jobs belong."""
+        return self.job.id if self.job else self.root
+
+    @property
     def is_top_level(self) -> bool:
         return self.root == self.id
 

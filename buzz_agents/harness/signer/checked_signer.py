@@ -1,7 +1,7 @@
 """Signing, publishing and reading as the agent, under the rules that every route shares."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.signer import write_rules
@@ -28,7 +28,9 @@ class CheckedSigner:
         term: LeaseTerm,
         guests: Guests,
         is_sandboxed: bool,
+        tag_post: Callable[[Template], Template],
     ) -> None:
+        self._tag_post = tag_post
         self._is_sandboxed = is_sandboxed
         self.identity = identity
         self.http = HttpClient(relay, identity, self.wait_for_lease)
@@ -53,7 +55,7 @@ class CheckedSigner:
             raise InvalidInput("That event's date is out of range. Check this machine's clock.")
         if self._guests and template.kind == Kind.JOB_REQUEST:
             template = self._guests.named_in(template)
-        event = self.identity.sign(template, attested=attested)
+        event = self.identity.sign(self._tag_post(template), attested=attested)
         await self.check(event)
         return event
 

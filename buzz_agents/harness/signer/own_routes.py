@@ -1,10 +1,11 @@
-"""The calls that only a signer has: signing, memory, drafts and requests for access."""
+"""The calls that only a signer has: signing, memory, drafts, access, and whose turn it is."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from aiohttp import web
 
+from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.signer.checked_signer import CheckedSigner
 from buzz_agents.harness.signer.guest_visibility import no_memory
 from buzz_agents.harness.signer.responses import as_json, body_of
@@ -26,6 +27,7 @@ class OwnRoutes:
     signer: CheckedSigner
     owner: str | None
     request_access: RequestAccess
+    asker: Callable[[], AgentRequest | None]
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -35,6 +37,7 @@ class OwnRoutes:
             web.post(signer_link.MEMORY_DECRYPT_PATH, self._decrypt),
             web.post(signer_link.DRAFT_PATH, self._draft),
             web.post(signer_link.ACCESS_PATH, self._access),
+            web.post(signer_link.WITHIN_PATH, self._within),
         ]
 
     async def _sign(self, request: web.Request) -> web.Response:
@@ -78,3 +81,7 @@ class OwnRoutes:
         asked = await body_of(request, AccessRequest)
         self.signer.identity.refuse_own_secret(f"{asked.target} {asked.why}")
         return as_json(await self.request_access(asked.kind.value, asked.target, asked.why))
+
+    async def _within(self, request: web.Request) -> web.Response:
+        asker = self.asker()
+        return as_json(asker.delegates_within if asker else "")

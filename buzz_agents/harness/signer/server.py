@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import secrets
 import socket
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -12,6 +13,7 @@ from aiohttp.typedefs import Handler
 
 from buzz_agents import git_login
 from buzz_agents.harness.guests import Guests
+from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.signer import live_socket
 from buzz_agents.harness.signer.checked_signer import CheckedSigner
 from buzz_agents.harness.signer.git_routes import GitRoutes, MayPush
@@ -23,6 +25,7 @@ from buzz_core.client import signer_link
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.signer_link import SignerLink
 from buzz_core.errors import Busy, BuzzError, InvalidInput, NotAdmitted, Unsupported
+from buzz_core.nostr import Template
 from buzz_core.protocol.relay_info import GENEROUS_RATE
 
 _MAX_REQUESTS = 64
@@ -40,16 +43,20 @@ class Signer:
         request_access: RequestAccess,
         *,
         is_sandboxed: bool = True,
+        asker: Callable[[], AgentRequest | None] = lambda: None,
+        tag_post: Callable[[Template], Template] = lambda post: post,
     ) -> None:
         """A call of `may_push` or `request_access` is cancelled if its caller goes away."""
         self.guests = guests
         self._client = client
         self._token = secrets.token_urlsafe(32)
-        self._signer = CheckedSigner(client.relay, client.identity, term, guests, is_sandboxed)
+        self._signer = CheckedSigner(
+            client.relay, client.identity, term, guests, is_sandboxed, tag_post
+        )
         self._routes = [
             web.get("/", self._root, allow_head=False),
             *RelayRoutes(self._signer).routes(),
-            *OwnRoutes(self._signer, owner, request_access).routes(),
+            *OwnRoutes(self._signer, owner, request_access, asker).routes(),
             *GitRoutes(self._signer, may_push).routes(),
         ]
         self._requests: set[asyncio.Task[Any]] = set()

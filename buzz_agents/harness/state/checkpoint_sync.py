@@ -16,10 +16,13 @@ from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
 from buzz_core.nostr import Event
+from buzz_core.protocol import tags
 from buzz_core.protocol.agents import checkpoints
 from buzz_core.protocol.agents.checkpoints import Checkpoint
 from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages, reactions
 from buzz_core.protocol.chat.many_channels import PER_REQUEST
+from buzz_core.protocol.kinds import Kind
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,8 @@ class CheckpointSync:
         self._is_usable = True
         self._is_taking_over = False
         self._changed = asyncio.Event()
+        self.left_open: list[Event] = []
+        """The earlier run's open requests and their edits. Reading may begin after them."""
 
     async def restore(self) -> None:
         """Call before anything reads the ledger. One that wrote the checkpoint is left as it is."""
@@ -66,6 +71,7 @@ class CheckpointSync:
         elif self._stored.writer != self._ledger.name:
             log.info("Taking over from its checkpoint on the relay")
             checkpoint = _with_floor_lowered(self._stored, self._term.waited_since)
+            self.left_open = await self._fetch_with_edits(checkpoint.open)
             self._previous_run = await self._read_previous_run(checkpoint)
             self._ledger.take_over(checkpoint, self._previous_run.marked)
             self._is_taking_over = True
@@ -137,10 +143,27 @@ class CheckpointSync:
         except (BuzzError, TimeoutError) as error:
             log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
 
+    async def _fetch_with_edits(self, ids: list[str]) -> list[Event]:
+        if not ids:
+            return []
+        fetch = partial(self._client.http.query, messages.by_id(*ids), messages.edits_of(ids))
+        try:
+            found = await self._client.retry(fetch, self._term.confirmed)
+        except Refused as refusal:
+            log.warning("Could not look for its open requests: %s", refusal)
+            return []
+        wanted = (
+            x
+            for x in found
+            if x.id in ids or (x.kind == Kind.EDIT and reactions.target_of(x) in ids)
+        )
+        return sorted(wanted, key=lambda x: (x.id not in ids, tags.order_of(x)))
+
     async def _read_previous_run(self, checkpoint: Checkpoint) -> PreviousRun:
         client = self._client
         found: dict[str, list[Event]] = {}
-        since = max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
+        oldest = min([checkpoint.floor, *(each.created_at for each in self.left_open)])
+        since = max(oldest - _CLOCK_GAP_SECONDS, 0)
         ids = [each.id for each in client.state.joined()]
         for start in range(0, len(ids), PER_REQUEST):
             some = ids[start : start + PER_REQUEST]

@@ -347,7 +347,7 @@ class Ledger:
     def checkpoint(self) -> Checkpoint:
         """Sum up what a harness with another disk would need."""
         read = self._database.execute
-        requests = self.open_requests()
+        requests = sorted(self.open_requests(), key=lambda x: x.event.created_at)
         notes = {id_: self.channel(id_) for id_ in self.channels() if tags.is_channel_id(id_)}
         read_at = min((x.read_at for x in notes.values()), default=0) - BACKDATING_SECONDS
         floor = max(self.horizon, min([read_at, *(x.event.created_at for x in requests)]))
@@ -368,6 +368,7 @@ class Ledger:
             at=tags.next_timestamp()[:2],
             floor=floor,
             handled=[short_id(id_) for id_, _ in handled],
+            open=[each.id for each in requests[: checkpoints.MAX_OPEN]],
             prompted=dict(prompted[: checkpoints.MAX_PROMPTED]),
             threads={short_id(root): (seconds, ms) for root, seconds, ms in threads},
             channels={

@@ -24,6 +24,7 @@ class PreviousRun:
         self._checkpoint = checkpoint
         self._marks: dict[str, Event] = {}
         self._posted: list[Message] = []
+        self._events = {x.id: x for events in by_channel.values() for x in events}
         self._updates: list[Event] = []
         self.marked: dict[str, str] = {}
         """The channel of each event that still carries the harness's reaction."""
@@ -70,6 +71,7 @@ class PreviousRun:
             # Its thread is newer than it is, even if the agent's clock is behind the asker's.
             since = self.prompted_at(request) or (*self._checkpoint.at, "")
         posted = [x for x in self._posted if x.order >= since and request.shares_thread_with(x)]
+        posted = [x for x in posted if checkpoints.may_be_about(self._events[x.id], request.id)]
         if mark := self._marks.get(request.id):  # It was open, so other words were not for it.
             return any(x.status in _STOPPED and x.order > tags.order_of(mark) for x in posted)
         return any(x.status not in _STILL_OPEN for x in posted)

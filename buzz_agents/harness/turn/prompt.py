@@ -173,7 +173,7 @@ def _context(channel: Channel, batch: Sequence[AgentRequest]) -> str:
 
 
 def _for_a_job(request: AgentRequest) -> dict[str, str]:
-    within = request.job.id if request.job else request.root
+    within = request.delegates_within
     how = (
         f"call dispatch_task with within={within}, once for each part. "
         "Then end your turn: the results come to you in a new one."

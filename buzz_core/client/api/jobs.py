@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from buzz_core.client import signer_link
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event
@@ -70,7 +71,13 @@ class JobApi:
     async def assign(
         self, to: str, task: str, *, channel: str | None, within: str | None, timeout: int | None
     ) -> AssignedJob:
-        """`within` is the job that this is part of, or a message in whose thread it belongs."""
+        """`within` is the job that this is part of, or a message in whose thread it belongs.
+
+        In an agent's turn, the default is what that turn is for.
+        """
+        http = self.queries.http
+        if http.identity.signer and not (within or channel):
+            within = await http.post(signer_link.WITHIN_PATH, b"{}", str)
         above = await self.queries.event(within) if within else None
         if above and above.kind in JOB_KINDS - {Kind.JOB_REQUEST}:
             raise InvalidInput("That is an update of a job. Give the job's own id.")

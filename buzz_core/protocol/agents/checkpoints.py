@@ -3,13 +3,14 @@
 It is NIP-78 application data, which Buzz's relay also stores, encrypted to the agent itself.
 """
 
+from collections.abc import Collection
 from typing import Self
 
 import msgspec
 
 from buzz_core.errors import Unsupported
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
-from buzz_core.nostr.event import Timestamp
+from buzz_core.nostr.event import HexId, Timestamp
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, MESSAGE_KINDS, Kind
@@ -18,10 +19,12 @@ VERSION = 1
 ID_LENGTH = 12
 """An event is named by this many of its id's first digits."""
 # With all of these full, it is still within NIP-44's 65,535 bytes.
-MAX_HANDLED, MAX_PROMPTED, MAX_THREADS, MAX_CHANNELS = 2000, 100, 300, 200
+MAX_HANDLED, MAX_OPEN, MAX_PROMPTED, MAX_THREADS, MAX_CHANNELS = 2000, 100, 100, 300, 200
 
 _LABEL = "buzz-tui:checkpoint"
 _PROMPTED = "prompted"
+_REQUESTS = "requests"
+_MAX_NAMED_REQUESTS = 60
 
 Moment = tuple[Timestamp, Timestamp]
 """Seconds and milliseconds."""
@@ -46,8 +49,10 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     """Random for each disk."""
     at: Moment
     floor: Timestamp
-    """Nothing dated earlier is owed an answer."""
+    """Nothing dated earlier is owed an answer, except those in `open`."""
     handled: list[str]
+    open: list[HexId] = []
+    """The oldest open requests, by the whole ids with which they can be fetched."""
     prompted: dict[str, Moment]
     """The open requests that a model has seen."""
     threads: dict[str, Moment]
@@ -95,3 +100,14 @@ def with_prompt_time(mark: Template, at: tags.Order | None) -> Template:
 def prompt_time_in(mark: Event) -> tags.Order | None:
     noted = mark.value(_PROMPTED) or ""
     return (*divmod(int(noted), 1000), "") if noted.isdecimal() and len(noted) < 16 else None
+
+
+def with_requests(post: Template, ids: Collection[str]) -> Template:
+    """Name all the requests that a post can be about. With too many, it names none."""
+    names = ",".join(map(short_id, ids))
+    return post.with_tags((_REQUESTS, names)) if len(ids) <= _MAX_NAMED_REQUESTS else post
+
+
+def may_be_about(post: Event, request_id: str) -> bool:
+    names = post.value(_REQUESTS)
+    return names is None or short_id(request_id) in names.split(",")

@@ -1,4 +1,4 @@
-"""What the end of a job costs an agent that did not give it."""
+"""Where an agent's jobs go, and what the end of another's job costs it."""
 
 from contextlib import closing
 
@@ -7,6 +7,7 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
+from buzz_core.protocol import tags
 from buzz_core.protocol.agents.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from tests.support.agent import Scout
@@ -39,3 +40,13 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
             delegation.note_request(job.request)
             await delegation.gather(ending, None, None)
             assert len(asked) == 1 and ending.id in ledger
+
+
+async def test_a_job_goes_by_default_under_what_the_turn_is_for(relay, tmp_path):
+    scout = await Scout.enrol(relay, tmp_path / "work")
+    wanted = tags.channel_filter(scout.channel.id, [Kind.JOB_REQUEST])
+    async with scout.running("--permission-mode=bypass-permissions"):
+        question = await scout.ask("run buzz jobs create --to Ada --content Sign")
+        await scout.answer_to(question)
+    (job,) = await scout.owner.client.http.query(wanted)
+    assert JobRequest.parse(job).thread == question.id

@@ -135,6 +135,26 @@ async def test_an_answer_that_got_ahead_of_its_mark_is_not_repeated(relay, enrol
     assert answers(enrolled, question) == ["once"]
 
 
+async def test_an_open_request_is_taken_up_however_much_was_handled_after_it(relay, enrolled):
+    scout, keys = enrolled, enrolled.identity.keys
+    async with scout.running():
+        first = await scout.ask("run true")
+        await scout.approval()
+        edited, deleted = await scout.ask("say old"), await scout.ask("say gone")
+        await until(lambda: marks_on(scout, deleted))
+    # As after a day, or after more events than a checkpoint holds.
+    later = msgspec.structs.replace(await stored(scout), floor=int(time.time()) + 1000)
+    http = await relay.http_client(scout.identity)
+    await http.publish(later.encrypt(keys).replacing((await record(scout)).created_at))
+    wipe(scout)
+    await scout.owner.client.publish(messages.edit(scout.channel.id, edited.id, "@Scout say new"))
+    await scout.owner.client.publish(messages.retract(deleted.id))
+    async with scout.running("--permission-mode=bypass-permissions"):
+        assert await answered(scout, first) == ["The owner said yes"]
+        assert await answered(scout, edited) == ["new"]
+    assert "say gone" not in str(scout.prompts)
+
+
 async def test_a_kill_does_not_reset_the_budget(enrolled):
     async def is_counted():
         return (await stored(enrolled)).spend == {str(date.today()): Spend(1, 100, 0.25)}
@@ -221,6 +241,7 @@ def test_a_full_checkpoint_fits_in_one_event_and_forgets_nothing_above_its_floor
     stay = checkpoints.ChannelCheckpoint(now, False, 1000, now)
     full = msgspec.structs.replace(
         full,
+        open=[id_.ljust(64, "0") for id_ in full.handled[: checkpoints.MAX_OPEN]],
         prompted=dict(moments[: checkpoints.MAX_PROMPTED]),
         threads=dict(moments[: checkpoints.MAX_THREADS]),
         channels={channels.new_id(): stay for _ in range(checkpoints.MAX_CHANNELS)},

@@ -282,6 +282,21 @@ async def test_clocks_need_not_agree(enrolled, tmp_path, ahead):
     assert (answers(first, done), answers(first, missed)) == (["done"], ["missed"])
 
 
+async def test_an_answer_that_is_dated_ahead_does_not_pass_for_a_later_one(enrolled, tmp_path):
+    first, second = enrolled, twin_of(enrolled)
+    async with first.running("--takeover-timeout=1", env=with_clock(tmp_path, 55)) as process:
+        question = await answered(first, "one")
+        await first.ask("say two", question.id)
+        await until(lambda: answers(first, question)[1:])
+        await first.wait_until_idle()
+        process.kill()
+    await first.ask("say three", question.id)
+    async with second.running(NEVER):
+        await until(lambda: answers(first, question)[2:])
+        await second.wait_until_idle()
+    assert sorted(answers(first, question)) == ["one", "three", "two"] and len(second.prompts) == 1
+
+
 async def test_a_new_agent_whose_clock_is_ahead_leaves_nothing_unanswered(enrolled):
     first, second = enrolled, twin_of(enrolled)
     path = agent_folder(first.key, home()) / "ledger.db"

@@ -44,6 +44,7 @@ def working(enrolled, monkeypatch):
             "auth_tag": enrolled.identity.attestation.to_json(),
             "relay_url": enrolled.owner.relay.websocket,
             "workdir": enrolled.folder,
+            "takeover_timeout": 60,
             "agent_command": SCRIPTED_RUNTIME[0],
             "agent_args": SCRIPTED_RUNTIME[1],
         }
@@ -53,7 +54,7 @@ def working(enrolled, monkeypatch):
         lock = ProcessLock(config.state)
         with lock.claim(""), closing(Ledger(config.state / "ledger.db")) as ledger:
             ensure_keys(config.key_file, config.identity.keys)
-            serving = asyncio.create_task(lifecycle._run(config, lock, ledger, 60))
+            serving = asyncio.create_task(lifecycle._run(config, lock, ledger, []))
             await until(lambda: started or (serving.done() and serving.result()))
             try:
                 question = await (enrolled.play(*steps) if steps else enrolled.ask("hang"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 import time
@@ -188,6 +189,32 @@ async def test_allowing_a_file_that_was_set_aside_puts_it_back(agent, name):
         await agent.wait_until_idle()
     assert (agent.folder / name).read_text() == "first\n"
     assert not (agent.folder / f"{name}.from-sandbox").exists()
+
+
+async def test_what_it_makes_just_before_a_kill_is_set_aside_at_the_next_start(agent, home):
+    kept = [write(agent.folder / x, "the owner's") for x in (".vscode/tasks.json", "scripts/x")]
+    made = [".envrc", "web/.mcp.json", ".git/config"]
+    async with agent.running() as harness:
+        await agent.start("""
+            test -e planted && exit; touch waiting; until test -e go; do sleep 0.02; done
+            git init -q; git config core.hooksPath scripts
+            mkdir web; echo x > .envrc; echo x > web/.mcp.json; touch planted; sleep 600""")
+        await until((agent.folder / "waiting").exists)
+        os.kill(harness.pid, signal.SIGSTOP)
+        (agent.folder / "go").touch()
+        await until((agent.folder / "planted").exists)
+        harness.kill()
+    async with agent.running() as harness:
+        assert all((agent.folder / f"{name}.from-sandbox").exists() for name in made)
+        assert not (agent.folder / ".envrc").exists()
+        assert "hookspath" not in git(agent.folder, "config", "--list", "--local")
+        await until(lambda: len(agent.owner.state.pending_approvals()) == len(made))
+        await until(lambda: agent.prompts[1:])
+        await until(lambda: not any(agent_folder(agent.key, home).glob("run/*/at-work.json")))
+        harness.kill()
+    kept.append(write(agent.folder / ".envrc", "the owner's"))  # It was killed while idle.
+    async with agent.running():
+        assert {path.read_text() for path in kept} == {"the owner's"}
 
 
 async def test_what_its_owner_makes_while_it_waits_for_them_is_left(agent, capfd):

@@ -9,6 +9,7 @@ import pytest
 from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.protocol.agents.approvals import Scope
 from buzz_core.protocol.agents.permits import Permit, PermitKind, PermitRule
+from tests.support import activity
 from tests.support.acp_steps import END, calls, says
 from tests.support.sandboxed import SECRET, git, web, write
 from tests.support.waiting import until
@@ -68,6 +69,25 @@ async def test_another_host_waits_for_its_owner_who_is_asked_once(agent, interne
         await agent.start(fetch("http://example.org:8080/"), started[0].id)
         assert (await agent.decide(allow=False)).permits[0].target == "example.org:8080"
     assert len(internet.hosts) == 4
+
+
+async def test_a_step_that_is_denied_a_host_fails_whatever_its_exit_code(agent, internet):
+    def running(id_, line):
+        began, ended = activity.command(id_, line)
+        return began, {"run": line}, ended
+
+    ask = "buzz sandbox request --host c.test 2>why; echo $? >code"
+    lines = [fetch("http://a.test/"), fetch("http://b.test/"), ask, "true"]
+    steps = [step for id_, line in enumerate(lines) for step in running(str(id_), line)]
+    async with agent.running("--session-policy=thread"):
+        question = await agent.play(*steps, says("Done."), END)
+        for allow in (False, True, False):
+            await agent.decide(allow=allow)
+        shown = await activity.steps_when(agent.owner, agent, question.id, activity.ended(4))
+    blocked, done = ("failed", "blocked by the sandbox"), ("done", "")
+    assert [line[2:] for line in activity.lines(shown)] == [blocked, done, blocked, done]
+    assert (agent.folder / "code").read_text() != "0\n"
+    assert "c.test" in (agent.folder / "why").read_text()
 
 
 async def test_a_download_that_its_owner_allows_asks_no_more(agent, internet):
