@@ -71,14 +71,14 @@ class MarkTable:
         _, clears, _ = read_state.override_keys(channel)
         return {clears: (min(number + 1, read_state.MAX_NUMBER), 0, "")} if number else {}
 
-    def as_shared(self) -> dict[str, int]:
+    def as_shared(self) -> list[dict[str, int]]:
         times = {k: x[0] for k, x in self._marks.items() if ":" not in k or k.startswith(MESSAGE)}
         kept: dict[str, int] = {}
         for channel in {read_state.subject_of(k) for k in self._marks if read_state.is_override(k)}:
             kept |= self._override(channel).as_shared(channel, self._shared_time(channel))
             start = read_state.start_key(channel, self.unread_mark(channel))
             kept |= {key: self[key][0] for key in (channel, start) if key in self._marks}
-        return read_state.fitted(kept, times)
+        return read_state.in_records(kept, times)
 
     def _override(self, channel: str) -> Override:
         return Override(*(self[key][0] for key in read_state.override_keys(channel)))

@@ -19,6 +19,7 @@ from buzz_core.client.transport.relay_clock import BACKDATING_SECONDS, OVERLAP_S
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol.chat import canvas
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 PAGE = 200
 _ADDED_WHILE_CLOSED = 1000
 _LONGEST_GAP_HELD = 10_000
-"""In an open channel. After a longer one the reader loses their place."""
+"""In an open channel. After a longer one it shows its newest page."""
 _AT_A_TIME = 250
 _SINCE = attrgetter("since")
 
@@ -93,6 +94,8 @@ class HistoryLoader:
         for conversation in listed:
             channel, events = conversation.id, found[conversation.id].events
             had_overflow = self._overflowed.pop(channel, 0)
+            is_poll = events and conversation.is_current and channel in self._client.sync.polled
+            before = {*map(self._as_announced, conversation.unread())} if is_poll else set()
             if channel in self._outdated:
                 await self._load_anew(conversation)
                 self._outdated.discard(channel)
@@ -105,6 +108,9 @@ class HistoryLoader:
                 await self._apply_gradually(conversation, events)
                 await self.load_unread_gradually(conversation)
                 self._state.notify(notifications.ConversationChanged(channel))
+            for message in conversation.unread() if is_poll else ():
+                if self._as_announced(message) not in before:
+                    self._state.notify(notifications.MessageArrived(message))
             if conversation.loaded:
                 await self.fetch_canvas(conversation)
 
@@ -181,6 +187,10 @@ class HistoryLoader:
             self._cache.save_canvas(conversation.id, revision)
             conversation.apply(revision)
         self._state.notify(notifications.ConversationChanged(conversation.id))
+
+    def _as_announced(self, message: Message) -> tuple[str, bool]:
+        """An edit that adds a mention of me makes a message news again."""
+        return (message.id, self._state.me in message.mentions)
 
     def _can_count_unread(self, channel: str) -> bool:
         cached = self._cache.cached_range(channel)

@@ -9,10 +9,17 @@ from contextlib import suppress
 from buzz_core.client.live_client import CLOSE_SECONDS, LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.storage.cache import Cache
-from buzz_core.errors import BuzzError, StorageError
+from buzz_core.errors import BuzzError, InvalidInput, StorageError
 from buzz_core.nostr import Event
 from buzz_core.protocol.chat import preferences
-from buzz_core.protocol.chat.preferences import FLAG_LISTS, Flag, FlagList, Flags, Sections
+from buzz_core.protocol.chat.preferences import (
+    FLAG_LISTS,
+    MAX_FLAGS,
+    Flag,
+    FlagList,
+    Flags,
+    Sections,
+)
 from buzz_core.protocol.kinds import Kind
 
 log = logging.getLogger(__name__)
@@ -45,6 +52,11 @@ class Preferences:
     def change(self, which: FlagList, *ids: str, is_set: bool) -> None:
         self._read_cache()  # Or this would overwrite what another process has not yet shared.
         known, now = self._flags[which], int(time.time())
+        count = len({*ids, *(id_ for id_, flag in known.items() if flag.is_set)})
+        if is_set and count > MAX_FLAGS and which is not preferences.DISMISSED:
+            raise InvalidInput(
+                f"{MAX_FLAGS} channels are {which.field}, which is the most. Undo one first."
+            )
         dates = {id_: max(now, known[id_].at + 1) if id_ in known else now for id_ in ids}
         self._merge(which, {id_: Flag(at, is_set) for id_, at in dates.items()})
 

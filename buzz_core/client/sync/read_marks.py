@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 DEBOUNCE_SECONDS = 5
 _LOOK_SECONDS = 1
 _END_OF_SECOND = 1000
+_NO_RECORD: tuple[int, dict[str, int]] = (0, {})
 
 
 class ReadMarks:
@@ -35,7 +36,8 @@ class ReadMarks:
         self._load_unread = load_unread
         self._keys = client.identity.keys
         self._on_relay: dict[str, int] = {}
-        self._last_shared_at = 0
+        self._own_records: dict[str, tuple[int, dict[str, int]]] = {}
+        """By slot: the date and the marks of what this machine last shared."""
         self._changed = asyncio.Event()
         self._records: asyncio.Queue[Event] = asyncio.Queue()
         self._cache_version = cache.version()
@@ -107,8 +109,9 @@ class ReadMarks:
         """Merge a record from any installation of mine."""
         shared = read_state.parse(record, self._keys)
         is_ours = bool(shared) and read_state.is_from(record, self._cache.installation_id)
-        if is_ours:
-            self._last_shared_at = max(self._last_shared_at, record.created_at)
+        slot = record.value("d") or ""
+        if is_ours and record.created_at > self._own_records.get(slot, _NO_RECORD)[0]:
+            self._own_records[slot] = (record.created_at, shared)
         now, milliseconds = divmod(now_at(self._client.relay), 1000)
         marks: Marks = {}
         for key, number in shared.items():
@@ -137,9 +140,19 @@ class ReadMarks:
 
     async def _share(self) -> None:
         self._read_cache()  # The processes on this machine write the same record.
-        marks = self._marks.as_shared()
-        if any(number > self._on_relay.get(key, 0) for key, number in marks.items()):
-            record = read_state.record(self._keys, self._cache.installation_id, marks)
-            shared = await self._client.publish(record.replacing(self._last_shared_at))
-            self._last_shared_at = shared.created_at
-            self._on_relay |= marks
+        records, id_ = self._marks.as_shared(), self._cache.installation_id
+        if not any(_has_news(marks, self._on_relay) for marks in records):
+            return
+        # The last first, so that a mark reaches its new record before it leaves the old one.
+        for number, marks in reversed([*enumerate(records)]):
+            slot = read_state.slot(id_, number)
+            shared_at, held = self._own_records.get(slot, _NO_RECORD)
+            if _has_news(marks, held):
+                record = read_state.record(self._keys, id_, marks, number)
+                shared = await self._client.publish(record.replacing(shared_at))
+                self._own_records[slot] = (shared.created_at, marks)
+                self._on_relay |= marks
+
+
+def _has_news(marks: dict[str, int], known: dict[str, int]) -> bool:
+    return any(number > known.get(key, 0) for key, number in marks.items())

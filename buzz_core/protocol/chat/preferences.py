@@ -61,9 +61,10 @@ FLAG_LISTS = {each.name: each for each in (STARS, MUTES, DISMISSED)}
 
 
 def merged(ours: Flags, theirs: Flags) -> Flags:
-    """Keep the later flag for each id, and of those the newest."""
+    """Keep the later flag for each id, and of those the newest, dropping cleared ones first."""
     both = ours | {id_: max(flag, ours.get(id_, flag)) for id_, flag in theirs.items()}
-    return dict(sorted(both.items(), key=lambda item: item[::-1])[-MAX_FLAGS:])
+    ranked = sorted(both, key=lambda id_: (both[id_].is_set, both[id_].at, id_))
+    return {id_: both[id_] for id_ in ranked[-MAX_FLAGS:]}
 
 
 class Section(msgspec.Struct, frozen=True, omit_defaults=True):

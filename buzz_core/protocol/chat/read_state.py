@@ -3,6 +3,7 @@
 A record maps keys to numbers that only grow, so records merge by taking the largest of each.
 """
 
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _OVERRIDE_PREFIXES = ("ov_s:", "ov_c:", "ov_b:")
 _MAX_BYTES = 50_000  # Within NIP-44's 65,535.
 _BYTES_BESIDE_A_KEY = 14
 _MAX_KEYS = 10_000
+_SLOT_PREFIX = 24  # The digits of an installation's id that all of its slots share.
 
 
 class Override(NamedTuple):
@@ -71,22 +73,44 @@ def subject_of(key: str) -> str:
     return key.split(":")[1] if ":" in key else key
 
 
-def fitted(kept: Mapping[str, int], optional: Mapping[str, int]) -> dict[str, int]:
+def in_records(kept: Mapping[str, int], optional: Mapping[str, int]) -> list[dict[str, int]]:
+    """The first has `kept`, as NIP-RS asks. The others have the channels that it has no room for.
+
+    Those are spread by their ids, so that reading one channel changes few records.
+    """
+    first = _fitted(kept, optional)
+    rest = [key for key in optional if not (key in first or key.startswith(MESSAGE))]
+    count = 2 ** (2 * sum(map(_size_of, rest)) // _MAX_BYTES).bit_length() if rest else 0
+    others: list[dict[str, int]] = [{} for _ in range(count)]
+    for key in rest:
+        others[zlib.crc32(key.encode()) % count][key] = optional[key]
+    return [first, *(_fitted({}, each) for each in others)]
+
+
+def _size_of(key: str) -> int:
+    return len(key) + _BYTES_BESIDE_A_KEY
+
+
+def _fitted(kept: Mapping[str, int], optional: Mapping[str, int]) -> dict[str, int]:
     """Add to `kept` what fits in a record: channels before messages, and the newest first."""
     marks = dict(kept)
-    size = sum(len(key) + _BYTES_BESIDE_A_KEY for key in kept)
+    size = sum(map(_size_of, kept))
     for key in sorted(optional, key=lambda key: (key.startswith(MESSAGE), -optional[key])):
-        size += len(key) + _BYTES_BESIDE_A_KEY
+        size += _size_of(key)
         if size > _MAX_BYTES:
             break
         marks[key] = optional[key]
     return marks
 
 
-def record(keys: Keys, installation_id: str, marks: Mapping[str, int]) -> Template:
+def record(keys: Keys, installation_id: str, marks: Mapping[str, int], number: int = 0) -> Template:
     """`installation_id` is random, so that two machines never overwrite each other."""
     content = nip44.encrypt_json(_Marks(1, installation_id, dict(marks)), keys, keys.public)
-    return Template(Kind.APP_DATA, content, (("d", f"{_LABEL}:{installation_id}"), ("t", _LABEL)))
+    return Template(Kind.APP_DATA, content, (("d", slot(installation_id, number)), ("t", _LABEL)))
+
+
+def slot(installation_id: str, number: int) -> str:
+    return f"{_LABEL}:{int(installation_id, 16) ^ number:032x}"
 
 
 def parse(event: Event, keys: Keys) -> dict[str, int]:
@@ -109,7 +133,7 @@ def parse(event: Event, keys: Keys) -> dict[str, int]:
 
 
 def is_from(event: Event, installation_id: str) -> bool:
-    return event.value("d") == f"{_LABEL}:{installation_id}"
+    return (event.value("d") or "").startswith(f"{_LABEL}:{installation_id[:_SLOT_PREFIX]}")
 
 
 def of(key: str) -> Filter:

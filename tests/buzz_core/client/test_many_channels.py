@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from buzz_core.client import subscription
+from buzz_core.client.state.notifications import MessageArrived
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
 from buzz_core.client.sync import history
 from buzz_core.client.transport.http import HttpClient
@@ -124,15 +125,22 @@ async def test_on_blocks_relay_channels_with_no_subscription_are_polled(tmp_path
             assert polled[0] not in ada.client.sync.polled, "one that is opened goes live"
 
 
-async def test_a_relay_that_refuses_a_subscription_is_polled(ours, monkeypatch):
+async def test_a_relay_that_refuses_a_subscription_is_polled_and_news_is_announced(
+    ours, monkeypatch
+):
     monkeypatch.setattr(subscription, "POLL_SECONDS", 0.1)
     monkeypatch.setattr(limits, "CHANNELS_PER_REQUEST", 2)
     bo = await ours.peer()
     rooms = await channels_with(bo, [ADA.key], 3)
+    await bo.publish(now(messages.post(rooms[1], "old", mentions=[ADA.key]), seconds_ago=5))
     async with Workspace.open(ours.address, ADA) as ada:
         assert set(ada.client.sync.polled) == set(rooms)
-        await bo.publish(messages.post(rooms[1], "heard"))
-        await until(lambda: unread(ada, rooms[1]) == ["heard"])
+        heard = []
+        ada.state.listen(heard.append)
+        for texts in (["one"], ["one", "two"]):
+            await bo.publish(messages.post(rooms[1], texts[-1], mentions=[ADA.key]))
+            await until(lambda texts=texts: unread(ada, rooms[1]) == ["old", *texts])
+        assert [x.message.text for x in heard if isinstance(x, MessageArrived)] == ["one", "two"]
 
 
 async def test_an_answer_that_is_cut_short_loses_no_channel(ours, tmp_path):

@@ -77,9 +77,26 @@ def test_a_full_record_drops_messages_before_channels_and_never_an_override():
     kept = {"ov_c:old": 1}
     channels = {f"{number:036}": number for number in range(500)}
     posts = {f"msg:{number:064}": 2**31 + number for number in range(2000)}
-    marks, keys = read_state.fitted(kept, posts | channels), Keys.generate()
+    (marks,), keys = read_state.in_records(kept, posts | channels), Keys.generate()
     assert marks.keys() > {*kept, *channels, max(posts)} and min(posts) not in marks
     assert read_state.parse(read_state.record(keys, "a" * 32, marks).sign(keys), keys) == marks
+
+
+async def test_marks_that_fill_several_records_reach_another_machine(scene):
+    marks = {f"{number:036}": (1000 + number, 0, "") for number in range(2500)}
+
+    async def records():
+        return {x.id for x in await scene.desktop.read(read_state.of(scene.identity.key))}
+
+    async with scene.ada() as laptop:
+        laptop.state.advance_marks(marks)
+        await laptop._read_marks.share_before_closing()
+        before = await records()
+        marks[min(marks)] = (9000, 0, "")
+        laptop.state.advance_marks(marks)
+    assert len(await records() - before) == 2 < len(before), "only what changed is sent again"
+    async with scene.ada("desk") as desk:
+        await until(lambda: all(desk.state.marks[key][0] == x[0] for key, x in marks.items()))
 
 
 async def test_marks_of_messages_and_threads_count_from_several_slots(scene):

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from buzz_core.client.workspace import Workspace
-from buzz_core.errors import NewerFormat
+from buzz_core.errors import InvalidInput, NewerFormat
 from buzz_core.nostr import Template, nip44
 from buzz_core.protocol.chat import preferences
 from buzz_core.protocol.chat.preferences import MAX_FLAGS, MUTES, STARS
@@ -73,6 +73,19 @@ def test_the_most_flags_fit_one_record():
     flags = {f"{n:036}": preferences.Flag(2**31 + n, False) for n in range(10 * MAX_FLAGS)}
     kept = preferences.merged({}, flags)
     assert min(kept) == f"{9 * MAX_FLAGS:036}" and STARS.record(person().keys, kept).content
+
+
+async def test_an_old_mute_outlasts_any_number_of_later_changes(relay):
+    ada = await relay.workspace("Ada")
+    ada.preferences.import_mutes(["old"])
+    others = [f"{number:036}" for number in range(MAX_FLAGS)]
+    ada.preferences.change(MUTES, *others, is_set=False)
+    elsewhere = await relay.workspace("Ada", ada.identity)
+    await until(lambda: elsewhere.preferences.is_muted("old"))
+    ada.preferences.change(MUTES, *others[1:], is_set=True)
+    with pytest.raises(InvalidInput, match="500 channels are muted"):
+        ada.preferences.change(MUTES, others[0], is_set=True)
+    assert ada.preferences.is_muted("old")
 
 
 async def test_sections_keep_what_another_app_wrote(relay):
