@@ -351,7 +351,7 @@ class StateSync:
             )
 
     async def _read_tasks(self) -> None:
-        """Fetch the open ones, and any that may have been closed or withdrawn unseen."""
+        """Fetch the open ones with their reviews, and any that may have ended unseen."""
         if self._http.identity.attestation:
             return
         tasks, api = self._state.tasks, TaskApi(self._http)
@@ -360,8 +360,7 @@ class StateSync:
         events = await api.listed(is_open=True, also={task.checkout for task in known})
         self.apply(*events)
         tasks.drop_missing(versions, events)
-        shared = (x for x in tasks.all() if x.is_open and self._state.me in x.latest.shared_with)
-        self.apply(*await api.reviews_of({x.checkout for x in shared}))  # For my own verdicts.
+        self.apply(*await api.reviews_of({x.checkout for x in tasks.all() if x.is_open}))
 
     async def _check_shared_tasks(self) -> None:
         """The record that ends my share in a task is not addressed to me, so it is not live."""
