@@ -37,7 +37,7 @@ from relay.state import (
     WriteOutcome,
     repo_place,
 )
-from relay.store import Snapshot, Store, Transaction
+from relay.store import Snapshot, Store, StoreFailure, Transaction
 from relay.store.jobs import open_requests
 from relay.timers import ExpiryTimers
 from relay.workflow_state import WorkflowUpdates
@@ -80,6 +80,7 @@ class Community:
         self.observers: list[CommunityObserver] = []
         self._is_open = is_open
         with store.snapshot() as snapshot:
+            self.former_keys = snapshot.relay_keys()[:-1]
             self.directory = snapshot.directory()
             self.triggers = TriggerIndex(snapshot.workflows())
         self.hub = SubscriptionHub(self.directory)
@@ -202,6 +203,8 @@ class Community:
         return WriteOutcome(deliveries=signal.events)
 
     def _reload(self, store: Snapshot) -> Callable[[], None]:
+        if store.is_another_key_current(self.keys.public):
+            raise StoreFailure("the relay's key has been replaced, so restart this process")
         self.triggers.reload_state(store.workflows())
         directory = store.directory()
         open_jobs = open_requests(list(directory.channels), self.keys.public, store)

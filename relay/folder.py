@@ -9,13 +9,14 @@ from contextlib import (
     closing,
     contextmanager,
     nullcontext,
+    suppress,
 )
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buzz_core.errors import InvalidInput, NotFound, StorageError
-from buzz_core.local.files import write_private
-from buzz_core.local.keyfile import ensure_keys
+from buzz_core.errors import InvalidInput, InvalidKey, NotFound, StorageError
+from buzz_core.local.files import sync, write_private
+from buzz_core.local.keyfile import ensure_keys, read_keys
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Keys
 from relay import upgrade
@@ -48,6 +49,11 @@ class DataFolder:
         return self.path / "relay.key"
 
     @property
+    def next_key_file(self) -> Path:
+        """A new key, while `replace-key` runs or after it was interrupted."""
+        return self.path / "relay.key.next"
+
+    @property
     def blob_store(self) -> BlobStore:
         return BlobStore(self.path / "media")
 
@@ -66,6 +72,19 @@ class DataFolder:
                 f"The relay's key {self.key_file} is missing. Restore it from a backup."
             )
         return ensure_keys(self.key_file)
+
+    def check_key(self, store: Snapshot) -> None:
+        """Make sure that the key file has the store's key, by finishing a replacement if needed."""
+        if store.is_another_key_current(self.keys().public):
+            with suppress(InvalidKey, FileNotFoundError):  # Another process may have been quicker.
+                if not store.is_another_key_current(read_keys(self.next_key_file).public):
+                    self.next_key_file.replace(self.key_file)
+                    sync(self.path)
+            if store.is_another_key_current(self.keys().public):
+                raise StorageError(
+                    f"{self.key_file} is not this relay's present key. "
+                    "Restore the one that `buzz-relay replace-key` last wrote."
+                )
 
     def claim(self) -> AbstractContextManager[None]:
         if self.url:
@@ -99,6 +118,8 @@ class DataFolder:
             with self._postgres(self.url, is_moving) if self.url else self._sqlite() as store:
                 if not is_moving:
                     self._record_database_type()
+                with store.snapshot() as snapshot:
+                    self.check_key(snapshot)
                 upgrade.finish(store, self.keys)
                 yield store
                 self._record_database_type()
@@ -149,7 +170,9 @@ class DataFolder:
                     "empty. Check --database, or use a new --data-dir for a new community."
                 )
             owner = owner or store.prepare(self.keys().public)
-            if not self.key_file.exists() or owner != self.keys().public:
+            with store.snapshot() as snapshot:
+                its_keys = {owner, *snapshot.relay_keys()}
+            if not self.key_file.exists() or self.keys().public not in its_keys:
                 raise StorageError(
                     f"The database belongs to a relay whose key is not in {self.path}. "
                     "Give all its processes the same --data-dir."

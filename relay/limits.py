@@ -54,6 +54,7 @@ HUNG_SECONDS = 10
 """After this, a hung process loses the writers' lock or the leadership."""
 DATABASE_SECONDS = 15
 """How long the database may be silent. It is longer than a wait for the lock, and than a query."""
+DATABASE_SECONDS_WHEN_STOPPING = 2
 
 REQUESTS_PER_SECOND = 100
 REQUEST_BURST = 2000

@@ -23,7 +23,7 @@ from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
 from relay import limits, logs
 from relay.folder import DataFolder
-from relay.operator.commands import erase, history, members, with_folder
+from relay.operator.commands import erase, history, key, members, with_folder
 from relay.server.app import RelayServer
 from relay.server.tls import Tls, record_use
 from relay.workflows.webhook_client import WebhookClient
@@ -48,7 +48,7 @@ class _Options:
 
 
 @click.group(
-    commands=[members.members, members.invites, erase.erase, *history.COMMANDS],
+    commands=[members.members, members.invites, erase.erase, key.replace_key, *history.COMMANDS],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

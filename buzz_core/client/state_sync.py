@@ -259,7 +259,7 @@ class StateSync:
         from buzz_core.client.transport.connection import Connection
 
         self.info = await self._http.info()
-        if not self._cache.claim_for_relay(self.info.key or ""):
+        if not self._cache.claim_for_relay(self.info.key or "", self.info.former_keys):
             self._state.reset()
         paced = not self.info.supports(GENEROUS_RATE)
         async with Connection.open(self._http.relay, self._http.identity, paced) as connection:

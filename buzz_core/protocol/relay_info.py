@@ -70,6 +70,8 @@ class RelayInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     software: str | None = None
     version: str | None = None
     key: str | None = msgspec.field(name="self", default=None)
+    former_keys: list[str] = []
+    """Ours lists the keys that it has replaced. They say that it is the same relay, and no more."""
     supported_nips: list[int | str] = []
     supported_extensions: list[str] | None = None
     limitation: dict[str, Any] | None = None

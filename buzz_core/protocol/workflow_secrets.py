@@ -86,12 +86,17 @@ def delete(id_: str, name: str) -> Template:
     return tags.stamped(Kind.WORKFLOW_SECRET, "", ("d", id_), ("delete", checked_name(name)))
 
 
+def replace_webhook(id_: str) -> Template:
+    """The relay answers with the new `webhook_secret`, as it does to a webhook's first save."""
+    return tags.stamped(Kind.WORKFLOW_SECRET, "", ("d", id_), ("replace", "webhook"))
+
+
 def list_(id_: str) -> Template:
     return tags.stamped(Kind.WORKFLOW_SECRET, "", ("d", id_))
 
 
 def listed_in(response: str) -> list[SecretInfo]:
-    """The relay answers each of these commands with the secrets that the workflow now has."""
+    """The relay answers `put`, `delete` and `list_` with the secrets that the workflow now has."""
     try:
         return msgspec.json.decode(response.removeprefix("response:"), type=_Answer).secrets
     except (msgspec.DecodeError, RecursionError):

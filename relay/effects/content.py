@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.git.tickets import Ticket
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.people import profiles
@@ -43,6 +44,14 @@ def store_as_relay(template: Template, write: WriteContext) -> EventContext:
     if stored_event := store(context, write, ()):
         write.outcome.deliveries.append(stored_event)
     return context
+
+
+def delete_relays_post(post: Event, channel: str, write: WriteContext) -> None:
+    """Clients obey a plain deletion only from the post's own key, which may have been replaced."""
+    is_own = post.pubkey == write.relay_key
+    store_as_relay(
+        messages.retract(post.id) if is_own else messages.moderate(channel, post.id), write
+    )
 
 
 def _delete(target: Event, write: WriteContext) -> None:

@@ -4,6 +4,7 @@ To sign a list anew at each change would cost the square of its length. So a lon
 `MemberChange`, and `relay.member_records` asks for its record later.
 """
 
+from buzz_core.nostr import Event
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members, roster
 from buzz_core.protocol.people.member_changes import MemberChange
@@ -25,30 +26,37 @@ def record_change(place: str, key: str, role: Role | None, write: WriteContext) 
 
 
 def record_roster(listed: Roster, write: WriteContext) -> None:
-    write.store.put_roster(listed)
-    write.outcome.roster = listed
-    write.emit(roster.record(listed))
-    _discard_changes(GLOBAL, write)
+    _sign_roster(listed, write.store.member_changes(GLOBAL), write)
 
 
 def record_members(state: ChannelState, write: WriteContext, *, is_restated: bool = False) -> None:
     """The caller stores `state`. `is_restated` says that its changes have told all of it."""
-    for record in members.records(state.info.id, state.members):
-        write.emit(record, state.info.id, is_restated=is_restated)
-    _discard_changes(state.info.id, write)
+    _sign_members(state, write.store.member_changes(state.info.id), write, is_restated=is_restated)
 
 
 def bring_up_to_date(place: str, write: WriteContext) -> None:
     """It is harmless if several processes ask for this."""
-    if not write.store.member_changes(place):
+    if not (changes := write.store.member_changes(place)):
         return
     if place == GLOBAL:
-        record_roster(write.store.roster(), write)
+        _sign_roster(write.store.roster(), changes, write)
     elif state := write.store.channel(place):
         write.put_state(state)
-        record_members(state, write, is_restated=True)
+        _sign_members(state, changes, write, is_restated=True)
 
 
-def _discard_changes(place: str, write: WriteContext) -> None:
-    for change in write.store.member_changes(place):
+def _sign_roster(listed: Roster, changes: list[Event], write: WriteContext) -> None:
+    write.store.put_roster(listed)
+    write.outcome.roster = listed
+    write.emit(roster.record(listed))
+    for change in changes:
+        write.discard(change)
+
+
+def _sign_members(
+    state: ChannelState, changes: list[Event], write: WriteContext, *, is_restated: bool
+) -> None:
+    for record in members.records(state.info.id, state.members):
+        write.emit(record, state.info.id, is_restated=is_restated)
+    for change in changes:
         write.discard(change)

@@ -64,7 +64,7 @@ def delete_posts_about(
     for id_ in ids:
         for message in _post_about(id_, channel.info.id, write):
             # A client that holds the message learns of its end only from a deletion.
-            content.store_as_relay(messages.retract(message.id), write)
+            content.delete_relays_post(message, channel.info.id, write)
 
 
 def _post(
@@ -85,7 +85,7 @@ def _post(
 
 
 def _post_about(id_: str, channel: str, write: WriteContext) -> list[Event]:
-    wanted = tickets.channel_posts_for(id_, write.relay_key)
+    wanted = tickets.channel_posts_for(id_, write.relay_key, *write.store.relay_keys())
     query = ScopedQuery(wanted, Scope([channel], write.relay_key))
     return [*map(Event.from_json, write.store.query(query, 1))]
 

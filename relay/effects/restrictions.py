@@ -31,7 +31,7 @@ def handle_command(command: Event, write: WriteContext) -> None:
     check_restriction(command, role, held, is_own_agent=owner == write.actor)
     check_reasons(command)
     if role not in ADMIN_ROLES:
-        _ban_for_its_owner(key, moderation.reason_of(command), write)
+        ban_for_good(key, moderation.reason_of(command), write)
         return
     _save(_after(command, _restriction_of(key, write)), write)
     entry = moderation_log.record(command, _LOGGED_AS[command.kind], write, key=key)
@@ -47,7 +47,7 @@ def ban_if_deleted(record: Event, write: WriteContext) -> None:
         and write.store.owner_of(agent) == record.pubkey
         and write.store.roster().get(agent) is not Role.OWNER
     ):
-        _ban_for_its_owner(agent, "Its owner deleted the agent", write)
+        ban_for_good(agent, "Its owner deleted the agent", write)
 
 
 def lift_ban_if_over(key: str, write: WriteContext) -> None:
@@ -56,9 +56,9 @@ def lift_ban_if_over(key: str, write: WriteContext) -> None:
         _save(_without_ban(restriction), write)
 
 
-def _ban_for_its_owner(agent: str, reason: str | None, write: WriteContext) -> None:
+def ban_for_good(key: str, reason: str | None, write: WriteContext) -> None:
     """It is no moderator's action, so it is not logged, and what a moderator wrote stays."""
-    before = _restriction_of(agent, write)
+    before = _restriction_of(key, write)
     if not before.banned or before.ban_expires_at:
         reason = before.ban_reason or reason
         _save(replace(before, banned=True, ban_expires_at=None, ban_reason=reason), write)

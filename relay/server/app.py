@@ -106,6 +106,7 @@ class RelayServer(CommunityObserver):
                 listener = await self._listen(runner, host, port)
                 stack.callback(listener.close)
                 port = listener.sockets[0].getsockname()[1]
+            stack.callback(self._community.queries.store.begin_stopping)
             address = RelayAddress(self._hosts[0], port)
             yield self._tls.reached_at(address) if self._tls else address
 

@@ -76,6 +76,9 @@ class Store(Protocol):
     def compact(self) -> None:
         """Drop what its free space holds. It takes long, and nothing may write meanwhile."""
 
+    def begin_stopping(self) -> None:
+        """From now on, give up soon on a server that does not answer."""
+
     def close(self) -> None: ...
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from buzz_core.nostr import Event, Filter
+from buzz_core.nostr.event import HexId, replacement_slot
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import search
@@ -59,6 +60,7 @@ _SHAPES: dict[str, Any] = {
     "moderation_log": LogEntry,
     "open_reports": list[str],
     "owner": str,
+    "relay_keys": list[HexId],
     "repo": RepoState,
     "report": Report,
     "restriction": Restriction,
@@ -237,6 +239,12 @@ class Snapshot:
         rows = self._select(STORED_EVENT_COLUMNS, Source("events e", clauses, "seq"))
         return [*map(stored_event_from, rows)]
 
+    def replaceable_by(self, author: str) -> list[StoredEvent]:
+        """An author's events that have a slot, in the order accepted."""
+        clauses = [("author = ? AND slot IS NOT NULL", bytes.fromhex(author))]
+        rows = self._select(STORED_EVENT_COLUMNS, Source("events e", clauses, "seq"))
+        return [x for x in map(stored_event_from, rows) if replacement_slot(x.event) is not None]
+
     def size(self) -> int:
         """The number of events, hidden ones too."""
         return int(self._first("SELECT count(*) FROM events")[0])
@@ -357,6 +365,13 @@ class Snapshot:
     def rooms_of(self, parent: str) -> list[str]:
         """The rooms of all the huddles that a channel has had."""
         return self._one("rooms", parent, list[str]) or []
+
+    def relay_keys(self) -> list[str]:
+        """Every key that the relay has had, the present one last. Empty until one is replaced."""
+        return self._one("relay_keys", "", list[str]) or []
+
+    def is_another_key_current(self, key: str) -> bool:
+        return self.relay_keys()[-1:] not in ([], [key])
 
     def icon(self) -> str:
         return self._one("icon", "", str) or ""

@@ -1,13 +1,12 @@
 """The commands for workflows: save, delete, run, grant and deny."""
 
 import hmac
-import secrets
 import time
 from dataclasses import replace
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import workflows
-from buzz_core.protocol.chat import dms, messages
+from buzz_core.protocol.chat import dms
 from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.people.members import ADMIN_ROLES
@@ -92,8 +91,7 @@ def _save(context: EventContext, write: WriteContext) -> None:
     if definition.trigger.on != "webhook":
         entry.secret_digest = ""
     elif not entry.secret_digest:
-        result["webhook_secret"] = secrets.token_urlsafe(32)
-        entry.secret_digest = workflows.digest_of(result["webhook_secret"])
+        result["webhook_secret"] = secret_values.new_webhook_secret(entry)
     if context.previous:
         evidence.keep_version(entry, context.previous, write)
         write.request_cleanup()  # The edit may have been to take a token out.
@@ -127,7 +125,7 @@ def _delete_approval_requests(message: StoredEvent, write: WriteContext) -> None
             source = WorkflowSource.of(request)
             if source and source.trigger_id == message.event.id:
                 _blank_inbox_record(request, write)
-                content.store_as_relay(messages.retract(request.id), write)
+                content.delete_relays_post(request, message.channel, write)
         wanted = replace(wanted, until=request.created_at, before_id=request.id)
 
 

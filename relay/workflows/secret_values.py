@@ -1,4 +1,6 @@
-"""Keep a workflow's secrets encrypted, and decrypt them only for its calls."""
+"""A workflow's secrets: its webhook's, and those that are decrypted only for its calls."""
+
+import secrets
 
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Keys
@@ -13,6 +15,7 @@ from buzz_core.protocol.workflow_secrets import (
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.workflows.calls import WebhookCall
 from relay.refusal import forbidden, invalid
+from relay.workflow_state import StoredWorkflow
 from relay.workflows import runs
 from relay.write.write_context import WriteContext
 
@@ -21,6 +24,9 @@ def handle_command(command: Event, write: WriteContext) -> None:
     entry = write.store.workflow(workflows.subject_of(command))
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("only its author can manage a workflow's secrets")
+    if command.value("replace") == "webhook":
+        _replace_webhook_secret(entry, write)
+        return
     if (name := command.value("set")) is not None:
         runs.require_role(command.pubkey, entry.workflow, write)
         if (sealed := EncryptedSecret.parse(command)).relay != write.relay_key:
@@ -39,6 +45,22 @@ def handle_command(command: Event, write: WriteContext) -> None:
         SecretInfo(x, entry.secrets[x].relay == write.relay_key) for x in sorted(entry.secrets)
     ]
     write.outcome.message = dms.response(secrets=listed)
+
+
+def new_webhook_secret(entry: StoredWorkflow) -> str:
+    """The entry keeps only its digest. The caller stores the entry."""
+    secret = secrets.token_urlsafe(32)
+    entry.secret_digest = workflows.digest_of(secret)
+    return secret
+
+
+def _replace_webhook_secret(entry: StoredWorkflow, write: WriteContext) -> None:
+    if not entry.secret_digest:
+        raise invalid("the workflow's trigger is not a webhook")
+    secret = new_webhook_secret(entry)
+    write.store.put_workflow(entry)
+    runs.updates_of(write).workflows[entry.workflow.id] = entry.without_secrets()
+    write.outcome.message = dms.response(workflow_id=entry.workflow.id, webhook_secret=secret)
 
 
 def for_call(

@@ -30,8 +30,16 @@ async def test_a_webhook_has_the_shared_address_and_its_secret_in_a_header(home)
         assert re.fullmatch(
             r"POST https://127\.0\.0\.2:\d+/hooks/[\w-]+\nx-webhook-secret: \S+\n"
             r"Certificate pin: sha256//\S{44}",
-            await until(lambda: ada.app.clipboard),
+            first := await until(lambda: ada.app.clipboard),
         )
+        await ada.sees("w webhook", "esc back")
+        await ada.press("w")
+        await ada.sees("Replace the webhook secret")
+        await ada.press("enter")
+        await ada.sees("x-webhook-secret:")
+        await ada.press("enter")
+        await until(lambda: ada.app.clipboard != first)
+        assert ada.app.clipboard.splitlines()[::2] == first.splitlines()[::2]
 
 
 async def test_a_relay_elsewhere_with_no_tls_is_marked(home, tmp_path):

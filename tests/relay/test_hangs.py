@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
@@ -18,7 +18,7 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
 from relay import limits
 from relay.background import workflow_engine
-from relay.store.postgres.connections import TimedConnection
+from relay.store.postgres.connections import AsyncTimedConnection, TimedConnection
 from relay.store.postgres.schema import WRITER_LOCK
 from relay.workflows import steps
 from relay.workflows.webhook_client import WebhookClient
@@ -72,6 +72,33 @@ async def test_a_server_that_hangs_gives_an_error_and_service_resumes(
             return await ada.submit(event) == (True, "")
 
         await until(is_accepted)
+
+
+async def test_stopping_does_not_wait_for_a_server_that_hangs(tmp_path, postgres, url, monkeypatch):
+    def waiting():
+        return sum(not x.closed and x.pgconn.is_busy() for x in connections)
+
+    def noted(database, *arguments, **options):
+        connections.add(database)
+        return wait(database, *arguments, **options)
+
+    connections, wait = set(), AsyncTimedConnection.wait
+    monkeypatch.setattr(AsyncTimedConnection, "wait", noted)
+    monkeypatch.setattr(limits, "DATABASE_SECONDS", 3600)
+    backends = f"SELECT pid FROM pg_stat_activity WHERE datname = '{url.rpartition('/')[2]}'"
+    with ExitStack() as frozen:
+        async with running_relay(tmp_path, database=url) as relay:
+            ada = await relay.peer()
+            event = ada.identity.sign(messages.post(await ada.create(), "unanswered"))
+            await until(lambda: len(connections) == 2)  # The feed's watcher, and the election.
+            server = int((postgres.folder / "data/postmaster.pid").read_text().split()[0])
+            for pid in (*(pid for (pid,) in postgres.sql(backends)), server):
+                os.kill(pid, signal.SIGSTOP)
+                frozen.callback(os.kill, pid, signal.SIGCONT)
+            answers = []
+            relay.community.submit(event, ada.key, 0, answers.append)
+            await until(lambda: waiting() == 2)
+        assert [str(each) for each in answers] == ["error: database error"]
 
 
 @pytest.fixture

@@ -31,6 +31,7 @@ group = CommandGroup(
     secrets set --workflow ID --name API_TOKEN < token.txt
     secrets list --workflow ID
     secrets delete --workflow ID --name API_TOKEN
+    secrets replace-webhook --workflow ID
     """,
 )
 _workflow_option = click.option("--workflow", required=True, help="A workflow's id.")
@@ -157,10 +158,19 @@ async def delete_secret(queries: Queries, workflow: str, name: str) -> object:
     return await workflow_api.delete_secret(await workflow_api.existing(workflow), name)
 
 
+@click.command("replace-webhook")
+@_workflow_option
+@connected
+async def replace_webhook(queries: Queries, workflow: str) -> object:
+    """Give a webhook a new secret, printed this once. The old one stops working."""
+    workflow_api = WorkflowApi(queries.http)
+    return _result(await workflow_api.replace_webhook_secret(await workflow_api.existing(workflow)))
+
+
 group.add_group(
     "secrets",
     "Keep tokens for a workflow's calls. Nobody can read them back.",
-    [set_secret, list_secrets, delete_secret],
+    [set_secret, list_secrets, delete_secret, replace_webhook],
 )
 
 

@@ -75,7 +75,7 @@ class WorkflowApi:
         if is_hook and not previous:
             raise Unreachable(
                 f"Workflow {id_} was saved, but the answer with its webhook's secret was lost. "
-                "Delete it, and create it again."
+                "Get another with w in /workflows, or `buzz workflows secrets replace-webhook`."
             )
         return replace(receipt, message=dms.response(workflow_id=id_))
 
@@ -144,6 +144,16 @@ class WorkflowApi:
         if name not in {each.name for each in await self.secrets(workflow)}:
             raise NotFound(f"It has no secret {name}. `buzz workflows secrets list` shows them.")
         return await self._secrets_command(command)
+
+    async def replace_webhook_secret(self, workflow: Workflow) -> PublishReceipt:
+        self.check_mine(workflow)
+        if (await self.http.info()).supports(WORKFLOW_SECRETS):
+            receipt = await self.http.publish(workflow_secrets.replace_webhook(workflow.id))
+            if "webhook_secret" in receipt.message:  # An older relay lists the secrets instead.
+                return receipt
+        raise Unsupported(
+            "This relay cannot replace a webhook's secret. Create the workflow anew instead."
+        )
 
     async def _secrets_command(self, command: Template) -> list[SecretInfo]:
         return workflow_secrets.listed_in((await self.http.publish(command)).message)

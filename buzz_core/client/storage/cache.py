@@ -164,14 +164,16 @@ class Cache:
         return truncate_log(self._database)
 
     @_rebuild_if_damaged
-    def claim_for_relay(self, relay_key: str) -> bool:
+    def claim_for_relay(self, relay_key: str, former_keys: Collection[str] = ()) -> bool:
         """Return whether this is the relay that was cached. If not, empty the cache for it."""
-        if self._setting("relay", relay_key) == relay_key:
+        if (cached := self._setting("relay", relay_key)) == relay_key:
             return True
         with transaction(self._database, self._path) as database:
+            database.execute("UPDATE settings SET value = ? WHERE name = 'relay'", [relay_key])
+            if cached in former_keys:
+                return True
             for table in ("records", "events", "places", "spans", "last_accepted", "read_marks"):
                 database.execute(f"DELETE FROM {table}")
-            database.execute("UPDATE settings SET value = ? WHERE name = 'relay'", [relay_key])
         self.on_erased()
         return False
 

@@ -333,8 +333,8 @@ def describe_action(event: Event, ticket: Ticket) -> str:
     return f"{'commented on' if event.kind == Kind.NOTE else 'updated'} the {ticket.noun}"
 
 
-def channel_posts_for(id_: str, relay_key: str) -> Filter:
-    return Filter(kinds=MESSAGE_KINDS, authors=[relay_key], tags={_QUOTE: [id_]})
+def channel_posts_for(id_: str, *relay_keys: str) -> Filter:
+    return Filter(kinds=MESSAGE_KINDS, authors=relay_keys, tags={_QUOTE: [id_]})
 
 
 def checked_commit(commit: str) -> str:

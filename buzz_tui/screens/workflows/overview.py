@@ -34,6 +34,7 @@ _HINTS = (
     ("s", "secrets"),
     ("d", "delete"),
 )
+_WEBHOOK = ("w", "webhook")
 _NONE = "No workflow yet. Press n to create one from an example."
 _HIDDEN = "Others' workflows whose calls may hold tokens are shown only to admins."
 
@@ -55,6 +56,7 @@ class WorkflowList(Listing):
         Binding("e", "edit"),
         Binding("t", "trigger"),
         Binding("s", "secrets"),
+        Binding("w", "webhook"),
         Binding("d", "delete"),
     ]
 
@@ -101,6 +103,22 @@ class WorkflowList(Listing):
                 SecretList(self._workflow_api, chosen, _name_and_details(chosen)[0])
             )
 
+    def action_webhook(self) -> None:
+        if (chosen := self._chosen) is None or not self._is_my_webhook(chosen):
+            self.notify("Only a webhook of your own can be given a new secret.")
+            return
+        result: dict[str, str] = {}
+
+        async def replace() -> None:
+            receipt = await self._workflow_api.replace_webhook_secret(chosen)
+            result.update(workflows.result_in(receipt.message))
+
+        question = f"Replace the webhook secret of {_name_and_details(chosen)[0]}?"
+        words = "Whoever sends the old one is refused from then on."
+        self.app.push_screen(
+            Confirm(question, words, "Replace", replace), lambda _: self._saved(result)
+        )
+
     def action_delete(self) -> None:
         if chosen := self._chosen:
 
@@ -114,6 +132,12 @@ class WorkflowList(Listing):
     @property
     def _chosen(self) -> Workflow | None:
         return None if self.list.highlighted is None else self._workflows[self.list.highlighted]
+
+    def _is_my_webhook(self, workflow: Workflow) -> bool:
+        with suppress(DefinitionError):
+            is_hook = parse(workflow.text, workflow.channel).trigger.on == "webhook"
+            return is_hook and workflow.author == self._workspace.me
+        return False
 
     def _edit(self, text: str, previous: Workflow | None = None) -> None:
         window_state, info = self.context.window_state, self._workspace.client.relay_info
@@ -158,7 +182,8 @@ class WorkflowList(Listing):
         summary = counted(len(found), "workflow") if found else _NONE
         is_admin = self._conversation.can_manage
         self.set_status(summary if is_admin else f"{summary}\n{_HIDDEN}")
-        self.keys.show(*(_HINTS if found else [_NEW]), ("esc", "back"))
+        of_hooks = [_WEBHOOK] if any(map(self._is_my_webhook, found)) else []
+        self.keys.show(*(_HINTS if found else [_NEW]), *of_hooks, ("esc", "back"))
         if saved and (missing := await self._missing_secrets(saved)):
             self.set_status(f"Saved. Press s to set {', '.join(missing)}.", is_problem=True)
 

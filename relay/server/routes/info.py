@@ -48,6 +48,7 @@ class InfoRoutes:
                 version=f"buzz-tui {__version__}",  # `software` can only be a home page's URL.
                 icon=self.community.directory.icon or None,
                 key=self.community.keys.public,
+                former_keys=self.community.former_keys,
                 supported_nips=sorted([*_NIPS, 43] if is_closed else _NIPS),
                 supported_extensions=list(EXTENSIONS),
                 limitation={

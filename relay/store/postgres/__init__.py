@@ -78,6 +78,9 @@ class PostgresStore:
     def compact(self) -> None:
         """Autovacuum does it."""
 
+    def begin_stopping(self) -> None:
+        self._pool.is_stopping = True
+
     def close(self) -> None:
         self._pool.close()
 

@@ -1,5 +1,6 @@
 """The connection pool, its timeouts and the writers' lock. No error shows the password."""
 
+import asyncio
 import logging
 import math
 import time
@@ -59,6 +60,7 @@ class ServerTimeout(psycopg.OperationalError):
 class TimedConnection(psycopg.Connection[tuple[Any, ...]]):
     """Gives up on a server that hangs. Its kernel still answers, so TCP would not notice."""
 
+    pool: "ConnectionPool"
     has_no_timeout = False
     """Set for a statement that may rightly take long."""
     deadline = math.inf
@@ -74,17 +76,29 @@ class TimedConnection(psycopg.Connection[tuple[Any, ...]]):
         return cursor.fetchall() if cursor.rownumber is not None else []
 
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
-        return super().wait(
-            gen if self.has_no_timeout else _timed(gen, self), *arguments, **options
-        )
+        if not self.has_no_timeout:
+            gen = _timed(gen, self, self.pool.longest_silence)
+        return super().wait(gen, *arguments, **options)
 
 
 class AsyncTimedConnection(psycopg.AsyncConnection[tuple[Any, ...]]):
     async def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
-        return await super().wait(_timed(gen, self), *arguments, **options)
+        timed = _timed(gen, self, lambda: limits.DATABASE_SECONDS)
+        try:
+            return await super().wait(timed, *arguments, **options)
+        except psycopg.Error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            raise
+
+    async def cancel_safe(self, *, timeout: float = 0) -> None:
+        """When its task is cancelled, close it. The driver would wait for the server to agree."""
+        await self.close()
 
 
-def _timed(steps: PQGen[T], database: psycopg.BaseConnection[Any]) -> PQGen[T]:
+def _timed(
+    steps: PQGen[T], database: psycopg.BaseConnection[Any], seconds: Callable[[], float]
+) -> PQGen[T]:
     """The driver resumes it several times a second, saying whether the socket is ready."""
     last_sign = time.monotonic()
     try:
@@ -92,9 +106,9 @@ def _timed(steps: PQGen[T], database: psycopg.BaseConnection[Any]) -> PQGen[T]:
         while True:
             if ready := (yield wanted):
                 last_sign = time.monotonic()
-            elif time.monotonic() - last_sign > limits.DATABASE_SECONDS:
+            elif time.monotonic() - last_sign > seconds():
                 database.pgconn.finish()
-                raise ServerTimeout(f"no answer for {limits.DATABASE_SECONDS} seconds")
+                raise ServerTimeout(f"no answer for {seconds()} seconds")
             wanted = steps.send(ready)
     except StopIteration as end:
         result: T = end.value
@@ -106,6 +120,13 @@ class ConnectionPool:
         self._address = address
         self._idle: list[TimedConnection] = []
         self._unavailable_until = 0.0
+        self.is_stopping = False
+
+    def longest_silence(self) -> float:
+        """The seconds after which a server counts as hung."""
+        return (
+            limits.DATABASE_SECONDS_WHEN_STOPPING if self.is_stopping else limits.DATABASE_SECONDS
+        )
 
     @contextmanager
     def connection(self, begin: Callable[[TimedConnection], object]) -> Iterator[TimedConnection]:
@@ -126,7 +147,8 @@ class ConnectionPool:
         except psycopg.Error as error:
             if isinstance(error, ServerTimeout | psycopg.errors.ConnectionTimeout):
                 # Fail fast for a moment, or each queued caller would wait as long in turn.
-                self._unavailable_until = time.monotonic() + _UNAVAILABLE_SECONDS
+                pause = math.inf if self.is_stopping else _UNAVAILABLE_SECONDS
+                self._unavailable_until = time.monotonic() + pause
                 self.close()
             raise StoreFailure(reason_for(error)) from None
 
@@ -142,6 +164,7 @@ class ConnectionPool:
                 database, is_new = self._idle.pop(), False
             except IndexError:
                 database, is_new = TimedConnection.connect(self._address, autocommit=True), True
+                database.pool = self
             try:
                 if is_new:
                     database.execute(SESSION, prepare=False)

@@ -67,6 +67,9 @@ class SqliteStore:
             database.execute("VACUUM")
             truncate_log(database)
 
+    def begin_stopping(self) -> None:
+        """There is no server to wait for."""
+
     def close(self) -> None:
         for database in (*self._idle, self._writing):
             database.close()

@@ -1,5 +1,8 @@
 import signal
 
+import aiohttp
+
+from buzz_core.protocol import workflow_secrets
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import Role
 from tests.support.programs import program, variables_for
@@ -31,6 +34,22 @@ async def test_secrets_are_set_from_stdin_or_a_prompt_and_listed_by_name(relay, 
     assert (await buzz(f"workflows secrets delete {it} --name B")).json == [first]
     assert "no secret B" in (await buzz(f"workflows secrets delete {it} --name B")).complaint
     assert (await buzz(f"workflows secrets list {it}")).json == [first]
+
+
+async def test_only_its_author_replaces_a_webhooks_secret(relay, ada, buzz):
+    async def status_with(secret):
+        url = f"{relay.address.http}/hooks/{flow.id}"
+        async with aiohttp.request("POST", url, headers={"x-webhook-secret": secret}) as response:
+            return response.status
+
+    room, command = await ada.create(), "workflows secrets replace-webhook --workflow"
+    flow = await Flow.save(relay, ada.identity, room, say("x"), on="webhook")
+    new = (await buzz(f"{command} {flow.id}")).json["webhook_secret"]
+    stranger = await relay.peer()
+    assert "only its author" in await stranger.refusal(workflow_secrets.replace_webhook(flow.id))
+    assert [await status_with(x) for x in (flow.saved["webhook_secret"], new)] == [401, 202]
+    other = await Flow.save(relay, ada.identity, room, say("x"))
+    assert "not a webhook" in (await buzz(f"{command} {other.id}")).complaint
 
 
 async def test_an_agent_is_not_shown_the_calls_of_anothers_workflow(relay, ada, buzz):
