@@ -17,7 +17,7 @@ def text_of(path: Path, called: str) -> str:
     if len(data) > _MAX_BYTES:
         raise InvalidInput(f"Cannot read {called}: it is over 1 MiB. Shorten it.")
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise InvalidInput(
             f"Cannot read {called}: it is not UTF-8 text. Save it as UTF-8."

@@ -11,6 +11,7 @@ from typing import Any
 
 import platformdirs
 
+from buzz_core import toml_errors
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import write_private
 from buzz_core.local.stores import refuse_newer
@@ -113,8 +114,9 @@ class SettingsFile:
                 refuse_newer(self.path, version, FORMAT)
             return _parse(fields)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
+            why = toml_errors.explained(error, text)
             raise InvalidInput(
-                f'{self.path} is not TOML: {error}. Write each line like theme = "light".'
+                f'{self.path} is not TOML: {why}. Write each line like theme = "light".'
             ) from None
         except InvalidInput as error:
             raise InvalidInput(f"In {self.path}: {error}") from None

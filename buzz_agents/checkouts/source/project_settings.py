@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buzz_agents import small_files
+from buzz_core import toml_errors
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.tasks.checks import MAX_CHECKS, MAX_NAME_CHARACTERS
 from buzz_core.text import one_line
@@ -29,16 +30,21 @@ def read(root: Path) -> ProjectSettings:
         raise InvalidInput(f"{NAME} is not a plain file. Replace it with one, or remove it.")
     import tomllib  # Late: most projects have no such file.
 
+    text = small_files.text_of(path, NAME)
     try:
-        found = tomllib.loads(small_files.text_of(path, NAME))
+        found = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{NAME} is not TOML: {one_line(str(error))}. {_EXAMPLE}") from None
+        why = one_line(toml_errors.explained(error, text))
+        raise InvalidInput(f"{NAME} is not TOML: {why}. {_EXAMPLE}") from None
     if len(settings := {name.lower(): value for name, value in found.items()}) < len(found):
         raise InvalidInput(f"{NAME} has one setting twice, in different letter case. Keep one.")
     command = settings.pop("setup", "")
     if not isinstance(command, str) or "\0" in command:
         raise InvalidInput(f"In {NAME}, setup must be one command in quotes. {_EXAMPLE}")
     checks = _checks_in(settings.pop("checks", {}))
+    for name, each in (("setup", command), *checks):
+        if "\xa0" in each:  # It looks like a space, and a shell does not take it for one.
+            raise InvalidInput(f"In {NAME}, {name} has a no-break space. Type a plain one.")
     # No error, since a teammate's newer version may know them.
     note = f"{NAME} has settings that mean nothing here: {one_line(', '.join(settings))}."
     notes = (f"{note} Only setup and checks are read.",) if settings else ()

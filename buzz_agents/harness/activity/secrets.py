@@ -9,6 +9,8 @@ from pathlib import Path
 from buzz_agents.config import providers
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.redaction import redacted
+from buzz_agents.small_files import text_of
+from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents.permits import Permit, PermitKind
 
 _SECRET_NAME = re.compile(r"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASS(?:WORD|WD)?|HEADERS)$")
@@ -25,8 +27,8 @@ class SecretFilter:
         named = (*self._variables.items(), *of_servers)
         values = [value for name, value in named if _SECRET_NAME.search(name)]
         if key_file := self._variables.get(providers.KEY_FILE_VARIABLE):
-            with suppress(OSError, ValueError):
-                values.append(Path(key_file).read_text().strip())
+            with suppress(InvalidInput, ValueError, RuntimeError):  # The runtime reports these.
+                values.append(text_of(Path(key_file).expanduser(), "the key").strip())
         self._values = {value for value in values if len(value) >= _SHORTEST}
         self.add_granted(config.permits)
 

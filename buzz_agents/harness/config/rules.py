@@ -9,6 +9,7 @@ from typing import Annotated
 
 import msgspec
 
+from buzz_core import toml_errors
 from buzz_core.conditions import Condition
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
@@ -93,8 +94,9 @@ def from_config(text: str, path: Path) -> list[Rule]:
         RecursionError,
         InvalidInput,
     ) as error:
+        why = toml_errors.explained(error, text)
         raise InvalidInput(
-            f"In {path}: {str(error).rstrip('.')}. Each [[rules]] has a name and channels, and may "
+            f"In {path}: {why}. Each [[rules]] has a name and channels, and may "
             "have kinds, require_mention, filter and prompt_tag, all in lower case."
         ) from None
 

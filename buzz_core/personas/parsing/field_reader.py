@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import yaml
 
-from buzz_core import yaml_text
+from buzz_core import toml_errors, yaml_text
 from buzz_core.personas.model import Extras
 from buzz_core.personas.parsing import file_tree, values
 from buzz_core.personas.parsing.problems import FileProblem, InvalidValue
@@ -65,8 +65,8 @@ class FieldReader:
             return cls(tomllib.loads(text), file, text)
         except (ValueError, RecursionError) as error:
             line = re.search(r"line (\d+)", str(error))
-            remedy = "Check the quotes, and take out any ``` line or no-break space."
-            reason = f"This is not valid TOML: {error}. {remedy}"
+            why = toml_errors.explained(error, text)
+            reason = f"This is not valid TOML: {why}. Check the quotes."
             raise FileProblem(file, reason, int(line[1]) if line else None) from None
 
     @classmethod

@@ -22,7 +22,9 @@ def privileges_of(name: str, files: Mapping[str, bytes]) -> list[str]:
         if "/.claude-plugin/" in path.lower():
             found.append("is a plugin")
         if path.lower().endswith("/skill.md"):
-            found += _in_skill_file(data.decode("utf-8-sig", errors="replace"))
+            text = data.decode("utf-8-sig", errors="replace")
+            # YAML ends a line at a lone CR, and the search for front matter may not.
+            found += (*_in_skill_file(text), *_in_skill_file(text.replace("\r", "\n")))
     return list(dict.fromkeys(found))
 
 
