@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 from buzz_agents.sandbox import toolchains
 from buzz_agents.sandbox.layout import Access, Layout
@@ -17,7 +17,7 @@ from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local.git import NO_GIT, GitFailed, with_settings
 from buzz_core.text import one_line
 
-_SECONDS = 600
+SECONDS = 600
 _CHUNK_BYTES = 2**16
 _DISK_IS_FULL = ("No space left", "Out of diskspace", "quota exceeded", "unable to write file")
 _READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_ALLOW_PROTOCOL": ""}
@@ -80,7 +80,7 @@ class Git:
             start_new_session=True,
         )
         assert git.stdin and git.stdout and git.stderr, "all are pipes"
-        timer = threading.Timer(_SECONDS, git.kill)
+        timer = threading.Timer(SECONDS, git.kill)
         timer.daemon = True
         with git, ThreadPoolExecutor(2) as pool:
             try:
@@ -101,14 +101,27 @@ class Git:
 def as_owner(folder: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[bytes]:
     """Run a command that starts no program and needs the owner's own settings."""
     kept = {x: y for x, y in os.environ.items() if not x.startswith("GIT_") or x in _NO_SETTINGS}
+    return completed(folder, arguments, kept | _safeguards() | variables)
+
+
+def completed(
+    folder: Path,
+    arguments: Iterable[str | bytes | Path],
+    variables: Mapping[str, str],
+    given: bytes | BinaryIO = b"",
+    seconds: float = SECONDS,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git with no sandbox, and with these variables alone."""
     try:
         return subprocess.run(
             [program(), *arguments],
             cwd=folder,
-            env=kept | _safeguards() | variables,
-            stdin=subprocess.DEVNULL,
+            env=variables,
+            input=given if isinstance(given, bytes) else None,
+            stdin=None if isinstance(given, bytes) else given,
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=seconds,
+            start_new_session=True,  # Or ssh and gpg would ask on the harness's terminal.
         )
     except subprocess.TimeoutExpired:
         raise failure(b"") from None

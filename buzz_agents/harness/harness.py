@@ -365,6 +365,7 @@ class Harness:
             start(self._task_service.ports.run()),
             start(self._task_service.shells.run()),
             start(self._review.pull_requests.run()),
+            start(self._review.conflicts.run()),
             start(self._delegation.keep_alive(self._scheduler.open_requests)),
             start(self._checkpoint_sync.run(self._reader.subscription.caught_up)),
             start(processes.reap_orphans()),

@@ -1,15 +1,17 @@
 """Settle where a landing goes: its branches, its remote, and the commit that it is put on."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
 from buzz_agents.checkouts import own_clone
 from buzz_agents.checkouts.info import CheckoutInfo
+from buzz_agents.landing.github import GitHubRepository
 from buzz_agents.landing.remotes import Remote, Settings
 from buzz_agents.landing.repository import BRANCHES, Repository
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.tasks.landings import Destination, Landing, LandingChoice
+from buzz_core.protocol.tasks.landings import Destination, Landing, LandingChoice, base_name
 from buzz_core.text import one_line
 
 _MAX_NUMBER = 20
@@ -27,6 +29,7 @@ class BranchResolver:
         """`earlier` is the task's open pull request, which another landing there adds to."""
         self._repository, self._info = repository, info
         self.remote: Remote | None = None
+        self.upstream = ""
         self.pushed = ""
         """The last commit of the pull request that this adds to."""
         self.ours = earlier.commit if earlier else ""
@@ -40,8 +43,7 @@ class BranchResolver:
 
     @property
     def name(self) -> str:
-        """Of the branch that it is put on, for messages."""
-        return "/".join(filter(None, (self.choice.remote, self.choice.into)))
+        return base_name(self.choice, self.upstream)
 
     def before_an_update(self) -> str:
         """Return what the owner must do before the agent can resolve a conflict, if anything."""
@@ -53,11 +55,8 @@ class BranchResolver:
 
     def _would_an_update_bring(self, commit: str) -> bool:
         """An update merges the owner's folder into the task, and not a remote's branch."""
-        in_folder, in_task = (
-            self._repository.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
-            for tip in ("HEAD", self._info.base_commit)
-        )
-        return in_folder and not in_task
+        is_in = partial(self._repository.is_ancestor, commit)
+        return is_in("HEAD") and not is_in(self._info.base_commit)
 
     def _in_project(self, choice: LandingChoice) -> tuple[LandingChoice, str]:
         repository = self._repository
@@ -86,17 +85,22 @@ class BranchResolver:
             )
         usual = self._info.base_branch
         remote = self.remote = Remote.chosen(self._repository, choice.remote, usual, login)
-        default, commits = remote.branches(choice.into or usual, choice.branch, *self._usual_names)
-        into = choice.into or (usual if usual in commits else default)
-        if into not in commits:
+        if earlier and (earlier.remote, earlier.branch) != (remote.name, choice.branch):
+            earlier = None
+        self.upstream = earlier.upstream if earlier else GitHubRepository.upstream_of(remote)
+        base, wanted = remote.beside(self.upstream), choice.into or usual
+        listed = remote.branches(wanted, choice.branch, *self._usual_names)
+        own, (default, bases) = listed[1], base.branches(wanted) if self.upstream else listed
+        into = choice.into or (usual if usual in bases else default)
+        if (onto := bases.get(into)) is None:
             name = one_line(into or usual, 80)
-            raise InvalidInput(f"{remote.name} has no branch {name} to merge into. Push it first.")
-        remote.fetch(into, commits[into])
-        if earlier and (earlier.remote, earlier.branch) == (remote.name, choice.branch):
-            self.pushed = commits.pop(choice.branch, "")
-            remote.fetch(choice.branch, self.pushed or commits[into])
-        branch = self._free_name(choice, commits.__contains__)
-        return replace(choice, into=into, branch=branch, remote=remote.name), commits[into]
+            raise InvalidInput(f"{base.name} has no branch {name} to merge into. Push it first.")
+        base.fetch(into, onto)
+        if earlier:
+            self.pushed = own.pop(choice.branch, "")
+            remote.fetch(choice.branch, self.pushed or onto)
+        branch = self._free_name(choice, own.__contains__)
+        return replace(choice, into=into, branch=branch, remote=remote.name), onto
 
     @property
     def _usual_names(self) -> list[str]:

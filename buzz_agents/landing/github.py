@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from buzz_agents.landing import gh, remotes
+from buzz_agents.landing.repository import Repository
+from buzz_core.protocol.tasks.landings import Landing
 from buzz_core.text import one_line
 
 T = TypeVar("T")
@@ -19,6 +21,7 @@ _NAME = r"[\w-][\w.-]*/\.*[\w-][\w.-]*"
 _REPOSITORY = re.compile(_NAME, re.ASCII)
 _ISSUE_LINK = re.compile(rf"https://([\w.-]+)/({_NAME})/issues/([1-9]\d{{0,9}})\b", re.ASCII)
 _PULL_LINK = re.compile(rf"https://([\w.-]+)/({_NAME})/pull/([1-9]\d{{0,9}})", re.ASCII)
+_DEFAULT_SETTING = re.compile(r"remote\.(.+)\.gh-resolved")
 _PASSES = ("success", "neutral", "skipped")
 
 
@@ -28,6 +31,11 @@ class User(msgspec.Struct):
 
 class Commit(msgspec.Struct):
     sha: str
+
+
+class _Repository(msgspec.Struct):
+    full_name: str
+    parent: "_Repository | None" = None
 
 
 class PullRequest(msgspec.Struct):
@@ -111,6 +119,30 @@ class GitHubRepository:
         return next(filter(cls.of_remote, remote.addresses()), remote.url)
 
     @classmethod
+    def upstream_of(cls, remote: remotes.Remote) -> str:
+        """For a fork, name the repository that takes its pull requests, unless that is itself."""
+        if (own := cls.of_remote(cls.url_of(remote))) is None:
+            return ""
+        found = gh.api(own.host, f"repos/{own.name}", _Repository)
+        if found.parent is None:
+            return ""
+        name = cls._default_in(remote.repository) or found.parent.full_name
+        is_itself = name.lower() in (own.name.lower(), found.full_name.lower())
+        return name if _REPOSITORY.fullmatch(name) and not is_itself else ""
+
+    @classmethod
+    def _default_in(cls, repository: Repository) -> str:
+        """Return what `gh repo set-default` has chosen: a remote's repository, or one by name."""
+        urls = remotes.urls_of(repository)
+        for setting, value in repository.facts.settings:
+            if match := _DEFAULT_SETTING.fullmatch(setting):
+                path = (
+                    remotes.host_and_path(urls.get(match[1], ""))[1] if value == "base" else value
+                )
+                return "/".join(path.removesuffix(".git").split("/")[-2:])
+        return ""
+
+    @classmethod
     def of_pull(cls, link: str) -> tuple[Self, int] | None:
         match = _PULL_LINK.fullmatch(link)
         return (cls(gh.api_host(match[1]), match[2]), int(match[3])) if match else None
@@ -123,13 +155,18 @@ class GitHubRepository:
                 return cls(gh.api_host(host), name), int(number)
         return None
 
-    def open_pull(self, branch: str, into: str, title: str, text: str) -> PullRequest:
-        """If the branch has an open one already, that is returned."""
-        head = quote(f"{self.name.partition('/')[0]}:{branch}", safe="")
-        if found := self._api(f"pulls?state=open&head={head}", list[PullRequest]):
+    def open_pull(self, landing: Landing, title: str, text: str) -> PullRequest:
+        """For a branch of this repository. If it has an open one already, that is returned."""
+        base, owner = replace(self, name=landing.upstream or self.name), self.name.partition("/")[0]
+        head = f"{owner}:{landing.branch}"
+        if found := base._api(f"pulls?state=open&head={quote(head, safe='')}", list[PullRequest]):
             return found[0]
-        fields = {"title": title, "body": text, "head": branch, "base": into}
-        return self._api("pulls", PullRequest, fields)
+        fields = {"title": title, "body": text, "head": landing.branch, "base": landing.into}
+        if landing.upstream:
+            fields["head"] = head
+        if landing.upstream.lower().startswith(f"{owner.lower()}/"):  # `head` cannot tell which.
+            fields["head_repo"] = self.name
+        return base._api("pulls", PullRequest, fields)
 
     def pull(self, number: int) -> PullRequest:
         return self._api(f"pulls/{number}", PullRequest)

@@ -38,7 +38,7 @@ class Lander:
         self.task_tree = self._info.steps[-1].tree
         self._place = place = BranchResolver(self._repository, self._info, choice, earlier, login)
         self.choice, self.onto, self.remote = place.choice, place.onto, place.remote
-        self.pushed, self._where = place.pushed, place.name
+        self.pushed, self.upstream, self._where = place.pushed, place.upstream, place.name
 
     @cached_property
     def _change(self) -> TaskChange:
@@ -140,6 +140,7 @@ class Lander:
             into=choice.into,
             branch=choice.branch or choice.into,
             remote=choice.remote,
+            upstream=self.upstream,
         )
 
     def publish(self, landing: Landing, message: str) -> str:

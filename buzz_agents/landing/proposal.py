@@ -49,7 +49,7 @@ class TaskChange:
         files = {x: y for x, y in (self.new if new is None else new).items() if y != self.old[x]}
         moved = scratch.difference(self._base_tree, tip)
         # Usually nobody else has touched these files, and there is nothing to merge.
-        if _overlap(moved.new, files) or any(self.old[x] != self.committed.get(x) for x in files):
+        if overlap(moved.new, files) or any(self.old[x] != self.committed.get(x) for x in files):
             files = dict(self._merged(files, moved, branch))
         tree = scratch.tree_with(files, tip)
         _check_kept(files, scratch.difference(tip, tree))
@@ -75,7 +75,7 @@ class TaskChange:
         raise MergeConflict(f"The task conflicts with {branch} in {named(conflicts)}.")
 
 
-def _overlap(one: Files, other: Files) -> bool:
+def overlap(one: Files, other: Files) -> bool:
     """Whether a name in either is in the other too, or is a folder of one that is."""
     return any(folders.top_in(x, name) for x, y in ((one, other), (other, one)) for name in y)
 

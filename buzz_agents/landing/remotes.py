@@ -5,19 +5,21 @@ import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from subprocess import CompletedProcess
 from urllib.parse import urlsplit
 
+from buzz_agents.checkouts import git
 from buzz_agents.landing.repository import BRANCHES, Repository
 from buzz_core.errors import Conflict, InvalidInput, Refused
 from buzz_core.text import one_line
 
 Settings = Sequence[tuple[str, str]]
 
-_SSH_SECONDS = 10
+_SSH_SECONDS, _LISTING_SECONDS = 10, 60
 _URL_SETTING = re.compile(r"remote\.(.+)\.url")
 _SCP_ADDRESS = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.*)")
+_OWNER_AND_REPOSITORY = re.compile(r"(?<=[:/])[\w.-]+/[\w.-]+?(?=(\.git)?/?$)")
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^?\s]*)\?[^'\s]*")
 _PRINTED_LINK = re.compile(r"^remote:.*?(https?://[!-~]{1,400})", re.MULTILINE)
@@ -47,6 +49,7 @@ class Remote:
     url: str
     login: Callable[[str], Settings]
     """Gives git's settings for a URL. Where there are none, the owner's own login is used."""
+    is_in_settings: bool = True
 
     @classmethod
     def chosen(
@@ -61,9 +64,19 @@ class Remote:
         if named and named not in urls:
             listed = one_line(", ".join(sorted(urls)))
             raise InvalidInput(f"The project has no such remote. It has: {listed}")
-        usual = (named, repository.setting(f"branch.{branch}.remote"), "origin", *sorted(urls))
+        tracked = repository.setting(f"branch.{branch}.remote")
+        # `gh repo fork` leaves the branch tracking upstream, and calls the fork origin.
+        usual = (named, tracked if tracked != "upstream" else "", "origin", tracked, *sorted(urls))
         name = next(each for each in usual if each in urls)
         return cls(repository, name, urls[name], login)
+
+    def beside(self, name: str) -> "Remote":
+        """Return another OWNER/REPO of its host, reached in the same way. With no name, itself."""
+        if not name:
+            return self
+        urls = (_OWNER_AND_REPOSITORY.subn(name, url, count=1) for url in self.addresses())
+        url = next((url for url, count in urls if count), self.url)
+        return replace(self, name=name, url=url, is_in_settings=False)
 
     def addresses(self) -> Iterator[str]:
         """Yield its URL as written, then after `insteadOf`, then with an SSH alias's real host."""
@@ -98,8 +111,8 @@ class Remote:
     def branches(self, *names: str) -> tuple[str, dict[str, str]]:
         """Return its default branch, and the commits of that and of those of these that it has."""
         patterns = ("HEAD", *(BRANCHES + name for name in names if name))
-        lines = self._ask("ls-remote", "--symref", "--", self.name, *patterns).splitlines()
-        values = [line.split("\t") for line in lines]
+        listing = ("ls-remote", "--symref", "--", self.name, *patterns)
+        values = [x.split("\t") for x in self._ask(*listing, seconds=_LISTING_SECONDS).splitlines()]
         named = (value for value, ref in values if ref == "HEAD" and value.startswith("ref: "))
         default = next(named, "").removeprefix(f"ref: {BRANCHES}")
         commits = {ref: value for value, ref in values if not value.startswith("ref: ")}
@@ -129,16 +142,19 @@ class Remote:
         likely = [*filter(_OF_A_PULL_REQUEST.search, links), *links]
         return _LOGIN.sub("", likely[0]) if likely else ""
 
-    def _ask(self, *arguments: str) -> str:
-        if (done := self._attempt(*arguments)).returncode:
+    def _ask(self, *arguments: str, seconds: float = git.SECONDS) -> str:
+        if (done := self._attempt(*arguments, seconds=seconds)).returncode:
             raise Refused(
                 f"Git cannot use the remote {self.name}: {_cause(done)}. It must work with no "
                 "question on the agent's machine, so try `git fetch` there."
             )
         return os.fsdecode(done.stdout)
 
-    def _attempt(self, *arguments: str) -> CompletedProcess[bytes]:
-        return self.repository.attempt(*arguments, settings=self.login(self.url))
+    def _attempt(self, *arguments: str, seconds: float = git.SECONDS) -> CompletedProcess[bytes]:
+        # A URL may hold a token, so it is never an argument.
+        own = [] if self.is_in_settings else [(f"remote.{self.name}.url", self.url)]
+        settings = [*own, *self.login(self.url)]
+        return self.repository.attempt(*arguments, settings=settings, seconds=seconds)
 
 
 def _cause(done: CompletedProcess[bytes]) -> str:

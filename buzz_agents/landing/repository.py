@@ -20,7 +20,6 @@ from buzz_core.text import one_line
 
 BRANCHES = "refs/heads/"
 
-_SECONDS = 600
 _SETTINGS = (*git.RUNS_NOTHING, ("core.splitIndex", "false"), ("gc.auto", "0"))
 _PASSED_ON = re.compile(r"GIT_(CONFIG|SSH|SSL|ASKPASS|PROXY|AUTHOR_[NE]|COMMITTER_[NE]|EXEC).*")
 _NEVER_ASKS = {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
@@ -42,22 +41,10 @@ class Repository:
         given: bytes | BinaryIO = b"",
         variables: Mapping[str, str] | None = None,
         settings: Iterable[tuple[str, str]] = (),
+        seconds: float = git.SECONDS,
     ) -> subprocess.CompletedProcess[bytes]:
-        try:
-            return subprocess.run(
-                [git.program(), *arguments],
-                cwd=self.root,
-                env=self.variables
-                | with_settings(self.variables, settings)
-                | dict(variables or {}),
-                input=given if isinstance(given, bytes) else None,
-                stdin=None if isinstance(given, bytes) else given,
-                capture_output=True,
-                timeout=_SECONDS,
-                start_new_session=True,  # Or ssh and gpg would ask on the harness's terminal.
-            )
-        except subprocess.TimeoutExpired:
-            raise git.failure(b"") from None
+        every = self.variables | with_settings(self.variables, settings) | dict(variables or {})
+        return git.completed(self.root, arguments, every, given, seconds)
 
     def run(
         self,
@@ -82,8 +69,10 @@ class Repository:
         return self.answer("rev-parse", "-q", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
     def has_in(self, branch: str, commit: str) -> bool:
-        question = ("merge-base", "--is-ancestor", commit, BRANCHES + branch)
-        return self.attempt(*question).returncode == 0
+        return self.is_ancestor(commit, BRANCHES + branch)
+
+    def is_ancestor(self, commit: str, tip: str) -> bool:
+        return self.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
 
     @property
     def hooks_folder(self) -> Path:

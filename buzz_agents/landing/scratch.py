@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buzz_agents.checkouts import folders, git, own_clone
+from buzz_agents.checkouts.checkout import Checkout
+from buzz_agents.checkouts.source.owner_repository import OwnerRepository
 from buzz_core.local.files import private_folder
 
 _SETTINGS = (
@@ -67,6 +69,15 @@ class ScratchRepository:
         finally:
             with suppress(OSError):
                 folders.remove(folder)
+
+    @classmethod
+    @contextmanager
+    def of(cls, checkout: Checkout, facts: OwnerRepository) -> Iterator["ScratchRepository"]:
+        """It reads the objects of a task's snapshots and of its project."""
+        borrowed = [checkout.snapshot_objects, *facts.object_folders]
+        with cls.under(checkout.scratch_folder, facts.object_format, borrowed) as scratch:
+            scratch.cut_history_at(facts.shallow_commits)
+            yield scratch
 
     def borrow(self, *object_folders: Path) -> None:
         self._borrowed += filter(os.path.isdir, object_folders)

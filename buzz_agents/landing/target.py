@@ -31,15 +31,10 @@ class LandingTarget:
     def of(cls, checkout: Checkout, owner: Author) -> Iterator["LandingTarget"]:
         with checkout.explaining("land the task"):
             repository = Repository(checkout.project.root)
-            facts = repository.facts
-            borrowed = [checkout.snapshot_objects, *facts.object_folders]
             with (
                 folder_lock(repository.facts.common) as lock,
-                ScratchRepository.under(
-                    checkout.scratch_folder, facts.object_format, borrowed
-                ) as scratch,
+                ScratchRepository.of(checkout, repository.facts) as scratch,
             ):
-                scratch.cut_history_at(facts.shallow_commits)
                 # A landing that was cut short is first finished, or taken back.
                 for folder in (
                     repository.work_trees() if switching.was_cut_short(repository) else ()

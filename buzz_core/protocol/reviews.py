@@ -57,6 +57,8 @@ class Remark(msgspec.Struct, frozen=True, omit_defaults=True):
     resolves: bool | None = None
     """`False` opens a resolved comment again."""
     verdict: Verdict | None = None
+    deletes: str = ""
+    """The id of an earlier remark by the same author."""
 
 
 class PostedRemark(NamedTuple):

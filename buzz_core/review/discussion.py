@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from buzz_core.protocol.reviews import Anchor, PostedRemark, Verdict
+from buzz_core.errors import NotFound
+from buzz_core.protocol.reviews import Anchor, PostedRemark, Remark, Verdict
 
 
 @dataclass
@@ -51,6 +52,34 @@ class Discussion:
             if remark.verdict and may_judge(posted.author):
                 found.verdicts[posted.author] = posted
         return found
+
+    def comment_named(self, start: str) -> Comment:
+        """By the start of its id, or of a reply's."""
+        start = start.strip().lower()
+        found = [
+            x for x in self.comments if any(y.id.startswith(start) for y in (x.first, *x.replies))
+        ]
+        if len(found) != 1:
+            raise NotFound(
+                f"{len(found)} comments on lines have an id that starts so. `show` lists them. "
+                "To answer any other comment, leave that option out."
+            )
+        return found[0]
+
+    def written_by(self, author: str) -> list[PostedRemark]:
+        said = (*(x for comment in self.comments for x in comment.said), *self.summaries)
+        return [each for each in said if each.author == author]
+
+    def deletions_for(self, start: str, author: str) -> list[Remark]:
+        """By the start of its id. The author's replies to it go too, since they would be hidden."""
+        own = self.written_by(author)
+        found = [each.id for each in own if each.id.startswith(start.strip().lower())]
+        if len(found) != 1:
+            raise NotFound(
+                f"{len(found)} comments of yours have an id that starts so. `show` lists them."
+            )
+        replies = [each.id for each in own if each.remark.reply_to == found[0]]
+        return [Remark(deletes=id_) for id_ in (*replies, *found)]
 
     @property
     def unresolved(self) -> list[Comment]:

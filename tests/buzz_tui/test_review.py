@@ -107,6 +107,30 @@ async def test_a_comment_outlives_its_file_and_is_dropped_only_on_purpose(with_s
         await ada.sees("● Approve")
 
 
+async def test_a_sent_comment_and_a_summary_are_deleted(with_stand_in):
+    async with with_stand_in() as ada:
+        await reviewing(ada, TAX)
+        await ada.sees("log(net)")
+        await ada.press("G", "r")
+        await ada.say("hunter2")
+        await ada.sees("not sent yet")
+        await ada.press("a")
+        await ada.say("Looks right")
+        await ada.sees("✓ approved by Ada", "1 open comment")
+        await ada.press("g", "D")
+        await ada.pick("Delete which comment?", "Looks")
+        await ada.sees("The verdict that you gave with it is withdrawn.")
+        await ada.press("enter")
+        await ada.stops_seeing("Looks right")
+        await ada.press("N")
+        await ada.sees("D delete")
+        await ada.press("D")
+        await ada.sees("Delete this comment for everyone?")
+        await ada.press("enter")
+        await ada.stops_seeing("hunter2")
+        assert "approved" not in ada.text
+
+
 @pytest.mark.parametrize(
     ("diff", "expected"),
     [
@@ -160,11 +184,12 @@ async def test_a_failure_and_a_conflict_go_back_with_a_key(with_dev, shop):  # n
 
         write(shop / "cart.py", "theirs\n")
         git(shop, "commit", "--all", "--message=Move on")
-        await ada.press("escape", "L")
-        await ada.sees("conflicts with main in cart.py", "ctrl+r hands it to Dev")
+        await ada.press("escape")
+        await ada.sees("Conflicts with main · 2 files")
+        await ada.press("L")
+        await ada.sees("conflicts with main in cart.py", "enter hand it to Dev")
+        assert "enter land" not in ada.text and "commit's message" not in ada.text
         await ada.press("enter")
-        await ada.sees("The conflict must be resolved first")
-        await ada.press("ctrl+r")
         await ada.sees("3 files", "✓ checks", "1 ready for review")
         await ada.press("enter")
         await ada.sees("Merged the project's folder", "Fixed")

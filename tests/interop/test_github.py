@@ -5,8 +5,10 @@ import pytest
 from buzz_agents.landing.verifying import verified
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.tasks.checks import CheckState
+from buzz_core.protocol.tasks.landings import Destination, LandingChoice, PlanRequest
 from buzz_core.protocol.tasks.records import TaskState
 from tests.support.github import TOKEN, invalid, running_github, sign_in
+from tests.support.landing import review_of
 from tests.support.programs import run
 from tests.support.project import ProjectAgent, until_there
 from tests.support.pushing import add_remote, changed, commit_in, land, noted, notes, tasks, tip
@@ -220,6 +222,34 @@ async def test_an_issues_link_from_the_owner_starts_a_task_that_another_agent_la
         github.close(2, merges=True)
         await dev.task_when(root, TaskState.LANDED)
         await until(lambda: not dev.task(root).pull_request)
+
+
+@pytest.mark.parametrize("name", ["bo/shop", "ada/shop-fork"])
+async def test_a_forks_pull_request_opens_upstream_with_only_the_tasks_change(dev, github, name):
+    fork = github.forks[name] = github.bare.with_name("fork.git")
+    git(github.bare, "clone", "--bare", ".", fork)
+    git(dev.folder, "remote", "set-url", "origin", url := f"git@github.com:{name}.git")
+    git(dev.folder, "config", f"url.{fork}.insteadOf", url)
+    commit_in(fork, "main", "only-in-the-fork")
+    base = commit_in(github.bare, "main", "news")
+    async with dev.running(POLL):
+        first = await land(dev, root := await changed(dev, "echo 1 >one"))
+        assert (first.url, tip(fork, f"{first.branch}^@")) == (LINK, base)
+        assert github.pulls[1]["head"]["repo"]["full_name"] == name
+        assert git(github.bare, "branch") == "* main\n"
+        github.comment(1, "Thanks")
+        await noted(dev, root, "Thanks")
+
+        await changed(dev, "echo 2 >two", root, 2)
+        assert (await land(dev, root)).url == LINK and list(github.pulls) == [1]
+
+        git(dev.folder, "config", "remote.origin.gh-resolved", "base")  # `gh repo set-default`
+        choice = LandingChoice(Destination.PULL_REQUEST, branch="other")
+        plan = await review_of(dev, root).plan(PlanRequest(choice))
+        assert (plan.base_name, plan.onto) == ("origin/main", tip(fork, "main"))
+
+        github.close(1, merges=True)
+        await dev.task_when(root, TaskState.LANDED)
 
 
 async def test_a_token_goes_only_to_the_host_that_it_is_for(dev, github):

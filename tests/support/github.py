@@ -32,6 +32,8 @@ class GitHub:
         self.bare, self.variables = bare, {}
         self.requests, self.unknown = [], []
         self.pulls, self.issues = {}, {}
+        self.forks = {}
+        """The bare repository of each, by its name."""
         self.refusals = {}
         """The status and answer for a method, or for the end of a path."""
         self._lists = defaultdict(list)
@@ -76,7 +78,7 @@ class GitHub:
         token = request.headers.get("Authorization", "").rpartition(" ")[2]
         self.requests.append(Request(request.host, request.method, request.path, token))
         start = "" if request.host.startswith("api.") else "/api/v3"
-        path = request.path.removeprefix(f"{start}/repos/{REPOSITORY}/")
+        path = request.path.removeprefix(f"{start}/repos/").removeprefix(f"{REPOSITORY}/")
         fields = await request.json() if request.method == "POST" else None
         refusal = self.refusals.get(request.method) or self.refusals.get(path.rpartition("/")[2])
         if token != TOKEN:
@@ -89,6 +91,9 @@ class GitHub:
         page = slice(first := size * (int(request.query.get("page", 1)) - 1), first + size)
         listed = self._lists[path]
         match request.method, *path.split("/"):
+            case "GET", _, _ if path in (REPOSITORY, *self.forks):
+                parent = {"parent": {"full_name": REPOSITORY}} if path in self.forks else {}
+                return 200, {"full_name": path, "fork": bool(parent), **parent}
             case "POST", "pulls":
                 return self._open_pull(request.host.removeprefix("api."), **fields)
             case "GET", "pulls":
@@ -100,7 +105,7 @@ class GitHub:
             case "GET", "pulls", number, "commits":
                 pull = self._pull(int(number))
                 span = f"{pull['base']['ref']}..{pull['head']['sha']}"
-                commits = git(self.bare, "rev-list", "--reverse", span).split()
+                commits = git(self._folder_of(pull), "rev-list", "--reverse", span).split()
                 return 200, [{"sha": each} for each in commits][page]
             case "GET", "issues", number if int(number) in self.issues:
                 return 200, self.issues[int(number)]
@@ -113,23 +118,31 @@ class GitHub:
         self.unknown.append(f"{request.method} {request.host}{request.path}")
         return 404, {"message": "Not Found"}
 
-    def _open_pull(self, host, title, head, base, body=None):
-        if any(x["state"] == "open" and x["head"]["ref"] == head for x in self.pulls.values()):
-            return invalid(f"A pull request already exists for ada:{head}.")
+    def _open_pull(self, host, title, head, base, body=None, head_repo=None):
+        owner, _, branch = head.rpartition(":")
+        label = f"{owner or 'ada'}:{branch}"
+        source = head_repo or (f"{owner}/shop" if owner else REPOSITORY)
+        if any(x["state"] == "open" and x["head"]["label"] == label for x in self.pulls.values()):
+            return invalid(f"A pull request already exists for {label}.")
         number = next(self._numbers)
         self.pulls[number] = self._written("ada", body, number=number, title=title) | {
             "html_url": f"https://{host}/{REPOSITORY}/pull/{number}",
             "state": "open",
             "merged_at": None,
-            "head": {"label": f"ada:{head}", "ref": head},
+            "head": {"label": label, "ref": branch, "repo": {"full_name": source}},
             "base": {"label": f"ada:{base}", "ref": base},
         }
         return 201, self._pull(number)
 
     def _pull(self, number):
         if (pull := self.pulls[number])["state"] == "open":
-            pull["head"]["sha"] = git(self.bare, "rev-parse", pull["head"]["ref"]).strip()
+            pull["head"]["sha"] = git(
+                self._folder_of(pull), "rev-parse", pull["head"]["ref"]
+            ).strip()
         return pull
+
+    def _folder_of(self, pull):
+        return self.forks.get(pull["head"]["repo"]["full_name"], self.bare)
 
     def _written(self, by, body, **fields):
         """`by` is `None` for an account that was deleted."""

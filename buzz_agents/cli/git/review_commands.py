@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from buzz_agents.cli.common import output
-from buzz_agents.cli.common.comment_options import comment_options
+from buzz_agents.cli.common.comment_options import check_alone, comment_options
 from buzz_agents.cli.common.context import connected, stacked
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.cli.git import lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi, TicketState
-from buzz_core.errors import Conflict, InvalidInput, NotFound
+from buzz_core.errors import Conflict, InvalidInput
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.reviews import Anchor, Remark, Verdict
 from buzz_core.review.discussion import Discussion
@@ -49,12 +49,16 @@ def add_review_commands(group: CommandGroup, kind: Kind) -> None:
         is_old: bool,
         reply_to: str | None,
         resolve: str | None,
+        delete: str | None,
         request_changes: bool,
         hold: bool,
         to: Sequence[str],
         commit: str = "",
     ) -> object:
         """Comment on lines, or on all of it. The author and each @Name in it are notified."""
+        if delete is not None:
+            check_alone(delete, path, lines, reply_to, resolve, request_changes, content)
+            return await _delete(queries, await lookup.ticket_state(queries, kind, name), delete)
         places = sum(map(bool, (path or lines or is_old, reply_to, resolve)))
         if places > 1 or ((path or lines or is_old) and not (path and lines)):
             raise InvalidInput(
@@ -69,7 +73,7 @@ def add_review_commands(group: CommandGroup, kind: Kind) -> None:
             text,
             state.version,
             await _anchor(queries, state, path, lines, is_old) if path and lines else None,
-            _comment_named(state, named) if (named := reply_to or resolve) else "",
+            _discussion(state).comment_named(named).id if (named := reply_to or resolve) else "",
             True if resolve else None,
             Verdict.CHANGES_REQUESTED if request_changes else None,
         )
@@ -121,14 +125,12 @@ async def _anchor(
         return await anchor_in(changes, path, lines, is_old=is_old)
 
 
-def _comment_named(state: TicketState, start: str) -> str:
-    """A reply's id names the comment that it is under."""
-    start = start.strip().lower()
-    comments = Discussion.of(state.remarks, state.version, may_judge=lambda _: False).comments
-    found = [x.id for x in comments if any(y.id.startswith(start) for y in (x.first, *x.replies))]
-    if len(found) != 1:
-        raise NotFound(
-            f"{len(found)} comments on lines have an id that starts so. `show` lists them. "
-            "To answer any other comment, leave that option out."
-        )
-    return found[0]
+async def _delete(queries: Queries, state: TicketState, start: str) -> object:
+    api = RepositoryApi(queries.http)
+    *replies, last = _discussion(state).deletions_for(start, queries.http.identity.key)
+    await api.review(state, replies)
+    return await api.remark(state, last, tells_author=False)
+
+
+def _discussion(state: TicketState) -> Discussion:
+    return Discussion.of(state.remarks, state.version, may_judge=lambda _: False)

@@ -5,16 +5,15 @@ import sys
 import click
 
 from buzz_agents.cli.common import output
-from buzz_agents.cli.common.comment_options import comment_options
+from buzz_agents.cli.common.comment_options import check_alone, comment_options
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.cli.tasks import live
 from buzz_agents.cli.tasks.lookup import COMMAND, SHORT_ID, TaskReader, pass_task
 from buzz_core.client.state import task_progress
 from buzz_core.client.state.tasks import Task
-from buzz_core.errors import BuzzError, Conflict, InvalidInput, NotFound
+from buzz_core.errors import BuzzError, Conflict, InvalidInput
 from buzz_core.protocol.reviews import Anchor, Remark, Verdict, checked_text
 from buzz_core.protocol.tasks.records import TaskRecord
-from buzz_core.review.discussion import Discussion
 from buzz_core.text import counted, one_line, printable
 
 _LOG_LINES = 40
@@ -39,12 +38,16 @@ async def comment(
     is_old: bool,
     reply_to: str | None,
     resolve: str | None,
+    delete: str | None,
     request_changes: bool,
     hold: bool,
     content: str,
     tree: str,
 ) -> object:
     """Comment on lines of a task, or on all of it. Its agent is asked to answer."""
+    if delete is not None:
+        check_alone(delete, path, lines, reply_to, resolve, request_changes, content)
+        return await _delete(reader, task, delete)
     text = checked_text(text_or_stdin(content))
     if sum(map(bool, (path or lines, reply_to, resolve))) > 1 or bool(path) != bool(lines):
         raise InvalidInput("Give --file with --line, or --reply-to, or --resolve, or none of them.")
@@ -55,7 +58,7 @@ async def comment(
     anchor = await _anchor(reader, record, diff, path, lines, is_old) if path and lines else None
     async with live.review_of(reader, task) as review:
         discussion = task_progress.discussion_of(review.client.state, review.task)
-        earlier = _comment_named(discussion, named) if (named := reply_to or resolve) else ""
+        earlier = discussion.comment_named(named).id if (named := reply_to or resolve) else ""
         verdict = Verdict.CHANGES_REQUESTED if request_changes else None
         remarks = [Remark(text, version, anchor, earlier, True if resolve else None, verdict)]
         await review.say(remarks, diff)
@@ -143,8 +146,8 @@ async def _anchor(
     return await anchor_in(task_changes(reader.api, record, diff), path, lines, is_old=is_old)
 
 
-def _comment_named(discussion: Discussion, start: str) -> str:
-    found = [each.id for each in discussion.comments if each.id.startswith(start.strip().lower())]
-    if len(found) != 1:
-        raise NotFound(f"{len(found)} comments have an id that starts so. `show` lists them.")
-    return found[0]
+async def _delete(reader: TaskReader, task: Task, start: str) -> object:
+    async with live.review_of(reader, task) as review:
+        discussion = task_progress.discussion_of(review.client.state, review.task)
+        await review.say(discussion.deletions_for(start, review.client.me))
+    return await live.outcome(reader, task, "Deleted.")

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from buzz_agents.cli.common import output
-from buzz_agents.cli.tasks.lookup import SHORT_ID
+from buzz_agents.cli.tasks.lookup import COMMAND, SHORT_ID
 from buzz_core.client.state import task_progress
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.state.tasks import Task
+from buzz_core.protocol.reviews import PostedRemark
 from buzz_core.protocol.tasks.activity import ActivityPage, Step, StepKind, StepStatus
 from buzz_core.protocol.tasks.records import ChangedFile, TaskState
 from buzz_core.review.discussion import Comment
@@ -29,7 +30,9 @@ def list_rows(state: RelayState, tasks: Sequence[Task]) -> list[dict[str, object
             "title": one_line(x.title, 60),
             "agent": _agents_of(state, x),
             "channel": _channel_of(state, x),
-            "changes": _changes_of(x) + (", overlaps" if state.tasks.overlaps(x) else ""),
+            "changes": _changes_of(x)
+            + (", conflicts" if x.branch_conflict else "")
+            + (", overlaps" if state.tasks.overlaps(x) else ""),
         }
         for x in tasks
     ]
@@ -72,6 +75,7 @@ def details_of(state: RelayState, task: Task) -> dict[str, object]:
             for x in state.tasks.overlaps(task)
         ],
         "conflicts": changes.conflicts,
+        "branch_conflict": task.branch_conflict,
         "undo": changes.undo or None,
         "redo": changes.redo or None,
         "askers": sorted({key for record in task.records for key in record.askers}),
@@ -82,6 +86,7 @@ def details_of(state: RelayState, task: Task) -> dict[str, object]:
         "stale_approvals": discussion.stale_approvers,
         "changes_requested_by": discussion.objectors,
         "comments": [*map(_comment_row, discussion.comments)],
+        "summaries": [*map(_remark_row, discussion.summaries)],
         "landing": task.landing,
     }
 
@@ -126,6 +131,10 @@ def _facts_of(state: RelayState, task: Task) -> Iterator[tuple[str, str]]:
         other = each.other
         yield "overlaps", f"{other.id[:SHORT_ID]} “{other.title}” in {', '.join(each.paths)}"
     yield "conflicts", ", ".join(task.changes.conflicts)
+    if conflict := task.branch_conflict:
+        fix = f"`{COMMAND} fix {task.id[:SHORT_ID]}` hands that to its agent"
+        first = "" if conflict.is_checked_out else f"Check out {conflict.branch}. Then "
+        yield "conflicts", f"with {conflict.branch} in {', '.join(conflict.paths)}. {first}{fix}."
     yield "undo", task.changes.undo
     yield "redo", task.changes.redo
     yield "shared", ", ".join(people[key].name for key in task.latest.shared_with)
@@ -148,12 +157,18 @@ def _facts_of(state: RelayState, task: Task) -> Iterator[tuple[str, str]]:
 
 
 def _comment_lines(state: RelayState, task: Task) -> Iterator[str]:
-    for comment in task_progress.discussion_of(state, task).comments:
+    def line(id_: str, posted: PostedRemark) -> str:
+        name, text = state.people[posted.author].name, one_line(posted.remark.text, 4000)
+        return f"{id_[:SHORT_ID]:<10}{name}: {text}"
+
+    discussion = task_progress.discussion_of(state, task)
+    yield from (line(each.id, each) for each in discussion.summaries)
+    for comment in discussion.comments:
         status = "  (resolved)" if comment.is_resolved else ""
         place = one_line(str(comment.anchor), _PATH_CHARACTERS)
         yield f"{comment.id[:SHORT_ID]:<10}{place}{status}"
-        for each in comment.said:
-            yield f"{'':<10}{state.people[each.author].name}: {one_line(each.remark.text, 4000)}"
+        yield line("", comment.first)
+        yield from (line(each.id, each) for each in comment.said[1:])
 
 
 def _comment_row(comment: Comment) -> dict[str, object]:
@@ -166,8 +181,12 @@ def _comment_row(comment: Comment) -> dict[str, object]:
         "side": "old" if anchor.is_old else "new",
         "tree": comment.first.remark.version,
         "resolved": comment.is_resolved,
-        "messages": [{"pubkey": x.author, "content": x.remark.text} for x in comment.said],
+        "messages": [*map(_remark_row, comment.said)],
     }
+
+
+def _remark_row(posted: PostedRemark) -> dict[str, object]:
+    return {"id": posted.id, "pubkey": posted.author, "content": posted.remark.text}
 
 
 def _file_lines(task: Task) -> Iterator[str]:

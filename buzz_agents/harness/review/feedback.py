@@ -85,7 +85,7 @@ class TaskFeedback:
         ]
         signed = [TaskRemark.sign(keys, record.review_subject, each) for each in replies]
         readers = [record.owner, record.agent, *self.reporter.readers_of(task)]
-        for template in reviews.encrypt(signed, keys, readers, record.checkout):
+        for template in reviews.encrypt(signed, keys, readers):
             await self.publisher.publish(partial(Template.with_tags, template))
 
     async def _comments(self, task: AgentTask, turn: ActiveTurn) -> list[str]:

@@ -159,6 +159,7 @@ class TaskLandings:
                 choice=lander.choice,
                 task_tree=lander.task_tree,
                 onto=lander.onto,
+                upstream=lander.upstream,
                 sensitive=tuple(one_line(path) for path in sensitive[:MAX_NAMED_PATHS]),
                 sensitive_count=len(sensitive),
                 has_moved=lander.onto != task.checkout.info.base_commit,

@@ -1,9 +1,10 @@
-"""What has happened to a pull request, on GitHub or on this relay."""
+"""What has happened to a pull request, on GitHub, on this relay or on another host."""
 
 import asyncio
 from typing import NamedTuple
 
-from buzz_agents.landing import gh
+from buzz_agents.harness.tasks.task import AgentTask
+from buzz_agents.landing import branch_status, gh
 from buzz_agents.landing.github import Comment, GitHubRepository, RemoteCheck
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.live_client import LiveClient
@@ -37,9 +38,10 @@ class PullRequestNews(NamedTuple):
     """Whether it was merged without the landing's commit."""
 
 
-async def of(landing: Landing, client: LiveClient, owner: str) -> PullRequestNews | None:
-    """Return `None` for a host that we cannot ask."""
+async def of(task: AgentTask, landing: Landing, client: LiveClient) -> PullRequestNews | None:
+    """Return `None` until this relay has the landing's pull request."""
     if link := RepoLink.first_in(landing.relay_repo):
+        owner = task.record.owner
         state = await RepositoryApi(client.http).pull_from(link.repo, owner, landing.branch)
         if state is None or landing.commit not in state.commits:
             return None
@@ -51,7 +53,8 @@ async def of(landing: Landing, client: LiveClient, owner: str) -> PullRequestNew
         )
     if found := GitHubRepository.of_pull(landing.url):
         return await asyncio.to_thread(_on_github, *found, landing.commit)
-    return None
+    is_merged = await asyncio.to_thread(branch_status.is_merged, task.checkout, landing)
+    return PullRequestNews(landing.url, is_merged, is_merged, [])
 
 
 def _on_github(repository: GitHubRepository, number: int, commit: str) -> PullRequestNews:

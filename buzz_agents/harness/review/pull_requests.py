@@ -85,8 +85,7 @@ class PullRequests:
             title, _, text = message.partition("\n")
             text += f"\n{await github_issues.closing_line(self.client, task, github.host)}"
             try:
-                wanted = (landing.branch, landing.into, title, text.strip())
-                pull = await asyncio.to_thread(github.open_pull, *wanted)
+                pull = await asyncio.to_thread(github.open_pull, landing, title, text.strip())
             except Refused as error:
                 words = f"{pushed}, but found or opened no pull request. {error} Then land again."
                 raise Refused(words) from None
@@ -95,7 +94,7 @@ class PullRequests:
         return done, landing
 
     async def run(self) -> None:
-        for task in filter(None, map(self.registry.get, self.registry.ledger.unsettled_tasks())):
+        for task in self.registry.unsettled():
             if task.pull_request:
                 self._watched[task.id] = _WatchedPullRequest(task, time.monotonic())
         while True:
@@ -119,7 +118,7 @@ class PullRequests:
             del self._watched[task.id]
             return
         try:
-            news = await pull_news.of(landing, self.client, task.record.owner)
+            news = await pull_news.of(task, landing, self.client)
             if news and task.pull_request == landing:
                 if self._tell(task, landing, news):
                     watched.news_at = time.monotonic()

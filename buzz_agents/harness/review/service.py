@@ -7,6 +7,7 @@ from typing import TypeVar
 from buzz_agents.harness.background_tasks import BackgroundTasks
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.review import github_issues
+from buzz_agents.harness.review.branch_conflicts import BranchConflicts
 from buzz_agents.harness.review.checks import TaskChecks
 from buzz_agents.harness.review.feedback import TaskFeedback
 from buzz_agents.harness.review.landings import TaskLandings
@@ -60,7 +61,8 @@ class ReviewService:
         turns.before_checkout.append(partial(github_issues.lines_for, reporter))
         turns.before_prompt.append(feedback.lines_for)
         turns.after_answer.append(feedback.answer)
-        turns.on_saved.append(checks.start_if_due)
+        self.conflicts = BranchConflicts(reporter)
+        turns.on_saved += (checks.start_if_due, self.conflicts.watch)
         controls.on_ending.append(checks.stop)
 
     async def carry_out(self, control: TaskControl, checkout: str, value: str) -> tuple[str, str]:

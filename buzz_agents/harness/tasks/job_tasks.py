@@ -63,8 +63,8 @@ class JobTasks:
                     await asyncio.to_thread(partial(checkout.update, is_kept_apart=True))
 
     def restore(self) -> None:
-        for task in map(self.registry.get, self.registry.ledger.unsettled_tasks()):
-            if task and task.stored.job:
+        for task in self.registry.unsettled():
+            if task.stored.job:
                 self._watch(task)
 
     async def run(self) -> None:

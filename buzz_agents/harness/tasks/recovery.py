@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from buzz_agents.harness.background_tasks import run_to_completion
 from buzz_agents.harness.output.publisher import Publisher
-from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.tasks import landed
 from buzz_agents.harness.tasks.idle import IdleTasks
 from buzz_agents.harness.tasks.registry import TaskRegistry
@@ -28,7 +27,6 @@ _DAY_SECONDS = 86400
 @dataclass(kw_only=True)
 class TaskRecovery:
     client: LiveClient
-    ledger: Ledger
     publisher: Publisher
     registry: TaskRegistry
     reporter: TaskReporter
@@ -36,7 +34,7 @@ class TaskRecovery:
 
     async def run(self) -> None:
         await self._recover_project()
-        tasks = list(filter(None, map(self.registry.get, self.ledger.unsettled_tasks())))
+        tasks = self.registry.unsettled()
         published = await self._published(tasks)
         for task in tasks:
             self.reporter.update(task, ports=(), forwarded={})
@@ -50,7 +48,7 @@ class TaskRecovery:
         del tasks
         while True:
             await asyncio.sleep(_DAY_SECONDS)
-            for task in filter(None, map(self.registry.get, self.ledger.unsettled_tasks())):
+            for task in self.registry.unsettled():
                 await self.idle.settle(task)
 
     async def _recover_project(self) -> None:

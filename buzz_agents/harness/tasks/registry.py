@@ -56,6 +56,9 @@ class TaskRegistry:
         self._loaded[task.id] = task
         return task
 
+    def unsettled(self) -> list[AgentTask]:
+        return [*filter(None, map(self.get, self.ledger.unsettled_tasks()))]
+
     def with_checkout(self, checkout_id: str) -> AgentTask | None:
         return self.get(self.ledger.task_with_checkout(checkout_id))
 

@@ -132,6 +132,7 @@ class TaskReporter:
             changes=changes,
             state=stored.ended_as if had_work else None,
             landing=(landing or earlier) if had_work else task.record.landing,
+            branch_conflict=None,
             reason="",
             ports=(),
             forwarded={},

@@ -84,7 +84,6 @@ class TaskService:
         )
         self.recovery = TaskRecovery(
             client=client,
-            ledger=ledger,
             publisher=publisher,
             registry=registry,
             reporter=reporter,

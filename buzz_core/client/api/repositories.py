@@ -14,6 +14,7 @@ from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nipoa
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.git import kept_refs, merges, repos, reviews, tickets
 from buzz_core.protocol.git.assignments import Assignments
@@ -264,6 +265,11 @@ class RepositoryApi:
     async def remark(
         self, state: TicketState, remark: Remark, *, tells_author: bool, to: Sequence[str] = ()
     ) -> PublishReceipt:
+        if remark.deletes:
+            deletion = self.http.identity.sign(messages.retract(remark.deletes))
+            receipt = await self.http.publish(deletion)
+            state.history[:] = (each for each in state.history if each.id != remark.deletes)
+            return receipt
         note = reviews.note(state.ticket, remark, tells_author=tells_author, to=to)
         event = self.http.identity.sign(state.dated_after_history(note))
         receipt = await self.http.publish(event)

@@ -81,11 +81,16 @@ def things_to_fix(state: RelayState, task: Task) -> list[str]:
     waiting = task_reviews.waiting_for_agent(state.people, discussion)
     things = {
         "fix the failing checks": task.checks and task.checks.failed,
-        "resolve the conflicts": task.changes.conflicts,
+        "resolve the conflicts": task.changes.conflicts or needs_its_branch(task),
         "address the review": waiting or discussion.objectors,
         "address the pull request's feedback": pull and pull.has_feedback,
     }
     return [words for words, applies in things.items() if applies]
+
+
+def needs_its_branch(task: Task) -> bool:
+    """Whether it conflicts with its branch, and an update would bring that branch in."""
+    return bool((conflict := task.branch_conflict) and conflict.is_checked_out)
 
 
 def _start_of(conversation: Conversation, task: Task) -> Order:

@@ -14,18 +14,25 @@ from buzz_core.review.discussion import Comment, Discussion
 class RemarkStore:
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
-        self._seen: set[str] = set()
+        self._by_event: dict[str, list[TaskRemark]] = {}
         self._by_subject: defaultdict[str, dict[str, TaskRemark]] = defaultdict(dict)
 
     def add(self, event: Event) -> set[str]:
         """Return the checkouts that it has news of."""
-        if event.id in self._seen:
+        if event.id in self._by_event:
             return set()
-        self._seen.add(event.id)
-        remarks = reviews.decrypt(event, self._keys)
+        remarks = self._by_event[event.id] = reviews.decrypt(event, self._keys)
         for each in remarks:
             self._by_subject[each.subject][each.posted.id] = each
-        return {each.subject.partition(":")[0] for each in remarks}
+        return {each.checkout for each in remarks}
+
+    def left_in(self, event: Event) -> list[TaskRemark] | None:
+        """If some of an event's remarks have been deleted, return the others."""
+        carried = self._by_event.get(event.id, [])
+        known = (x for y in {x.subject for x in carried} for x in self._by_subject[y].values())
+        kept = {each.posted.id for each in reviews.without_deleted([*known])}
+        left = [each for each in carried if each.posted.id in kept]
+        return left if len(left) < len(carried) else None
 
     def of(self, record: TaskRecord) -> list[TaskRemark]:
         """Anyone may have written these. See `counted_among`."""
@@ -43,7 +50,7 @@ def reviewers_of(records: Sequence[TaskRecord]) -> list[str]:
 def counted_among(records: Sequence[TaskRecord], remarks: Iterable[TaskRemark]) -> list[TaskRemark]:
     allowed, subject = set(reviewers_of(records)), records[0].review_subject
     kept = (x for x in remarks if x.subject == subject and x.posted.author in allowed)
-    return list({each.posted.id: each for each in kept}.values())
+    return reviews.without_deleted({each.posted.id: each for each in kept}.values())
 
 
 def discussion_among(

@@ -13,7 +13,7 @@ from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.tasks.activity import ActivityPage
 from buzz_core.protocol.tasks.checks import CheckRun
 from buzz_core.protocol.tasks.landings import Landing
-from buzz_core.protocol.tasks.records import TaskChanges, TaskRecord, TaskState
+from buzz_core.protocol.tasks.records import BranchConflict, TaskChanges, TaskRecord, TaskState
 
 Slot = tuple[str, str]
 """An event's author and `d` tag."""
@@ -100,6 +100,14 @@ class Task:
         """Only a run on its files as they are now."""
         runs = (record.checks for record in self.records)
         return next((run for run in runs if run and run.task_tree == self.changes.tree), None)
+
+    @property
+    def branch_conflict(self) -> BranchConflict | None:
+        """Only while it waits to land there, with its files as they are now."""
+        if self.state is not TaskState.READY or self.pull_request or self.changes.conflicts:
+            return None
+        found = (record.branch_conflict for record in self.records)
+        return next((x for x in found if x and x.task_tree == self.changes.tree), None)
 
     @property
     def landing(self) -> Landing | None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,11 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications, task_reviews
 from buzz_core.client.state.tasks import Task
 from buzz_core.client.sync.agent_sessions import AgentSessions
-from buzz_core.errors import AgentSilent, Refused
+from buzz_core.errors import AgentSilent, BuzzError, Refused
+from buzz_core.nostr import Event
+from buzz_core.protocol import tags
 from buzz_core.protocol.agents.sessions import ControlResult
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.tasks import reviews
 from buzz_core.protocol.tasks.controls import TaskControl
 from buzz_core.protocol.tasks.reviews import TaskRemark
@@ -28,6 +32,7 @@ class TaskFeed:
         self._client, self._sessions = client, sessions
         self.api = TaskApi(client.http)
         self._with_records: set[str] = set()
+        self._erasing, self._erased = asyncio.Lock(), set[str]()
         client.state.listen(self._on_notification)
 
     @cached_property
@@ -44,7 +49,7 @@ class TaskFeed:
         if state.tasks.pages.open(place) or state.offline_reason:
             return
         connection = await self._client.sync.connection()  # From now on they come live.
-        self._client.sync.apply(*await self.api.in_place(thread_root or channel))
+        await self._take(await self.api.in_place(thread_root or channel))
         if connection is await self._client.sync.connection():
             state.tasks.pages.mark_loaded(place)
 
@@ -62,17 +67,30 @@ class TaskFeed:
         """Fetch its records and its reviews, which a list of tasks does without."""
         fetching = (self.api.of_checkouts([task.checkout]), self.api.reviews_of([task.checkout]))
         for events in await asyncio.gather(*fetching):
-            self._client.sync.apply(*events)
+            await self._take(events)
 
-    async def pass_on(self, task: Task, remarks: Iterable[TaskRemark]) -> None:
+    async def erase_deleted(self, events: Iterable[Event]) -> None:
+        """Send each of my events that holds a deleted remark again without it, and delete it.
+
+        Sharing a task copies everyone's remarks, and only the owner can delete those copies.
+        """
+        client = self._client
+        for event in (x for x in events if x.pubkey == client.me):
+            if (left := client.state.tasks.remarks.left_in(event)) is None:
+                continue
+            async with self._erasing:
+                if event.id not in self._erased:
+                    await self._publish(left, event.values(tags.PERSON))
+                    await client.publish(messages.retract(event.id))
+                    self._erased.add(event.id)
+
+    async def pass_on(self, task: Task, remarks: Sequence[TaskRemark]) -> None:
         """Publish them to all who read the task now."""
         client = self._client
         conversation = client.state.conversations.get(task.channel)
         members = conversation.members if conversation else {}
         readers = [x for x in task_reviews.reviewers_of(task.records) if x in members]
-        readers = [task.owner, client.me, *readers]
-        for template in reviews.encrypt(remarks, client.identity.keys, readers, task.checkout):
-            client.sync.apply(await client.publish(template))
+        await self._publish(remarks, [task.owner, client.me, *readers])
 
     async def control(self, task: Task, control: TaskControl, value: str = "") -> ControlResult:
         """Any of its agents that is running can carry it out. The result's `text` says how."""
@@ -91,6 +109,16 @@ class TaskFeed:
         if control is TaskControl.SHARE and set(value.split()) - set(task.latest.shared_with):
             await self._show_review_to_new_readers(task)
         return result
+
+    async def _take(self, events: list[Event]) -> None:
+        self._client.sync.apply(*events)
+        with suppress(BuzzError):  # The next fetch tries again.
+            await self.erase_deleted(events)
+
+    async def _publish(self, remarks: Sequence[TaskRemark], readers: Collection[str]) -> None:
+        client = self._client
+        for template in reviews.encrypt(remarks, client.identity.keys, readers):
+            client.sync.apply(await client.publish(template))
 
     async def _show_review_to_new_readers(self, task: Task) -> None:
         await self.refresh(task)

@@ -76,12 +76,14 @@ class TaskReview:
     async def say(self, remarks: Sequence[Remark], diff: bytes = b"") -> None:
         """A verdict needs the diff that its author has read, and is for that tree alone."""
         task, keys = self.task, self.client.identity.keys
-        if not task.is_open:
+        if not (task.is_open or all(each.deletes for each in remarks)):
             raise Refused(f"This task was {task.state}, so its review is over.")
         if any(each.verdict and each.version != task.changes.tree for each in remarks):
             raise Conflict("The task has changed since you read it. Read what is new first.")
         subject, change = task.latest.review_subject, digest_of(diff)
         await self.feed.pass_on(task, [TaskRemark.sign(keys, subject, x, change) for x in remarks])
+        if any(each.deletes for each in remarks):
+            await self.feed.erase_deleted(await self.feed.api.reviews_of([task.checkout]))
 
     async def announce(self, remarks: Sequence[Remark]) -> str:
         """Tell the agent of a review, or else its owner. The words stay out of the channel."""
@@ -100,7 +102,8 @@ class TaskReview:
     def what_is_wrong(self) -> tuple[str, FollowUp] | None:
         """Return the request that hands it to the agent."""
         parts, run = task_progress.things_to_fix(self.client.state, self.task), self.task.checks
-        needs_update = run and run.failed and run.is_of_a_landing
+        fails_merged = run and run.failed and run.is_of_a_landing
+        needs_update = fails_merged or task_progress.needs_its_branch(self.task)
         follow_up = FollowUp.UPDATE if needs_update else FollowUp.FEEDBACK
         return (f"Please {' and '.join(parts)}.", follow_up) if parts else None
 

@@ -54,6 +54,8 @@ class LandingPlan(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
     """With nothing left to choose."""
     task_tree: ObjectId
     onto: ObjectId
+    upstream: str = ""
+    """As in `Landing`."""
     tree: ObjectId = ""
     """Empty if there is a conflict."""
     conflict: str = ""
@@ -75,6 +77,10 @@ class LandingPlan(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
     is_sandboxed: bool = True
     work: Event | None = None
     """The harness's `WorkStatement`."""
+
+    @property
+    def base_name(self) -> str:
+        return base_name(self.choice, self.upstream)
 
     @property
     def awaits_checks(self) -> bool:
@@ -99,6 +105,8 @@ class Landing(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     branch: str
     """The one that has the commit."""
     remote: str = ""
+    upstream: str = ""
+    """If the remote is a fork on GitHub, the OWNER/REPO that has `into` and the pull request."""
     url: str = ""
     """Of its pull request, or the link that the host printed."""
     relay_repo: str = ""
@@ -107,6 +115,13 @@ class Landing(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     has_feedback: bool = False
     """Whether its pull request has comments or failures that the agent has not been given."""
     reverted_by: ObjectId = ""
+
+
+def base_name(choice: LandingChoice, upstream: str) -> str:
+    """Name the branch that a change is put on, for messages."""
+    if upstream:
+        return f"{upstream}:{choice.into}"
+    return "/".join(filter(None, (choice.remote, choice.into)))
 
 
 def checked_message(message: str) -> str:

@@ -102,6 +102,16 @@ class TaskChanges(msgspec.Struct, frozen=True, omit_defaults=True):
     """As JSON, the changed files as they were, by their ids. The largest may be left out."""
 
 
+class BranchConflict(msgspec.Struct, frozen=True):
+    """The branch that a task began on has since changed the same lines."""
+
+    task_tree: ObjectId
+    branch: str
+    paths: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    is_checked_out: bool
+    """Only then does merging the project's folder into the task bring those changes."""
+
+
 class TaskRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     id: HexId
     """Its thread's root. For a job it is the job, and in a direct message its first request."""
@@ -143,6 +153,7 @@ class TaskRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The same in the tasks that were asked the same thing."""
     checks: CheckRun | None = None
     landing: Landing | None = None
+    branch_conflict: BranchConflict | None = None
 
     @property
     def review_subject(self) -> str:
@@ -229,7 +240,8 @@ def _tidied(record: TaskRecord) -> TaskRecord:
         replace(x, path=_path(x.path), old_path=_path(x.old_path))
         for x in changes.files[:MAX_LISTED_FILES]
     )
-    conflicts = tuple(map(_path, changes.conflicts[:MAX_LISTED_FILES]))
+    if conflict := record.branch_conflict:
+        conflict = replace(conflict, branch=one_line(conflict.branch), paths=_paths(conflict.paths))
     return replace(
         record,
         title=one_line(record.title),
@@ -246,12 +258,13 @@ def _tidied(record: TaskRecord) -> TaskRecord:
         context_size=_or_zero(record.context_size),
         ports=record.ports[:_MAX_PORTS],
         forwarded=dict(list(record.forwarded.items())[:_MAX_PORTS]),
+        branch_conflict=conflict,
         changes=replace(
             changes,
             files=tuple(files),
             undo=one_line(changes.undo),
             redo=one_line(changes.redo),
-            conflicts=_first_within(conflicts, _CONFLICT_BYTES),
+            conflicts=_paths(changes.conflicts),
         ),
     )
 
@@ -287,6 +300,10 @@ def _or_zero(number: N) -> N:
 
 def _path(path: str) -> str:
     return printable(path)[:_MAX_PATH_CHARACTERS]
+
+
+def _paths(paths: Sequence[str]) -> tuple[str, ...]:
+    return _first_within([*map(_path, paths[:MAX_LISTED_FILES])], _CONFLICT_BYTES)
 
 
 def _label_of(place: str) -> str:

@@ -3,7 +3,8 @@
 So whoever has one can pass it on to a new reader, and it still proves who wrote it.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+import secrets
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import msgspec
@@ -35,6 +36,10 @@ class TaskRemark(NamedTuple):
     approval: Event | None
     event: Event
 
+    @property
+    def checkout(self) -> str:
+        return self.subject.partition(":")[0]
+
     @classmethod
     def sign(cls, keys: Keys, subject: str, remark: Remark, change: str = "") -> Self:
         """An approval needs the digest of the change that its author has read."""
@@ -62,17 +67,24 @@ class TaskRemark(NamedTuple):
 
 
 def encrypt(
-    remarks: Iterable[TaskRemark], author: Keys, readers: Collection[str], checkout: str
+    remarks: Sequence[TaskRemark], author: Keys, readers: Collection[str]
 ) -> Iterator[Template]:
+    """They are all of one task."""
     for batch in _batches([each.event for each in remarks]):
-        fields = (("d", f"{LABEL}:{batch[-1].id[:32]}"), ("t", LABEL), ("t", _label_of(checkout)))
-        yield encryption.encrypt(batch, author, readers, *fields)
+        slot, label = f"{LABEL}:{secrets.token_hex(16)}", _label_of(remarks[0].checkout)
+        yield encryption.encrypt(batch, author, readers, ("d", slot), ("t", LABEL), ("t", label))
 
 
 def decrypt(event: Event, reader: Keys) -> list[TaskRemark]:
     """The caller checks that each author may review that task."""
     signed = encryption.decrypt(event, reader, tuple[Event, ...]) or ()
     return [*filter(None, map(TaskRemark.parse, signed))]
+
+
+def without_deleted(remarks: Collection[TaskRemark]) -> list[TaskRemark]:
+    """The deletions themselves stay, for whoever still has a copy of what they delete."""
+    deleted = {(x.posted.author, x.posted.remark.deletes) for x in remarks}
+    return [x for x in remarks if (x.posted.author, x.posted.id) not in deleted]
 
 
 def is_review(event: Event) -> bool:

@@ -1,4 +1,4 @@
-"""Write, drop and resolve a comment on what the cursor is on."""
+"""Write, drop, delete and resolve a comment on what the cursor is on."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from buzz_core.diff_rows import DiffRow
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.reviews import Remark
+from buzz_core.protocol.reviews import PostedRemark, Remark
 from buzz_core.review.discussion import Comment
 from buzz_core.text import one_line
 from buzz_tui.screens.common.form import Confirm
@@ -44,6 +44,28 @@ def form_for_dropping(session: ReviewSession, draft: Remark) -> Confirm:
 
     words = one_line(draft.text, 200)
     return Confirm("Drop this unsent comment?", words, "Drop", drop, cancel_label="keep it")
+
+
+def mine_among(session: ReviewSession, item: object) -> list[PostedRemark]:
+    """Return what I have sent in the comment under the cursor, or else in the whole review."""
+    mine = session.subject.discussion.written_by(session.subject.state.me)
+    here = item.comment.said if isinstance(item, CommentCard) and item.comment else []
+    return [each for each in mine if each in here] or mine
+
+
+def form_for_deleting(session: ReviewSession, posted: PostedRemark) -> Confirm:
+    subject = session.subject
+
+    async def delete() -> None:
+        await subject.send(subject.discussion.deletions_for(posted.id, subject.state.me))
+
+    words = [one_line(posted.remark.text, 200)]
+    if any(x.id == posted.id and x.said[1:] for x in subject.discussion.comments):
+        words.append("Its replies will no longer show.")
+    if posted.remark.verdict:
+        words.append("The verdict that you gave with it is withdrawn.")
+    question = "Delete this comment for everyone?"
+    return Confirm(question, "\n\n".join(words), "Delete", delete, cancel_label="keep it")
 
 
 async def resolve_or_reopen(session: ReviewSession, comment: Comment) -> None:

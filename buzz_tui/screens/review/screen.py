@@ -16,9 +16,10 @@ from textual.widgets import Static
 
 from buzz_core.client.state import notifications
 from buzz_core.errors import BuzzError
+from buzz_core.protocol.reviews import PostedRemark
 from buzz_core.review.discussion import Comment
 from buzz_core.review.sensitive import is_sensitive
-from buzz_core.text import counted, size_label
+from buzz_core.text import counted, one_line, size_label
 from buzz_tui.actions import REVIEW_KEYS
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.common.picker import KeyMenu, Picker, PickerItem
@@ -209,6 +210,19 @@ class ReviewScreen(Overlay[None]):
             self.app.push_screen(commenting.form_for_dropping(self._session, card.draft))
         elif card.comment:
             self._notifier.run(resolve(card.comment))
+
+    def action_delete(self) -> None:
+        def ask(posted: PostedRemark) -> None:
+            self.app.push_screen(commenting.form_for_deleting(self._session, posted))
+
+        mine = commenting.mine_among(self._session, self._view.item)
+        if not mine:
+            self._notifier.show("You have sent no comment here. x drops one that is not sent.")
+        elif len(mine) == 1:
+            ask(mine[0])
+        else:
+            items = [PickerItem(one_line(x.remark.text, 200), partial(ask, x)) for x in mine]
+            self.app.push_screen(Picker("Delete which comment?", items, label_cells=_PATH_CELLS))
 
     def action_send(self, approves: bool = False) -> None:
         def sent(result: str | None) -> None:

@@ -81,6 +81,8 @@ def key_hints(session: ReviewSession, view: DiffView, *, has_more: bool) -> list
             ("r", "reply"),
             ("x", "reopen" if card.comment and card.comment.is_resolved else "resolve"),
         ]
+        if card.comment and any(x.author == subject.state.me for x in card.comment.said):
+            hints += [("D", "delete")]
     drafts = len(session.progress.drafts)
     hints += [("S", f"send {counted(drafts, 'comment')}")] if drafts else [("a", "approve")]
     hints += [("L", subject.finish.verb)] if subject.finish and not drafts else []

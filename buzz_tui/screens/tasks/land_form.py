@@ -100,8 +100,11 @@ class LandForm(ComposerForm[str]):
             self._make_plan()
             unread = "Read what it says above first, and then land it."
             raise InvalidInput("Nothing has landed." if self._is_refused else unread)
-        if seen.conflict and not self.written.strip():  # A plan with a conflict has no message.
-            raise InvalidInput("Nothing has landed. The conflict must be resolved first.")
+        if seen.agent_can_resolve:
+            return await self._handed_over(seen)
+        if seen.conflict:
+            self._make_plan()
+            raise InvalidInput("Nothing has landed.")
         try:
             landing, done = await self._review.land(
                 self._choice,
@@ -155,13 +158,16 @@ class LandForm(ComposerForm[str]):
 
     @work(exclusive=True, group="hand-over")
     async def _hand_over(self, plan: LandingPlan) -> None:
-        review = self._review
         try:
-            await review.feed.refresh(self._task_seen)
-            wrong = None if plan.agent_can_resolve else review.what_is_wrong()
-            self.leave(await (review.hand_over(*wrong) if wrong else review.hand_over_conflict()))
+            self.leave(await self._handed_over(plan))
         except BuzzError as error:
             self.show_problem(str(error))
+
+    async def _handed_over(self, plan: LandingPlan) -> str:
+        review = self._review
+        await review.feed.refresh(self._task_seen)
+        wrong = None if plan.agent_can_resolve else review.what_is_wrong()
+        return await (review.hand_over(*wrong) if wrong else review.hand_over_conflict())
 
     def _show(self, plan: LandingPlan | None) -> None:
         self._plan, where = plan, self._where.value
@@ -173,6 +179,21 @@ class LandForm(ComposerForm[str]):
         self._rows[1].display = where is not Destination.BRANCH
         self._commits_row.display = bool(plan and plan.commit_count > 1)
         self._progress.display = False
+        if plan:
+            self._offer_landing(plan)
+
+    def _offer_landing(self, plan: LandingPlan) -> None:
+        """With a conflict there is nothing to commit, so enter does what comes first."""
+        if plan.conflict and self.composer.has_focus:
+            self._where.focus()
+        self.composer.display = self._button.display = not plan.conflict
+        verb = f"hand it to {self._agent}" if plan.agent_can_resolve else "look again"
+        keys = f"←→ where  enter {verb}  esc later" if plan.conflict else self._keys
+        self.query_one(".dialog").border_subtitle = Content(keys)
+
+    @property
+    def _agent(self) -> str:
+        return self._state.people[self._task_seen.current.agent].name
 
     def _show_progress(self, plan: LandingPlan) -> None:
         self._is_checking = is_due = plan.awaits_checks
@@ -197,12 +218,16 @@ class LandForm(ComposerForm[str]):
         if self._unsent_count:
             facts.append(Text(f"{counted(self._unsent_count, 'comment')} not sent", colors.warning))
         yield from task_words.flowed(facts, FORM_CELLS)
-        agent = self._state.people[task.current.agent].name
+        if overlap := task_words.overlap_of(self._state, task, FORM_CELLS):
+            yield overlap
+        if plan.upstream:
+            yield Text(f"The pull request opens in {quoted(plan.upstream, 44)}.", colors.link)
         if plan.conflict:
             yield Text(f"✗ {one_line(plan.conflict, 400)}", colors.bad)
-            yield from [_keys(("ctrl+r", f"hands it to {agent}"))] * plan.agent_can_resolve
+            if plan.agent_can_resolve:
+                yield Text(f"It can land once {self._agent} has resolved that.", colors.quiet)
         elif _has_failed(plan):
-            yield _keys(("ctrl+r", f"hands it to {agent}"), ("ctrl+y", "lands it anyway"))
+            yield _keys(("ctrl+r", f"hands it to {self._agent}"), ("ctrl+y", "lands it anyway"))
         elif words := _what_comes_first(plan):
             yield Text(words, colors.quiet if plan.is_sandboxed else colors.warning)
 
@@ -220,8 +245,7 @@ def _has_failed(plan: LandingPlan) -> bool:
 
 
 def _what_comes_first(plan: LandingPlan) -> str:
-    target = quoted("/".join(filter(None, (plan.choice.remote, plan.choice.into))), 40)
-    words = [f"{target} has moved, and is merged in."] if plan.has_moved else []
+    words = [f"{quoted(plan.base_name, 40)} has moved, and is merged in."] if plan.has_moved else []
     if plan.check_names and plan.checks is None:
         how = "" if plan.is_sandboxed else ", as you, since there is no sandbox"
         words.append(f"The checks run first, on what would land{how}.")

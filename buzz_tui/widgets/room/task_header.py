@@ -1,8 +1,7 @@
 """The lines above a task's thread: its state, what it has changed, and what to look out for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
@@ -15,14 +14,12 @@ from buzz_tui.theme import palette
 from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.room.job_tree import spend_label
 from buzz_tui.widgets.text import review_words, task_words
-from buzz_tui.widgets.text.changes import shorten_path
 from buzz_tui.widgets.text.markdown import wrapped
 from buzz_tui.widgets.text.task_words import LinePart, cut, quoted
 
 _MAX_PORTS = 3
 _NOTE_ROWS = 2
 _NEARLY_FULL = 80
-_PATH_CELLS, _MIN_TITLE_CELLS = 32, 24
 
 
 class TaskHeader(LineWidget):
@@ -107,16 +104,15 @@ def _notes(state: RelayState, task: Task, width: int) -> Iterator[Text]:
     if has_reason and reason and not (is_on_a_card or _is_last_reply(state, task, reason)):
         yield Text(reason, task_words.sign_of(state, task)[1])
     if task.is_open and task.changes.conflicts:
-        yield Text(f"✗ Conflicts in {_paths(task.changes.conflicts)}", colors.bad)
-    if overlaps := state.tasks.overlaps(task):
-        other, more = overlaps[0].other, len(overlaps) - 1
-        whose = "" if other.owner == state.me else f"{state.people[other.owner].name}'s "
-        who = f" and {counted(more, 'other task')} change" if more else " changes"
-        paths = _paths([*dict.fromkeys(path for each in overlaps for path in each.paths)])
-        start, end = f"! {whose}“", f"”{who} the same lines of {paths}"
-        room = max(width - cell_len(start + end), _MIN_TITLE_CELLS)
-        title = cut(Text(task_words.title_of(state, other)), room).plain
-        yield Text(start + title + end, colors.warning)
+        yield Text(f"✗ Conflicts in {task_words.paths_of(task.changes.conflicts)}", colors.bad)
+    if conflict := task.branch_conflict:
+        branch, agent = quoted(conflict.branch, 40), state.people[task.current.agent].name
+        first = "" if conflict.is_checked_out else f" Check out {branch}, then"
+        remedy = f"{first} /fix hands it to {agent}." if task.owner == state.me else ""
+        words = f"! Conflicts with {branch} in {task_words.paths_of(conflict.paths)}.{remedy}"
+        yield Text(words, colors.warning)
+    if overlap := task_words.overlap_of(state, task, width):
+        yield overlap
 
 
 def _is_last_reply(state: RelayState, task: Task, reason: str) -> bool:
@@ -124,8 +120,3 @@ def _is_last_reply(state: RelayState, task: Task, reason: str) -> bool:
     conversation = state.conversations.get(task.channel)
     root = conversation.post(task.latest.thread_root or "") if conversation else None
     return bool(root and root.last_reply and quoted(root.last_reply.text, 400) == reason)
-
-
-def _paths(paths: Sequence[str]) -> str:
-    first = quoted(shorten_path(paths[0], _PATH_CELLS))
-    return f"{first} and {counted(len(paths) - 1, 'more file')}" if paths[1:] else first

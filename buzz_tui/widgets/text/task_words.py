@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
@@ -15,7 +16,7 @@ from buzz_core.text import counted, one_line
 from buzz_tui import clock
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import review_words
-from buzz_tui.widgets.text.changes import counts
+from buzz_tui.widgets.text.changes import counts, shorten_path
 from buzz_tui.widgets.text.markdown import NO_BADGE
 
 _SIGNS = {
@@ -28,6 +29,7 @@ _SIGNS = {
     TaskState.DISCARDED: ("×", "$quiet"),
 }
 _MIN_LEAD_CELLS = 18
+_PATH_CELLS, _MIN_TITLE_CELLS = 32, 24
 _GAP = "   "
 
 
@@ -106,7 +108,8 @@ def agent_of(state: RelayState, task: Task) -> str:
 
 def sign_of(state: RelayState, task: Task) -> tuple[str, Style]:
     is_held_up = task.state in task_progress.UNDER_WAY and task_progress.is_stopped(state, task)
-    glyph, color = _SIGNS[TaskState.NEEDS_YOU if is_held_up else task.state or TaskState.QUEUED]
+    needs_a_look = is_held_up or task.branch_conflict
+    glyph, color = _SIGNS[TaskState.NEEDS_YOU if needs_a_look else task.state or TaskState.QUEUED]
     return glyph, palette().of_variable(color)
 
 
@@ -121,6 +124,23 @@ def size_of(changes: TaskChanges) -> Text:
         return Text()
     files = (f"{counted(changes.file_count, 'file')} ", palette().quiet)
     return Text.assemble(files, counts(changes.added, changes.removed))
+
+
+def paths_of(paths: Sequence[str]) -> str:
+    first = quoted(shorten_path(paths[0], _PATH_CELLS))
+    return f"{first} and {counted(len(paths) - 1, 'more file')}" if paths[1:] else first
+
+
+def overlap_of(state: RelayState, task: Task, width: int) -> Text:
+    if not (overlaps := state.tasks.overlaps(task)):
+        return Text()
+    other, more = overlaps[0].other, len(overlaps) - 1
+    whose = "" if other.owner == state.me else f"{state.people[other.owner].name}'s "
+    who = f" and {counted(more, 'other task')} change" if more else " changes"
+    paths = paths_of([*dict.fromkeys(path for each in overlaps for path in each.paths)])
+    start, end = f"! {whose}“", f"”{who} the same lines of {paths}"
+    room = max(width - cell_len(start + end), _MIN_TITLE_CELLS)
+    return Text(start + cut(Text(title_of(state, other)), room).plain + end, palette().warning)
 
 
 def status_line(
@@ -162,6 +182,8 @@ def _status(state: RelayState, task: Task) -> str:
         approval = task_progress.approval_of(state, task)
         words = quoted(wish_of(approval)) if approval else reason or state_of(state, task)
         return words[0].upper() + words[1:]
+    if conflict := task.branch_conflict:
+        return f"Conflicts with {quoted(conflict.branch, 40)}"
     word = "Ready" if task.state is TaskState.READY else (task.state or "").capitalize()
     has_reason = reason and task.state in (TaskState.QUEUED, TaskState.FAILED)
     return f"{word} · {reason}" if has_reason else word

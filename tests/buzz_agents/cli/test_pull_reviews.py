@@ -53,6 +53,11 @@ async def test_a_review_from_a_comment_on_lines_to_the_merge(buzz, ada, project,
 
     reply = (await buzz(f"{comment} --reply-to {asked[:8]} --content Because")).json["event_id"]
     await buzz(f"{comment} --resolve {reply[:8]}", who=bo.identity)
+    slip = (await buzz(f"{comment} --content hunter2", who=bo.identity)).json["event_id"]
+    assert "0 comments of yours" in (await buzz(f"{comment} --delete {slip[:8]}")).complaint
+    assert any("hunter2" in x.content for x in await ada.read({"kinds": [9]}))
+    assert (await buzz(f"{comment} --delete {slip[:8]}", who=bo.identity)).code == 0
+    assert not any("hunter2" in x.content for x in await ada.read({"kinds": [1, 9]}))
     second = await pushed(project, "fix", {"cart.py": CART + "more\n"}, "fix")
     await buzz(f"pr update --pr {pull} --commit HEAD")
     approving = f"pr approve --pr {pull} --commit"

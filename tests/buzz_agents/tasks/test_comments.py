@@ -68,13 +68,20 @@ async def test_a_teammate_reviews_only_while_it_is_shared_and_cannot_wake_the_ag
         # Cy knows the task's name, but was never given it.
         approval = Remark(version=task.changes.tree, verdict=Verdict.APPROVED)
         signed = TaskRemark.sign(cy.identity.keys, task.latest.review_subject, approval, "0" * 64)
-        for template in reviews.encrypt([signed], cy.identity.keys, [dev.owner.me], task.checkout):
+        deletion = Remark(deletes=discussion(dev, root).comments[0].id)
+        forged = TaskRemark.sign(cy.identity.keys, task.latest.review_subject, deletion)
+        for template in reviews.encrypt([signed, forged], cy.identity.keys, [dev.owner.me]):
             await cy.client.publish(template)
         turns = len(dev.prompts)
         asked = await buzz_as(bo, "comment", root.id, "--request-changes", "--content=Add a test")
         assert json.loads(asked.out)["message"] == f"Sent to {bo.state.people[dev.owner.me].name}."
         await until(lambda: discussion(dev, root).objectors == [bo.me])
         assert not discussion(dev, root).approvers and len(dev.prompts) == turns
+        (mine,) = discussion(dev, root).comments
+        assert (
+            "0 comments of yours"
+            in (await buzz_as(bo, "comment", root.id, "--delete", mine.id)).err
+        )
         assert (await buzz_as(bo, "land", root.id)).code == 1
 
         assert (await buzz_as(dev.owner, "fix", root.id)).code == 0
@@ -89,12 +96,41 @@ async def test_a_teammate_reviews_only_while_it_is_shared_and_cannot_wake_the_ag
         await until(lambda: not discussion(dev, root).verdicts)
 
 
+async def test_a_deleted_comment_is_erased_also_from_the_copy_that_sharing_made(relay, dev):
+    bo, cy = await member(relay, dev, "Bo"), await member(relay, dev, "Cy")
+
+    async def on_the_relay():
+        events = await dev.owner.tasks.api.reviews_of([task.checkout])
+        remarks = (x for each in events for x in reviews.decrypt(each, dev.owner.identity.keys))
+        return {each.posted.remark.text for each in remarks} - {""}
+
+    async with dev.running():
+        root, _ = await dev.works(EDIT)
+        task = await dev.task_when(root)
+        await dev.control(root, TaskControl.SHARE, bo.me)
+        await until(lambda: dev.task(root, bo))
+        review, anchor = TaskReview(bo.client, bo.tasks, task.key), Anchor("cart.py", 5, 5)
+        await review.say([Remark(x, task.changes.tree, anchor) for x in ("hunter2", "Fine")])
+        (secret,) = (x for x in discussion(dev, root, bo).comments if x.first.remark.text != "Fine")
+        await review.say([Remark("I mean hunter3", reply_to=secret.id)])
+        await dev.control(root, TaskControl.SHARE, f"{bo.me} {cy.me}")
+        await until(lambda: dev.task(root, cy) and discussion(dev, root, cy).comments)
+        await dev.control(root, TaskControl.DISCARD)
+
+    await until(lambda: not dev.task(root, bo).is_open)
+    done = await buzz_as(bo, "comment", root.id, "--delete", secret.id[:8])
+    assert [x["messages"][0]["content"] for x in json.loads(done.out)["comments"]] == ["Fine"]
+    await until(lambda: [len(discussion(dev, root, x).comments) for x in (bo, cy)] == [1, 1])
+    await dev.owner.tasks.refresh(task)
+    assert await on_the_relay() == {"Fine"}
+
+
 def test_a_batch_of_the_largest_comments_fits_the_relay_and_an_altered_one_is_dropped():
     keys, quoted = Keys.generate(), ("界" * 200,) * 12
     remark = Remark('"界' * 2000, "a" * 40, Anchor("é" * 1000, 1, 12, quoted=quoted))
     signed = [TaskRemark.sign(keys, "subject", remark) for _ in range(5)]
     readers = [Keys.generate().public for _ in range(50)]
-    events = [each.sign(keys) for each in reviews.encrypt(signed, keys, readers, "0" * 16)]
+    events = [each.sign(keys) for each in reviews.encrypt(signed, keys, readers)]
     assert max(len(event.to_json()) for event in events) < 2**16
     assert [x for event in events for x in reviews.decrypt(event, keys)] == signed
     assert TaskRemark.parse(replace(signed[0].event, pubkey=readers[0])) is None

@@ -89,6 +89,28 @@ async def test_a_conflict_is_handed_over_and_then_lands_and_is_reverted(dev):
         assert (await as_owner(dev, "revert", root.id)).code == 5
 
 
+async def test_a_task_says_that_it_conflicts_once_its_rival_has_landed(dev):
+    write(dev.folder / "cart.py", edited(15, by="uncommitted"))
+    async with dev.running():
+        rival, _ = await dev.works(edit(3))
+        apart, _ = await dev.works(edit(9))
+        root, _ = await dev.works("sed -i 's/^line 3$/other 3/' cart.py")
+        await dev.task_when(root)
+        await review_of(dev, rival).land(LandingChoice())
+        conflict = await until(lambda: dev.task(root).branch_conflict)
+        assert (conflict.branch, conflict.paths) == ("main", ("cart.py",))
+
+        # An update would merge in the wrong branch.
+        git(dev.folder, "stash")
+        git(dev.folder, "switch", "--create", "old", "HEAD~")
+        await until(lambda: not dev.task(root).branch_conflict.is_checked_out)
+        assert not review_of(dev, root).what_is_wrong() and not dev.task(apart).branch_conflict
+        git(dev.folder, "switch", "main")
+        await until(review_of(dev, root).what_is_wrong)
+        assert (await as_owner(dev, "fix", root.id)).json
+        assert not (await dev.task_when(root, conflicts=("cart.py",))).branch_conflict
+
+
 @pytest.mark.parametrize("then", ["only talks", "is discarded"])
 async def test_a_landing_can_be_reverted_whatever_its_thread_does_next(dev, then):
     async with dev.running():

@@ -6,8 +6,10 @@ import socket
 
 import pytest
 
+from buzz_agents.landing import branch_status
 from buzz_agents.landing.verifying import verified
 from buzz_core.errors import BuzzError, Conflict
+from buzz_core.protocol.tasks.records import TaskState
 from tests.support.pushing import add_remote, changed, commit_in, land, noted, tasks, tip
 from tests.support.sandboxed import SECRET, git, write
 
@@ -35,6 +37,26 @@ async def test_it_gets_the_branch_and_the_thread_gets_the_link_that_it_prints(de
             await land(dev, root, into="release")
         assert (await land(dev, root)).url == LINK
         assert tip(bare, "one^") == first.commit
+
+
+async def test_a_task_closes_once_the_base_has_its_commit_or_all_its_changes(dev):
+    bare = add_remote(dev)
+    async with dev.running("--poll-interval=1"):
+        merged, squashed = [await changed(dev, f"echo 1 >{x}") for x in "ab"]
+        first, second = [await land(dev, x) for x in (merged, squashed)]
+        git(bare, "clone", ".", clone := bare.with_name("merging"))
+        git(clone, "merge", "--no-ff", "--no-edit", first.commit)
+        write(clone / "a", "changed since\n")
+        git(clone, "commit", "--all", "--message=Later")
+        git(clone, "push")
+        await dev.task_when(merged, TaskState.LANDED)
+        assert not branch_status.is_merged(*dev.checkouts(), second)
+
+        git(clone, "merge", "--squash", second.commit)
+        git(clone, "commit", "--message=Squashed")
+        git(clone, "push")
+        await dev.task_when(squashed, TaskState.LANDED)
+        await noted(dev, squashed, "Its pull request was merged into main.")
 
 
 async def test_a_conflict_with_what_the_owner_has_not_pulled_says_to_pull(dev):
