@@ -84,8 +84,10 @@ def _keys(given: Sequence[str]) -> set[str]:
     try:
         return set(map(parse_public_key, given))
     except BuzzError:
+        # The value is not repeated, since it could be a secret key.
         raise InvalidInput(
-            "A key here is 64 hex digits or an npub. There is no relay to ask."
+            "--landed-by, --agent and --approved-by take a public key, as 64 hex digits or an "
+            "npub, and no name. `buzz --as-me users get --name NAME` prints a member's key."
         ) from None
 
 

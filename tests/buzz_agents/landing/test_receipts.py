@@ -59,7 +59,7 @@ async def test_it_demands_signers_and_checks_in_any_clone(shop, verify):
         (whole, ("--agent", BEA.npub), "Another agent"),
         (whole, ("--check", "lint"), "lint failed"),
         (whole, ("--check", "docs"), "docs was not run"),
-        (whole, ("--landed-by", "Ada"), "64 hex digits"),
+        (whole, ("--landed-by", "Ada"), "users get --name NAME"),
         (shallow, approvers[:2], "git fetch --deepen"),
         (shop.home, (), "Run this in a clone"),
     ]:

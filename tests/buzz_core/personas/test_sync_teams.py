@@ -49,6 +49,16 @@ def test_an_agent_goes_only_to_the_targets_that_the_profile_has_too(site):
     assert "dispatch_task" not in site.read("AGENTS.md")
 
 
+def test_a_target_that_only_the_profile_lists_is_explained(site):
+    site.spec("a")
+    site.own("project.profile.yml", {"sync_targets": ["claude_code", "codex"]})
+    plan = site.plan()
+    assert agent_files(plan) == {".claude/agents/a.md"}
+    assert plan.notes == [
+        "The profile allows codex, but no spec lists it. Add it to a spec's targets."
+    ]
+
+
 def test_a_profile_that_names_no_targets_means_copilot_and_claude(site):
     site.spec("a", targets=EVERY_TARGET)
     site.own("project.profile.yml", {"project": {"name": "Shop"}})
