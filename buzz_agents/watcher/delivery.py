@@ -49,7 +49,12 @@ async def deliver(destination: Destination, notice: Notice) -> None:
 
 async def _show_in_tmux(socket: str, notice: Notice) -> None:
     tmux = ["tmux", *(["-S", socket] if socket else [])]
-    clients = (await _run([*tmux, "list-clients", "-F", "#{client_name}"])).splitlines()
+    try:
+        clients = (await _run([*tmux, "list-clients", "-F", "#{client_name}"])).splitlines()
+    except BuzzError as error:
+        if "No such file or directory)" in str(error) or "no server running" in str(error):
+            raise BuzzError("tmux is not running. Start it, and run this inside it.") from None
+        raise
     if not clients:
         raise BuzzError("No terminal is attached to tmux. Attach one.")
     line = " · ".join([*notice.title.splitlines(), *notice.body.splitlines()])

@@ -133,7 +133,10 @@ async def _send(signer: CheckedSigner, route: str, body: bytes) -> None:
         await _LiveSocket(frames(), connection, signer)._read()
     else:
         # With no owner, a draft is checked and not sent.
-        for each in (*RelayRoutes(signer).routes(), *OwnRoutes(signer, None, _accept).routes()):
+        for each in (
+            *RelayRoutes(signer).routes(),
+            *OwnRoutes(signer, None, _accept, lambda: None).routes(),
+        ):
             if (each.method, each.path) == ("POST", route):
                 await each.handler(SimpleNamespace(read=read))
 

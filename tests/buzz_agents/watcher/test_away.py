@@ -171,6 +171,11 @@ async def test_tmux_shows_the_text_as_text_and_not_in_arguments(tmux, tmp_path, 
     assert "fg=red" not in arguments.read_text()
 
 
+async def test_a_tmux_that_is_not_running_is_explained():
+    with TemporaryDirectory() as folder, pytest.raises(BuzzError, match="tmux is not running"):
+        await delivery.deliver(Destination(Method.TMUX, f"{folder}/none"), Notice("Buzz", "Hi"))
+
+
 async def test_macos_gets_the_text_quoted_on_standard_input(tmp_path, monkeypatch):
     arguments = spy_on("osascript", tmp_path, monkeypatch, f"cat >{tmp_path}/script")
     monkeypatch.setattr(sys, "platform", "darwin")
