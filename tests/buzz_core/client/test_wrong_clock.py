@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from buzz_agents.cli.common.context import Caller
+from buzz_agents.cli.common.context import GlobalFlags
 from buzz_agents.cli.git import credential
 from buzz_core.client.api import transfers
 from buzz_core.client.transport.connection import Connection
@@ -53,7 +53,7 @@ async def test_every_login_works_with_a_clock_that_is_fast_or_slow(tmp_path, set
 
 async def test_a_git_login_is_dated_by_the_relay(tmp_path, set_clock, monkeypatch):
     async with relay_process(tmp_path) as (_, relay):
-        who = Caller(relay.websocket, person().keys.nsec, None, None, False, "json")
+        who = GlobalFlags(relay.websocket, person().keys.nsec, None, None, False, "json")
         monkeypatch.setattr(credential, "caller", lambda: who)
         root = f"/git/{person().key}/app.git"
         set_clock(300)
