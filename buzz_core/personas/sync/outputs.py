@@ -261,13 +261,17 @@ def _notes(project: Project, members: list[Persona], has_engram: bool) -> Iterat
     for id_ in project.profile.context_packs:
         if id_ not in project.context:
             yield f"The profile names the context pack {id_}, which is not there."
-    for id_ in project.profile.targets or ():
-        is_unused = members and not any(id_ in persona.targets for persona in members)
-        if is_unused and id_ in SYNC_TARGETS and id_ not in (COPILOT, CLAUDE):
-            yield f"The profile allows {id_}, but no spec lists it. Add it to a spec's targets."
+    yield from _unused_targets(project, members)
     for persona in members:
         notes = _agent_notes(persona, project, has_engram or persona.names_engram)
         yield from (f"{persona.id}: {note}" for note in notes)
+
+
+def _unused_targets(project: Project, members: list[Persona]) -> Iterator[str]:
+    listed = {COPILOT, CLAUDE, *(id_ for persona in members for id_ in persona.targets)}
+    for id_ in project.profile.targets or ():
+        if members and id_ in SYNC_TARGETS and id_ not in listed:
+            yield f"The profile allows {id_}, but no spec lists it. Add it to a spec's targets."
 
 
 def _missing(persona: Persona, project: Project) -> list[str]:
