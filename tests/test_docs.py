@@ -13,7 +13,7 @@ from scripts import keys
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 PROGRAMS = {
     "buzz": "buzz_agents.cli.main:buzz",
     "buzz-acp": "buzz_agents.harness.main:buzz_acp",
@@ -21,7 +21,7 @@ PROGRAMS = {
     "buzz-relay": "relay.main:buzz_relay",
     "buzz-tui": "buzz_tui.main:main",
 }
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda x: x.name)
 
 
 def prose(page):
@@ -38,7 +38,7 @@ def command_lines(page):
     blocks = BLOCK.findall(page.read_text("utf-8"))
     code = [text for language, text in blocks if language in ("sh", "console", "ini")]
     code += re.findall(r"`(buzz\S* [^`]*)`", prose(page))
-    call = rf"(?:^|[|&(] *|\$ |/bin/|=\S+ +)((?:{'|'.join(PROGRAMS)}) .*)"
+    call = rf"(?:^ *|[|&(] *|\$ |/bin/|=\S+ +)((?:{'|'.join(PROGRAMS)}) .*)"
     for text in code:
         for line in re.findall(call, text.replace("\\\n", ""), re.MULTILINE):
             for part in re.split(r" (?:\||&&) ", line):
