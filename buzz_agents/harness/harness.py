@@ -17,7 +17,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from buzz_agents.config.settings import Handling
-from buzz_agents.harness import processes
+from buzz_agents.harness import message_dates, processes
 from buzz_agents.harness.acp.failures import CutShort
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.activity.log import ActivityLog
@@ -377,6 +377,8 @@ class Harness:
         left_open = self._ledger.open_requests()
         for request in left_open:
             self._classifier.assign_conversation(request)
+            if request.prompted_at:
+                message_dates.note(request.channel, request.prompted_at)
         self._scheduler.restore(left_open)
         self._approvals.waiting.restore(self._scheduler.waiting)
         try:
@@ -400,6 +402,8 @@ class Harness:
     # Classify the event.
 
     def _receive(self, channel: str, event: Event, is_stale: bool) -> None:
+        if event.pubkey == self._client.me:
+            message_dates.note_own(channel, event)
         self._delegation.note_request(event)
         self._job_tasks.note(event)
         classified = self._classifier.classify(channel, event)
@@ -578,14 +582,14 @@ class Harness:
             self._ledger.spend(prompt.day, Spend(turns=1))  # First, so a crash is not free.
             for request in turn.requests:
                 if request.approvals.is_put_aside or not request.prompted_at:
-                    request.prompted_at = tags.next_timestamp()
+                    request.prompted_at = message_dates.next_in(request.channel)
             self._scheduler.turn_prompted(turn.scheduled)
             self._schedule()
             await self._runner.send(turn, prompt)
 
     async def _steer(self, turn: ActiveTurn, request: AgentRequest) -> None:
         if request.state is RequestState.STEERING:
-            request.prompted_at = tags.next_timestamp()
+            request.prompted_at = message_dates.next_in(request.channel)
             self._ledger.save_requests([request])
             was_accepted = await self._runner.steer(turn, request)
             self._scheduler.steering_answered(turn.scheduled, request, was_accepted=was_accepted)
@@ -627,7 +631,7 @@ class Harness:
         answered = turn.requests
         if work.result():
             get_answer = partial(self._runner.answer, turn)
-            answered = await self._outcomes.reply(turn.scheduled, get_answer, turn.began)
+            answered = await self._outcomes.reply(turn.scheduled, get_answer, turn.posts_from)
         self._scheduler.answered(turn.scheduled, answered)
         return TurnResult.FINISHED, ""
 

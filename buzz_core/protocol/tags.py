@@ -42,9 +42,16 @@ def placed_after(event: Event, template: Template) -> Template:
     own = int(next(tag[1] for tag in template.tags if tag[0] == "ms"))
     if (template.created_at or 0, own) > (seconds, milliseconds):
         return template
-    seconds, milliseconds = divmod(1000 * seconds + milliseconds + 1, 1000)
-    kept = (tag for tag in template.tags if tag[0] != "ms")
-    return Template(template.kind, template.content, (*kept, ("ms", str(milliseconds))), seconds)
+    return restamped(template, just_after(order_of(event)))
+
+
+def just_after(moment: Order) -> Order:
+    return (*divmod(1000 * moment[0] + moment[1] + 1, 1000), "")
+
+
+def restamped(template: Template, moment: Order) -> Template:
+    kept = (tag for tag in template.tags if tag[:1] != ("ms",))
+    return Template(template.kind, template.content, (*kept, ("ms", str(moment[1]))), moment[0])
 
 
 def in_channel(kind: int, channel: str, content: str = "", *tags: Tag) -> Template:

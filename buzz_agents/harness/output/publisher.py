@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from buzz_agents.harness import message_dates
 from buzz_agents.harness.output.moderation_wait import ModerationWait
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.state.term import LeaseTerm
@@ -157,7 +158,9 @@ class Publisher:
                 broadcast=is_answer and request.is_broadcast,
                 files=files,
             )
-            return await self.publish(lambda: self._tag_post(finish(message.template())))
+            return await self.publish(
+                lambda: self._tag_post(finish(message_dates.dated(message.template())))
+            )
 
         if posted := await post(request.answer_thread, asker):
             return posted

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from buzz_agents.harness import message_dates
 from buzz_agents.harness.guests import Guests
 from buzz_agents.harness.signer import write_rules
 from buzz_agents.harness.signer.guest_reader import GuestReader
@@ -55,7 +56,8 @@ class CheckedSigner:
             raise InvalidInput("That event's date is out of range. Check this machine's clock.")
         if self._guests and template.kind == Kind.JOB_REQUEST:
             template = self._guests.named_in(template)
-        event = self.identity.sign(self._tag_post(template), attested=attested)
+        template = self._tag_post(message_dates.dated(template))
+        event = self.identity.sign(template, attested=attested)
         await self.check(event)
         return event
 

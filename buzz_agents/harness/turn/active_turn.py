@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
+from buzz_agents.harness import message_dates
 from buzz_agents.harness.acp.pool import Slot
 from buzz_agents.harness.acp.runtime import Block, Runtime
 from buzz_agents.harness.acp.session import AcpSession
@@ -54,6 +55,10 @@ class ActiveTurn:
     task_sections: list[str] = field(default_factory=list)
     """What the model is to be told of its task's checkout."""
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.posts_from = message_dates.next_in(self.key.channel)
+        """Its messages are dated after this."""
 
     @property
     def key(self) -> ConversationKey:

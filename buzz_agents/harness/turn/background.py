@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from buzz_agents.harness import message_dates
 from buzz_agents.harness.acp.answer import AnswerChunks
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.session import AcpSession, SessionWork
@@ -53,10 +54,10 @@ class _BackgroundTurn:
     request: AgentRequest | None
     work: SessionWork
     id: str
+    began: tags.Order
     started: float = field(default_factory=time.monotonic)
     waited: float = 0
     """For the owner, in seconds."""
-    began: tags.Order = field(default_factory=tags.next_timestamp)
 
 
 @dataclass(kw_only=True)
@@ -200,7 +201,8 @@ class BackgroundWork:
             lambda is_incoming, message: tell(frames.READ, message),
             partial(self.approvals.is_waiting_for, request),
         )
-        turn = _BackgroundTurn(key, runtime, session, request, work, id_)
+        began = message_dates.next_in(key.channel)
+        turn = _BackgroundTurn(key, runtime, session, request, work, id_, began)
         self._running.add(turn)
         tell(frames.TURN_STARTED, {"source": "background", "triggeringEventIds": []})
         task = self.background_tasks.spawn(self._finish(turn))
