@@ -3,7 +3,7 @@
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-channels benchmark-client benchmark-git benchmark-huddles benchmark-idle-agents benchmark-people benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows keys screenshots
+.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-channels benchmark-client benchmark-git benchmark-huddles benchmark-idle-agents benchmark-people benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows soak keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -68,6 +68,9 @@ benchmark-watcher: .venv/installed-dev
 
 benchmark-workflows: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.workflows
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.soak $(ARGS)
 
 keys: .venv/installed
 	$(BIN)/python -m scripts.keys

@@ -1,4 +1,4 @@
-"""Print its table in docs/benchmarks.md. Name `speed`, `command` or `soak` for a part."""
+"""Print its table in docs/benchmarks.md. Name `speed` or `command` for a part."""
 
 import asyncio
 import compileall
@@ -20,7 +20,6 @@ from tests.support.agent import Scout, acp_messages
 from tests.support.programs import program, relay_process, run, variables_for
 from tests.support.relay import clients_of
 from tests.support.sandboxed import write
-from tests.support.soak import soak
 from tests.support.waiting import until
 
 TRIES = 50
@@ -121,27 +120,10 @@ async def command(folder):
     ]
 
 
-async def soaked(folder):
-    result = await soak(folder, 1000, channels=10, seconds_apart=0.25, seconds_between_kills=3)
-    kills = ", ".join(f"{name} {count}" for name, count in sorted(result.kills.items()))
-    return [
-        ("Soak: kills", kills),
-        ("Soak: answered once", f"{result.answers[1]:,} of {result.answers.total():,}"),
-        (
-            "Soak: answered more than once",
-            sum(n for times, n in result.answers.items() if times > 1),
-        ),
-        ("Soak: given a notice of failure instead", result.explained),
-        ("Soak: given nothing", result.answers[0] - result.explained),
-    ]
-
-
 if __name__ == "__main__":
     print("| | Result |\n|---|---|")
-    for part in sys.argv[1:] or ["speed", "command", "soak"]:
+    for part in sys.argv[1:] or ["speed", "command"]:
         with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(io.StringIO()):
             os.environ["BUZZ_HOME"] = f"{temporary}/home"
-            rows = asyncio.run(
-                {"speed": speed, "command": command, "soak": soaked}[part](Path(temporary))
-            )
+            rows = asyncio.run({"speed": speed, "command": command}[part](Path(temporary)))
         print("\n".join(f"| {name} | {value} |" for name, value in rows), flush=True)

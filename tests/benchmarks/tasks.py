@@ -1,4 +1,4 @@
-"""Print its tables in docs/benchmarks.md. Parts: `start`, `landing`, `checkouts`, `soak`."""
+"""Print its tables in docs/benchmarks.md. Parts: `start`, `landing`, `checkouts`."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,6 @@ from tests.support.programs import relay_process
 from tests.support.project import ProjectAgent
 from tests.support.relay import clients_of
 from tests.support.sandboxed import git
-from tests.support.task_soak import soak
 from tests.support.waiting import until
 
 TRIES = 5
@@ -83,26 +82,14 @@ async def landing(folder):
     return rows
 
 
-async def soaked(folder):
-    result = await soak(folder, tasks=20, turns=200, seconds_apart=1.2, seconds_between_kills=4)
-    kills = ", ".join(f"{name} {count}" for name, count in sorted(result.kills.items()))
-    return [
-        ("Soak: kills", kills),
-        ("Soak: requests; changes made", f"{result.turns}; {result.made}"),
-        ("Soak: changes lost", len(result.lost)),
-        ("Soak: changes in the wrong task", len(result.misplaced)),
-        ("Soak: the owner's folder", "untouched" if result.is_folder_untouched else "changed"),
-    ]
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["start", "landing", "checkouts", "soak"]:
+    for part in sys.argv[1:] or ["start", "landing", "checkouts"]:
         if part == "checkouts":
             checkouts.print_table()
             continue
         with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(io.StringIO()):
             os.environ["BUZZ_HOME"] = f"{temporary}/home"
-            parts = {"start": start, "landing": landing, "soak": soaked}
+            parts = {"start": start, "landing": landing}
             rows = asyncio.run(parts[part](Path(temporary)))
         print("| | Result |\n|---|---|")
         print("\n".join(f"| {name} | {value} |" for name, value in rows), flush=True)

@@ -180,6 +180,7 @@ def think(session, verb, rest):
         "mute": lambda: None,
         "say": lambda: None,
         "run": lambda: f"The owner said {shell(session, rest)}",
+        "named": lambda: f"{rest.split()[0]} {shell(session, rest.partition(' ')[2])}",
         "work": lambda: work(session, rest),
         "edit": lambda: f"The owner said {permitted(session, 'edit', {'file_path': rest})}",
         "session": lambda: f"This is {session}",

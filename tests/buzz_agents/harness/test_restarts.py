@@ -17,7 +17,6 @@ from tests.support.processes import has_ended, running
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port, variables_for
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import person, running_relay
-from tests.support.soak import soak
 from tests.support.waiting import until
 
 
@@ -175,12 +174,6 @@ async def test_it_lists_a_runtimes_models(tmp_path, monkeypatch):
         "buzz-acp", "models", "--json", "--agent-command", program, "--agent-args", script
     )
     assert listed.json == [{"id": "small", "name": "Small"}]
-
-
-async def test_random_kills_lose_no_mention_and_double_no_answer(tmp_path):
-    result = await soak(tmp_path, 24, channels=3, seconds_apart=0.3, seconds_between_kills=1)
-    assert result.answers.keys() <= {0, 1} and result.answers[0] == result.explained
-    assert result.answers[1] > 20
 
 
 async def test_what_was_edited_or_deleted_while_it_was_down_counts(enrolled):

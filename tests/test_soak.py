@@ -1,0 +1,15 @@
+"""A short run of `make soak`."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.cold
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
+def test_faults_of_every_kind_lose_nothing_and_double_nothing(pytestconfig):
+    command = [sys.executable, "-m", "tests.benchmarks.soak", "--faults=10", "--per-second=8"]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert (done.returncode, "Violations: 0" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert "| messages stored |" in done.stdout
