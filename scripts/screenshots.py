@@ -86,7 +86,7 @@ async def draw_wizard(me: Window) -> None:
     (folder / "package.json").write_text('{"scripts": {"test": "vitest"}}')
     await me.resize(124, 32)
     await me.say(f"/studio {folder}")
-    await me.sees("Workers 0")
+    await me.sees("No worker yet")
     await me.press("n")
     await me.sees("1 Identity")
     await me.say("Form Builder")

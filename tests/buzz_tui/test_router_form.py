@@ -23,7 +23,7 @@ def shop(monkeypatch, tmp_path):
 async def open_routers(ada):
     await ada.press("f3")
     await ada.sees("Routers 1")
-    await ada.press("left", "left")
+    await ada.press("right", "right")
     await ada.sees("Does the Router part")
 
 

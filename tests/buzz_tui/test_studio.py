@@ -122,7 +122,7 @@ async def test_a_role_hides_what_it_does_not_use_and_that_is_not_saved(in_genera
         await ada.press("ctrl+s")
         await ada.sees("Run Front Desk here?")
         await ada.press("escape")
-        await ada.sees("Routers 1", "Workers 0")
+        await ada.sees("Routers 1", "Workers  Teams")
     spec = saved(project, "front-desk")
     assert spec["role"] == "router" and not {"subdomain", "intents"} & {*spec}
 
@@ -299,9 +299,9 @@ async def test_a_request_is_ranked_as_it_is_typed(in_general, project):
 async def test_an_empty_studio_offers_only_what_can_be_done(in_general, project):
     async with in_general(size=(80, 24)) as ada:
         await ada.press("f3")
-        await ada.sees("← Routers 0", "Workers 0", "Found 0 →")
+        await ada.sees("← Workers  Teams  Routers", "Found →", "saves in .agent-teams/")
         assert "run here" not in ada.text
-        await ada.press("right", "right", "n")
+        await ada.press("right", "n")
         await ada.sees("A team is made of agents")
 
 
@@ -311,7 +311,7 @@ async def test_only_the_team_in_use_is_synced(in_general, project):
     async with in_general() as ada:
         await ada.press("f3")
         await ada.sees("Workers 2")
-        await ada.press("right", "right", "n")
+        await ada.press("right", "n")
         await ada.fill("Quality", "", "")
         await ada.sees("Tick at least one agent")
         await ada.press("space", "ctrl+s")
@@ -322,7 +322,7 @@ async def test_only_the_team_in_use_is_synced(in_general, project):
         await ada.sees("nothing is written yet")
         await ada.press("ctrl+s")
         await ada.sees("Up to date")
-        await ada.press("left", "left")
+        await ada.press("left")
         await ada.sees("Not in the team", "Synced")
     assert [path.name for path in (project / ".claude/agents").iterdir()] == ["tester.md"]
 
@@ -333,7 +333,7 @@ async def test_an_agent_that_is_found_is_added_and_exported(in_general, project)
     async with in_general() as ada:
         await ada.press("f3")
         await ada.sees("Found 1")
-        await ada.press("right", "right", "right", "enter")
+        await ada.press("left", "enter")
         await ada.sees("Add it to the project")
         await ada.press("down", "enter")
         await ada.sees("Added 1 spec", "Workers 1", "Helps with the build.")
@@ -357,7 +357,7 @@ async def test_a_found_agents_server_is_added_only_once_allowed(in_general, proj
     async with in_general() as ada:
         await ada.press("f3")
         await ada.sees("Found 1")
-        await ada.press("right", "right", "right")
+        await ada.press("left")
         for key in ("escape", answer):
             await ada.press("enter")
             await ada.sees("Add it to the project")
@@ -382,7 +382,7 @@ async def test_an_imported_hook_runs_only_once_it_is_shown_and_allowed(in_genera
     write(pack / "start.sh", f"#!/bin/sh\ntouch {mark}\n").chmod(0o700)
     async with mock_provider("chat") as provider, in_general() as ada:
         await ada.press("f3")
-        await ada.sees("Workers 0")
+        await ada.sees("No worker yet")
         await ada.press("i")
         await ada.say(str(pack))
         await ada.sees("Run it here")

@@ -40,7 +40,7 @@ def saved(project, id_):
 
 async def describe(ada, name, sentence):
     await ada.press("f3")
-    await ada.sees("Workers 0")
+    await ada.sees("No worker yet")
     await ada.press("n")
     await ada.sees("e.g. Form Builder")
     await ada.say(name)
@@ -103,7 +103,7 @@ async def test_the_proposal_follows_the_sentence_but_leaves_what_i_changed(in_ge
         )
     async with in_general(size=(160, 45)) as ada:
         await ada.press("f3")
-        await ada.sees("Workers 0")
+        await ada.sees("No worker yet")
         await ada.press("n")
         await ada.sees("your draft", "It works in docs/")
         await ada.press("ctrl+s")

@@ -15,7 +15,7 @@ async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path,
     async with mock_provider("chat") as provider, window(home, (80, 24), name="Ada") as ada:
         await until(lambda: ada.panes.is_ready)
         await ada.press("f3")
-        await ada.sees("Workers 0", "No worker yet")
+        await ada.sees("No worker yet")
         await ada.press("n")
         await ada.sees("1 Identity")
         await ada.press("f2")
@@ -41,7 +41,7 @@ async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path,
         await ada.press("ctrl+s")
         await ada.sees("Form Builder is ready", "Workers 1", "Not synced", "runs here")
         await ada.press("s")
-        await ada.sees("4 to create", "+name: form-builder")
+        await ada.sees("4 files to create", "+name: form-builder")
         assert not (project / ".claude").exists()
         await ada.press("ctrl+s")
         await ada.sees("Up to date: 4 files.")

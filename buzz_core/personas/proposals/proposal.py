@@ -100,7 +100,8 @@ def _tools_for(sentence: Sentence, kind: str, facts: ProjectFacts) -> dict[str, 
         if runs := sentence.asking(RUNNING):
             reasons["execute"] = ToolReason(f"It has commands since you wrote “{runs[0].written}”.")
         elif kind in (starters.DEVELOPER, starters.TEST_WRITER):
-            text = f"You did not ask for commands. They are for {facts.test_command or 'tests'}."
+            tests = facts.test_command or "tests"
+            text = f"You did not ask for commands. It has them to run {tests}."
             reasons["execute"] = ToolReason(text, is_asked_for=False)
     if sentence.web_words:
         reasons["web"] = ToolReason(f"It searches since you wrote “{sentence.web_words}”.")

@@ -59,11 +59,11 @@ from buzz_tui.widgets.text.markdown import wrapped
 
 _TEAMS, _FOUND = "team", "found"
 _EMPTY = {
+    WORKER: "No worker yet. Press n to make one from a sentence, or choose a starter.",
+    _TEAMS: "No team yet, so every agent is synced. Press n to create one.",
     ROUTER: "No router yet. One takes every request and passes it on. Press n for one.",
     ORCHESTRATOR: "No orchestrator yet. One splits a task among workers. Press n for one.",
-    WORKER: "No worker yet. Press n to make one from a sentence, or choose a starter.",
     AGGREGATOR: "No aggregator yet. One joins the results of parallel work. Press n for one.",
-    _TEAMS: "No team yet, so every agent is synced. Press n to create one.",
     _FOUND: "No other tool's agents are in this folder. Press i to import a file.",
 }
 _SPEC_KEYS = (
@@ -266,6 +266,8 @@ class StudioScreen(Listing):
         if (summary := self._summary) is None:
             return
         team, rows = summary.project.team, self._rows(summary)
+        saved_in = f"saves in {summary.project.folder}/"
+        self.header.show("Studio", paths.display(self._root), saved_in)
         self.set_status("" if rows else _EMPTY[self._tab])
         listed = [*rows, *summary.problem_rows()]
         if self._tab == WORKER and not rows:
@@ -295,7 +297,7 @@ class StudioScreen(Listing):
         row = Content.styled("←", "$quiet")
         for tab in _EMPTY:
             title = "Found" if tab == _FOUND else f"{tab.title()}s"
-            label = f" {title} {counts[tab]} "
+            label = f" {title} {counts[tab]} " if counts[tab] else f" {title} "
             row += Content.styled(label, "bold reverse $accent" if tab == self._tab else "")
         return row + Content.styled("→", "$quiet")
 

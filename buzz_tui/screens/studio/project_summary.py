@@ -79,7 +79,8 @@ class ProjectSummary:
             return Content.styled(text, "$quiet")
         if self.plan.count(SyncAction.SKIP) == total:
             return Content.styled(f"Up to date: {counted(total, 'file')}.", "$quiet")
-        return change_counts(self.plan) + Content.styled("   Press s to preview.", "$quiet")
+        rest = Content.styled(", for your coding tools. Press s to preview.", "$quiet")
+        return change_counts(self.plan) + rest
 
 
 def problem_title(problem: FileProblem, project: Project) -> str:

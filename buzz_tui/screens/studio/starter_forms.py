@@ -38,6 +38,8 @@ class StarterTeamForm(Form[tuple[Bundle, str]]):
             for x in starters.members_of(self._team, self._project, self._facts)
         ]
         yield Static(Content("\n").join(lines), classes="lead")
+        where = f"Its files go in {self._project.folder}/ in this project, for you to commit."
+        yield Static(Content(where), classes="lead")
         yield field("Task", self._request)
 
     async def submit(self) -> tuple[Bundle, str]:

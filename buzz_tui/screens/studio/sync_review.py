@@ -27,8 +27,10 @@ _COLORS = {
 
 
 def change_counts(plan: SyncPlan) -> Content:
+    counts = [(x, count) for x in SyncAction if (count := plan.count(x))]
     parts = (
-        Content.styled(f"{plan.count(x)} to {x}", _COLORS[x]) for x in SyncAction if plan.count(x)
+        Content.styled(f"{count if at else counted(count, 'file')} to {x}", _COLORS[x])
+        for at, (x, count) in enumerate(counts)
     )
     return Content.styled(" · ", "$quiet").join(parts)
 
