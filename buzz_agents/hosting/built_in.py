@@ -28,6 +28,12 @@ def usual_address(provider: ModelProvider) -> str:
     return os.environ.get(provider.address_variable, "").strip().rstrip("/") or provider.address
 
 
+def usual_model(provider: ModelProvider) -> str:
+    """The one that `buzz-agent` would take from this shell, if any."""
+    named = (os.environ.get(x, "") for x in (BUILT_IN.model_variable, provider.model_variable))
+    return next(filter(None, map(str.strip, named)), "")
+
+
 def checked_address(provider: ModelProvider, typed: str) -> str:
     return providers.checked_address(typed.strip() or usual_address(provider), "The address")
 

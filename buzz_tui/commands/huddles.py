@@ -30,6 +30,9 @@ _INSTALL = (
     "Huddles need libraries for sound and speech, about 250 MB. They go into buzz-tui's own "
     "environment, which can take a minute. The models are downloaded when first used."
 )
+_DECLINED = (
+    "Huddles need speech, even to type in one. {key} offers it again, or run: buzz huddles install"
+)
 _START = "You join muted. Everyone who can write there sees the huddle, and can join it."
 _NO_SOUND = "There is no sound here, so captions are on. What you type in the huddle is spoken."
 _NO_MICROPHONE = "There is no microphone here. /say speaks for you, and /devices chooses one."
@@ -160,6 +163,8 @@ def _offer_to_install(room: Room, then: Callable[[], object]) -> None:
     def go_on(_: None) -> None:
         if extra.is_installed():
             then()
+        else:
+            room.notifier.show(_DECLINED.format(key=key_of("huddle")))
 
     room.app.push_screen(Confirm("Install speech?", _INSTALL, "Install", extra.install), go_on)
 

@@ -183,14 +183,15 @@ async def test_only_a_sound_draft_from_my_own_agent_counts_and_a_frame_is_enough
 
 async def test_a_saved_key_stays_with_its_provider_and_address(in_general, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "from-the-shell")
+    monkeypatch.setenv("ANTHROPIC_MODEL", "small")
     async with in_general() as ada:
         host = ada.app.context.agents
         await ada.press("ctrl+g")
-        await ada.sees("Leave it empty to use $ANTHROPIC_API_KEY")
+        await ada.sees("Leave it empty to use $ANTHROPIC_API_KEY", "Leave it empty to use small")
         await ada.fill("Scout", "Watch", "", "", "", "")
-        await ada.type("small")
         await ada.press("ctrl+s")
         await ada.sees("Scout is ready")
+        assert host.named("Scout").model == "small"
         monkeypatch.delenv("ANTHROPIC_API_KEY")
         await ada.press("f2", "e")
         await ada.sees("use the saved one")

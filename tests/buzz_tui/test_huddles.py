@@ -19,6 +19,8 @@ async def test_without_speech_a_huddle_shows_and_its_transcript_can_be_read(
         await ada.press("f7")
         await ada.sees("Install speech?")
         await ada.press("escape")
+        await ada.sees("Huddles need speech")
+        ada.run(ada.app.clear_notifications)
 
         await peer.say(type="leave")
         await ada.sees("♪ Huddle ended")

@@ -17,6 +17,7 @@ from buzz_agents.hosting import built_in, runtime_commands
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_core.errors import BuzzError
+from buzz_core.text import one_line
 from buzz_tui.screens.agents.summary import is_known_runtime
 from buzz_tui.screens.common.form import field, focus_next_field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice, ChoiceGrid
@@ -127,7 +128,7 @@ class RuntimeFields(VerticalGroup):
         if self._is_built_in:
             access = self._access()
             with focus_on_error(self._model):
-                model = built_in.check_model(self._model.value)
+                model = built_in.check_model(self._built_in_model)
             return RuntimeSetup(BUILT_IN.command, model, access.provider, access)
         if self._runtime.value == _CUSTOM:
             parse = (
@@ -146,6 +147,10 @@ class RuntimeFields(VerticalGroup):
     @property
     def _is_built_in(self) -> bool:
         return self._runtime.value == BUILT_IN.name
+
+    @property
+    def _built_in_model(self) -> str:
+        return self._model.value.strip() or built_in.usual_model(self._provider.value)
 
     def _access(self) -> ProviderAccess:
         provider, address = self._provider.value, self._address.value
@@ -178,7 +183,9 @@ class RuntimeFields(VerticalGroup):
         self.query(".built-in").set(display=is_built_in)
         self.query_one("#model").display = self._verdict.display = is_built_in or not self._is_new
         self._address.placeholder = built_in.usual_address(provider) or _ADDRESS_HINT
-        self._model.placeholder = _MODEL_HINT if is_built_in else "The runtime's own choice"
+        usual = one_line(built_in.usual_model(provider), 60)
+        model_hint = f"Leave it empty to use {usual}" if usual else _MODEL_HINT
+        self._model.placeholder = model_hint if is_built_in else "The runtime's own choice"
         self._key.placeholder = self._key_hint(provider)
         is_local_likely = is_built_in and provider is providers.OPENAI and not self._address.value
         self._show_test_result(_LOCAL_HINT if is_local_likely else "", "$quiet")
@@ -201,7 +208,7 @@ class RuntimeFields(VerticalGroup):
 
     @on(Input.Submitted)
     def _list_models(self, event: Input.Submitted) -> None:
-        if event.input is self._model and self._is_built_in and not event.value.strip():
+        if event.input is self._model and self._is_built_in and not self._built_in_model:
             event.stop()
             self._test(self.query_one(Button))
 
@@ -209,7 +216,7 @@ class RuntimeFields(VerticalGroup):
     async def _test(self, button: Button) -> None:
         self._show_test_result("Testing…", "$quiet")
         try:
-            verdict = await built_in.try_model(self._access(), self._model.value.strip())
+            verdict = await built_in.try_model(self._access(), self._built_in_model)
         except BuzzError as error:
             self._show_test_result(str(error), "$error")
             if button.has_focus:
