@@ -151,6 +151,8 @@ ON_TASK = GROUPS["task"]
 ANYWHERE = tuple(action for action in ACTIONS if action not in ON_TASK)
 ON_ANY_SCREEN = ("talk", "mic", "quit")
 """The app handles these keys, so that they work over a review or a form too."""
+ON_ANY_LIST = ("inbox", "tasks")
+"""These keys also work on a full-screen list, which they close."""
 IN_ANY_TEXT_BOX = ("editor", "newline")
 """The text box handles these keys itself, so that they stay in order with what is typed."""
 
@@ -179,6 +181,7 @@ REVIEW_KEYS = (
     ("r", "comment", "Comment on the lines, or reply"),
     ("v", "select", "Select several lines"),
     ("x", "resolve", "Resolve, reopen or drop a comment"),
+    ("D", "delete", "Delete a comment that you have sent"),
     ("S", "send", "Send your comments, or a verdict"),
     ("a", "approve", "Approve"),
     ("C", "checks", "Read a task's checks"),

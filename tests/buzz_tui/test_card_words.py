@@ -68,7 +68,7 @@ async def test_a_path_is_whole_in_the_body_and_its_end_is_in_the_title(with_scou
         tail = "notes/of-the-autumn-quarter/drafts/pricing.md"
         path = str(Path.home() / tail)
         await ada.asks(f"It was blocked in: Read {path}", permits=(Permit(PermitKind.READ, path),))
-        await ada.sees(f"│ read ~/{tail}", "/pricing.md ─", "Scout may do so without asking")
+        await ada.sees(f"│ read ~/{tail}", "/pricing.md ─", "^r review")
         assert ada.text.count("pricing.md") == 2
 
 
@@ -83,7 +83,7 @@ async def test_the_harnesss_sentences_are_prose(with_scout, size):
         await ada.sees("Scout wants to leave its sandbox")
         await ada.press("ctrl+r")
         await ada.sees(
-            "│ reach data.example.test", "csv⟦U+200B⟧", "Your machine may", "do so without asking"
+            "│ reach data.example.test", "csv⟦U+200B⟧", "Your machine may", "t in thread"
         )
         assert ada.text.count("data.example.test") == 2
         assert not any(mark in ada.text for mark in ("␣", "↪", "1│ W"))

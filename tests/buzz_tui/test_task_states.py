@@ -4,9 +4,15 @@ from msgspec.structs import replace
 
 from buzz_agents.hosting.own_relay import own_keys
 from buzz_core.client.identity import Identity
+from buzz_core.protocol.agents.approvals import ApprovalKind, ApprovalStatus
 from buzz_core.protocol.agents.permits import Permit, PermitKind
+from buzz_core.protocol.agents.questions import FieldType, QuestionField
+from buzz_core.protocol.agents.sessions import OptionKind, SessionOption, SessionState
+from buzz_core.protocol.reviews import Remark, Verdict
 from buzz_core.protocol.tasks.activity import StepKind, StepStatus
 from buzz_core.protocol.tasks.records import TaskState
+from buzz_core.protocol.tasks.reviews import TaskRemark
+from buzz_tui.widgets.common import consent_text
 from tests.support.asking import Asker
 from tests.support.programs import program
 from tests.support.tasks import TaskAgent, diff_of, step
@@ -91,6 +97,66 @@ async def test_the_list_is_by_need_with_jobs_under_their_thread(with_stand_in):
         await ada.click("8 more")
         await ada.press("j", "enter")
         await ada.sees("Ship it · Dev · working")
+
+
+async def test_the_list_has_reviews_the_key_to_share_and_a_way_to_the_inbox(
+    with_stand_in, ada_on, bo
+):
+    async with with_stand_in() as ada:
+        request = await ada.ask("tax")
+        record = await ada.dev.begin(request, "Tax", READY, DIFF, shared_with=(bo.me,))
+    await until(lambda: bo.state.tasks.all())
+    remark = Remark(version=record.changes.tree, verdict=Verdict.APPROVED)
+    signed = TaskRemark.sign(bo.identity.keys, record.review_subject, remark, "0" * 64)
+    await bo.tasks.pass_on(bo.state.tasks.all()[0], [signed])
+    async with ada_on(size=(80, 24)) as ada:
+        await ada.press("f5")
+        await ada.sees("✓ approved by Bo", "L land  S share")
+        await ada.press("ctrl+y")
+        await ada.sees("Inbox")
+        await ada.press("f5")
+        await ada.sees("1 ready for review")
+        await ada.press("ctrl+y", "enter")
+        await ada.sees("Tax · Dev · ready for review")
+
+
+async def test_a_thread_stays_its_own_after_a_denial(relay, with_stand_in, monkeypatch):
+    monkeypatch.setattr(consent_text, "REACTION_SECONDS", 0)
+    async with with_stand_in() as ada:
+        asker = Asker(ada.dev.client.http, ada.workspace.me)
+        options = {OptionKind.MODEL: "Opus", OptionKind.MODE: "Manual"}
+        ada.dev.session = SessionState(
+            {kind: SessionOption(name, ()) for kind, name in options.items()}, asks=True
+        )
+        digest, fetch = await ada.ask("pick a digest"), await ada.ask("fetch it")
+        await asker.asks(digest, "Which digest?", kind=ApprovalKind.QUESTION)
+        await asker.asks(fetch, "curl it")
+        record = await ada.dev.begin(fetch, "Fetch", TaskState.NEEDS_YOU)
+        await ada.click("! Fetch")
+        await ada.sees("curl it")
+        await ada.press("ctrl+r")
+        await ada.answer("n")
+        await ada.dev.update(record, state=None)
+        await ada.sees("Fetch  Dev · no changes", "! Dev asks in another thread", "Dev · Opus")
+        assert "Manual" not in ada.text
+        assert "Which digest?" not in ada.text and ada.app.focused is ada.panes.thread.composer
+
+
+async def test_a_question_is_said_once_with_its_answer_after_a_restart(with_stand_in, ada_on):
+    async with with_stand_in() as ada:
+        asker = Asker(ada.dev.client.http, ada.workspace.me)
+        request, field = await ada.ask("pick one"), QuestionField("d", FieldType.TEXT, "Digest")
+        steps = (step(StepKind.TOOL, "Which digest?"), step(StepKind.COMMAND, "make"))
+        await ada.dev.did(request, *(replace(x, status=StepStatus.DONE) for x in steps))
+        asked = await asker.asks(
+            request, "Which digest?", kind=ApprovalKind.QUESTION, fields=(field,)
+        )
+        await ada.workspace.decide(asked, allow=True, answers={"d": "SHA-256"})
+        await asker.record(asked, outcome=ApprovalStatus.ALLOWED)
+    async with ada_on() as ada:
+        await ada.click("pick one", times=2)
+        await ada.sees("✓ Answered: Which digest? · “SHA-256”", "▸ make")
+        assert ada.text.count("Which digest?") == 1
 
 
 async def test_closed_tasks_are_there_after_a_restart(with_stand_in, ada_on):

@@ -1,6 +1,6 @@
 """An owner's side of approvals: answering them, and making, listing and revoking rules."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 
@@ -25,15 +25,15 @@ class ApprovalApi:
     async def waiting(self, agents: Collection[str]) -> list[Event]:
         """Return these agents' open requests, after any decisions that I have made on them."""
         records = await self._written_by(agents, approvals.waiting_for(self.http.identity.key))
-        return [*await self._decisions_on(records, ApprovalStatus.PENDING), *records]
+        return [*await self._decisions_on(records, _is_open), *records]
 
     async def closed(self, agents: Collection[str], thread_roots: Iterable[str]) -> list[Event]:
-        """Return their closed requests in these threads, after my denials, which hold reasons."""
+        """Return their closed requests in these threads, after my reasons and my answers."""
         records: list[Event] = []
         for roots in _batches(thread_roots):
             wanted = approvals.closed_in(self.http.identity.key, roots)
             records += await self._written_by(agents, wanted)
-        return [*await self._decisions_on(records, ApprovalStatus.DENIED), *records]
+        return [*await self._decisions_on(records, _has_words), *records]
 
     async def decide(
         self,
@@ -89,15 +89,26 @@ class ApprovalApi:
             events += await self.http.query_all(with_fields(wanted, authors=authors))
         return [event for event in reversed(events) if event.pubkey in agents]
 
-    async def _decisions_on(self, records: list[Event], outcome: ApprovalStatus) -> list[Event]:
+    async def _decisions_on(
+        self, records: list[Event], is_wanted: Callable[[Approval], bool]
+    ) -> list[Event]:
         me = self.http.identity
         decrypted = (Approval.decrypt(record, me.keys) for record in records)
-        asked = [each for each in decrypted if each and each.outcome is outcome]
+        asked = [each for each in decrypted if each and is_wanted(each)]
         events: list[Event] = []
         for agent in {each.agent for each in asked}:
             for ids in _batches(each.id for each in asked if each.agent == agent):
                 events += await self.http.query_all(decisions.on(me.key, agent, ids))
         return [event for event in events if event.pubkey == me.key]
+
+
+def _is_open(approval: Approval) -> bool:
+    return approval.outcome is ApprovalStatus.PENDING
+
+
+def _has_words(approval: Approval) -> bool:
+    """Whether its decision may hold a reason, or the answers to its form."""
+    return approval.outcome is ApprovalStatus.DENIED or bool(approval.fields)
 
 
 def _batches(values: Iterable[str]) -> Iterator[list[str]]:

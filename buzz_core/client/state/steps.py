@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.state.entries import BY_ORDER, EntryList, StepLine, StoredEntry
+from buzz_core.client.state.entries import BY_ORDER, AnswerLine, EntryList, StepLine, StoredEntry
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.protocol.agents.approvals import ApprovalKind
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.tasks.activity import ActivityPage, Step, StepKind, StepStatus
 from buzz_core.protocol.tasks.records import TaskState
@@ -31,6 +32,9 @@ class StepMerger:
         first, *rest = entries.stored
         if not root:  # Older steps wait for their messages to be loaded.
             lines = [line for line in lines if line.order > first.order]
+        answered = (x.approval for x in rest if isinstance(x, AnswerLine))
+        if questions := {x.action.strip() for x in answered if x.kind is ApprovalKind.QUESTION}:
+            lines = [line for line in lines if not _asks(line.steps[0], questions)]
         stored = [first, *_folded(sorted([*rest, *lines], key=BY_ORDER))]
         _open_latest_failure(stored)
         actors = frozenset(page.agent for page in pages)
@@ -76,6 +80,11 @@ class StepMerger:
         is_asking = state.waits_for_owner(conversation, page.agent, page.thread_root)
         is_waiting = is_asking or status is TaskState.NEEDS_YOU
         return StepStatus.PENDING if is_waiting else StepStatus.RUNNING
+
+
+def _asks(step: Step, questions: set[str]) -> bool:
+    """The line with my answer has the question too."""
+    return step.kind is StepKind.TOOL and step.text.strip() in questions
 
 
 def _just_after(conversation: Conversation, page: ActivityPage) -> int:

@@ -17,7 +17,7 @@ from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.chat.canvas import Canvas
 from buzz_core.protocol.chat.messages import Message
-from buzz_tui import clock
+from buzz_tui import actions, clock
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.widgets.common.bars import Hint, KeyBar, TitleBar
 from buzz_tui.widgets.common.row_list import RowList
@@ -43,6 +43,7 @@ class Listing(Overlay[None]):
         Binding("down", "move(1)"),
         Binding("pageup", "move(-8)"),
         Binding("pagedown", "move(8)"),
+        *(Binding(actions.BY_NAME[x].key, f"go({x!r})", id=x) for x in actions.ON_ANY_LIST),
     ]
 
     def __init__(
@@ -107,6 +108,15 @@ class Listing(Overlay[None]):
 
     def load_more(self) -> None:
         """Called near the end of the list. Override it to add more rows."""
+
+    def action_go(self, name: str) -> None:
+        """Only over other lists, since a form beneath would lose what was typed in it."""
+        app = self.app
+        overlays = [screen for screen in app.screen_stack if isinstance(screen, Overlay)]
+        if self.is_active and all(isinstance(screen, Listing) for screen in overlays):
+            for _ in overlays:
+                app.pop_screen()
+            app.call_next(app.run_action, f"perform({name!r})")
 
     def action_move(self, step: int) -> None:
         self.list.action_step(step)

@@ -188,10 +188,10 @@ class ApprovalFlow:
         if card.is_under_review and card.request in waiting:
             return card.request
         here = [x for x in waiting if place and x.channel == place.conversation.id]
-        if place and place.thread_root and not self._following:
-            tasks = self._state.tasks.in_place(place.conversation.id, place.thread_root)
-            if any(task.state for task in tasks):  # Another thread's card would pass for its own.
-                here = [each for each in here if each.thread_root == place.thread_root]
+        root = place.thread_root if place else None
+        if place and root and self._state.tasks.in_place(place.conversation.id, root):
+            # Another thread's card would pass for the task's own.
+            here = [each for each in here if each.thread_root == root]
 
         def rank(each: Request) -> tuple[bool, bool]:
             return (thread_root not in (None, each.thread_root), each != card.request)

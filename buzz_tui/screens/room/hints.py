@@ -38,7 +38,7 @@ def key_hints(
         hints += [hint("thread", "answer")] if call.roster.agents else []
         hints += [("/call", "agent"), ("/hangup", ""), ("/captions", ""), ("/devices", "")]
     elif task:
-        names = _task_actions(state, task)[:_WHILE_WRITING]
+        names = [x for x in _task_actions(state, task) if x != "readers"][:_WHILE_WRITING]
         hints = [hint(x) if x == "cancel" else (f"/{x}", "") for x in names]
         hints += [("↑", "steps"), hint("tasks"), hint("jump")]
     else:
@@ -67,12 +67,12 @@ def _task_actions(state: RelayState, task: Task) -> list[str]:
         "checks": task.is_open and task.checks,
         "revert": task.owner == state.me and not task.is_open and _can_be_reverted(task),
         "forward": can_steer and any(set(x.ports) - set(x.forwarded) for x in task.records),
+        "readers": can_steer,
         "undo": can_steer and changes.undo and not is_under_way,
         "redo": can_steer and changes.redo and not is_under_way,
         "discard": can_steer and not is_under_way,
         "shell": is_mine,
         "open": is_mine,
-        "readers": can_steer,
     }
     return [name for name, does in applies.items() if does]
 

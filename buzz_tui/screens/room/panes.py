@@ -64,7 +64,7 @@ class Panes:
         """False until the first channel has been chosen, and while a new DM is being opened."""
         self.has_loaded = asyncio.Event()
         """Set once a channel has been fetched, or could not be."""
-        self._is_loading_older = False
+        self._is_loading_older = self._is_loading_root = False
         self._came_back_to: int | None = None
         """The open channel's `unread_mark` when I opened it. Any other mark is left in place."""
         self.approval_flow = ApprovalFlow(
@@ -343,7 +343,29 @@ class Panes:
         with suppress(StorageError):
             self._move_lost_drafts_to_unsent()
         self._close_what_is_gone()
+        self._keep_thread_loaded()
         self._redraw()
+
+    def _keep_thread_loaded(self) -> None:
+        """After a long gap a channel holds only its newest page, which may lack the open thread."""
+
+        async def load(place: Place, root: str) -> None:
+            try:
+                await _ignore_offline(self._workspace.load_back_to(place.conversation, root))
+            except BuzzError:
+                if self.thread.place == place:
+                    self.show_thread(None)
+                raise
+            finally:
+                self._is_loading_root = False
+
+        place, state = self.thread.place, self._workspace.state
+        if self._is_loading_root or state.offline_reason or not (place and place.thread_root):
+            return
+        root, shown = place.thread_root, place.conversation
+        if shown.id in state.conversations and not (shown.post(root) or _is_gone(shown, root)):
+            self._is_loading_root = True
+            self._notifier.run(load(place, root))
 
     def _move_lost_drafts_to_unsent(self) -> None:
         """A draft whose channel or thread has gone joins the refused messages under /unsent."""
@@ -370,7 +392,7 @@ class Panes:
                 self._notifier.show(f"#{shown.channel.label} is gone, or you are no longer in it.")
             if shown or (instead and self.is_ready):
                 self.open(instead)
-        elif thread and not shown.post(thread.thread_root or ""):
+        elif thread and _is_gone(shown, thread.thread_root or ""):
             self.show_thread(None)
 
     def _redraw(self) -> None:
@@ -396,6 +418,10 @@ class Panes:
             return
         if self._has_focus and all(map(self.is_visible, shown.unread())):
             self._workspace.mark_read(shown)
+
+
+def _is_gone(conversation: Conversation, root: str) -> bool:
+    return conversation.was_deleted(root) or (conversation.complete and not conversation.post(root))
 
 
 async def _ignore_offline(work: Awaitable[None]) -> None:

@@ -57,9 +57,9 @@ def sections_of(state: RelayState, request: Request) -> Iterator[TextSection]:
         yield TextSection("", description, is_prose=True, sign="#", tone="quiet")
     if arguments:
         yield TextSection("Its other arguments", arguments, sign=_PLAIN_SIGN)
-    if request.permits:
-        permitted = "do so without asking" if access else approval_words.permitted_by(request)
-        yield TextSection(f"With t or a, {agent} may {permitted}", is_note=True, tone="quiet")
+    if request.permits and not access:  # With access, a rule permits just what is shown above.
+        rule = f"If allowed for longer, {agent} may {approval_words.permitted_by(request)}"
+        yield TextSection(rule, is_note=True, tone="quiet")
 
 
 def _action_sections(request: Approval, access: Permit | None) -> Iterator[TextSection]:

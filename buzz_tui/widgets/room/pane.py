@@ -31,7 +31,7 @@ from buzz_tui.widgets.room.completion import Completer, Suggestion
 from buzz_tui.widgets.room.composer import Composer
 from buzz_tui.widgets.room.job_tree import JobTree
 from buzz_tui.widgets.room.task_header import TaskHeader
-from buzz_tui.widgets.text import huddle_words, titles
+from buzz_tui.widgets.text import huddle_words, task_words, titles
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.layout import TimelineContent
 from buzz_tui.widgets.timeline.pictures import PictureRenderer
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 _RECENT_POSTS = 30
 _START_CHARACTERS = 2000
+_TITLE_CHARACTERS = 40
 _FIRST_STEPS = """\
 **No messages yet.** Write below and press `enter`, or:
 
@@ -191,7 +192,10 @@ class Pane(Vertical):
             return
         conversation, root = self.place.conversation, self.place.thread_root
         self._show_where_unread_begins(conversation)
-        if root:
+        if root and not task and (ended := self._without_changes(self.place)):
+            title = one_line(task_words.title_of(state, ended), _TITLE_CHARACTERS)
+            self._header.show(title, f"{task_words.agent_of(state, ended)} · no changes", "esc")
+        elif root:
             self._header.show("Thread", titles.heading(state, conversation), "esc")
         else:
             detail, aside = self._about(conversation)
@@ -229,7 +233,8 @@ class Pane(Vertical):
                 task = self.shown_task
                 if task and task.current.agent == agent.key and task.current.context_size:
                     session = msgspec.structs.replace(session, context_size=0)  # The header has it.
-                line = session_line(agent.name, session, self.size.width - 6, in_task=bool(task))
+                in_task = bool(task or self._without_changes(self.place))
+                line = session_line(agent.name, session, self.size.width - 6, in_task=in_task)
         if line != self._session_line:
             self.composer.border_subtitle = self._session_line = line
 
@@ -241,6 +246,11 @@ class Pane(Vertical):
 
     def on_resize(self) -> None:
         self.show_session()
+
+    def _without_changes(self, place: Place) -> Task | None:
+        """Return what was shown here as a task while it ran, and ended with no file changed."""
+        found = self._state.tasks.in_place(place.conversation.id, place.thread_root)
+        return next((x for x in found if x.title and not (x.state or x.latest.is_job)), None)
 
     def _addressee(self, text: str) -> Profile | None:
         """Return the agent of mine that a text here is for."""

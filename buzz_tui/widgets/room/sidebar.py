@@ -1,4 +1,4 @@
-"""Workspaces, tasks, channels and agents, down the left. Only the rows in view are drawn."""
+"""Tasks, workspaces, channels and agents, down the left. Only the rows in view are drawn."""
 
 import math
 import time
@@ -35,6 +35,7 @@ _FEW_CHANNELS = 500
 _LISTED_PER_SECOND = 4000
 """With more than a few channels, the list and its totals are made anew less often than the rows."""
 _MIN_TASKS, _ROWS_PER_TASK = 4, 6
+_MIN_SCROLLING_ROWS = 7
 _NAME_PADDING = 5  # Three cells before a name, and one on each side of what follows it.
 _BOLD = Style(bold=True)
 _PLAIN = Style()
@@ -80,6 +81,8 @@ class Sidebar(LineWidget, can_focus=True):
         self._listed_at = -math.inf
         self._will_list = False
         self._cursor = self._top = 0
+        self._urgent_count = 0
+        """How many rows, from the first, say what needs the user."""
         self._drawn: dict[tuple[object, ...], Strip] = {}
 
     def show(self, current: Conversation | None, task: Task | None) -> None:
@@ -92,7 +95,9 @@ class Sidebar(LineWidget, can_focus=True):
         wait = self._listed_at + count / _LISTED_PER_SECOND - time.monotonic()
         if has_moved or count <= _FEW_CHANNELS or wait <= 0:
             self._need_count = len(self.context.workspaces.needs())
-            self._rows, self._totals = list(self._listed()), {}
+            urgent = [ActionRow("inbox", "Needs you"), *self._task_rows()]
+            self._rows, self._totals = [*urgent, *self._listed()], {}
+            self._urgent_count = len(urgent)
             self._listed_at = time.monotonic()
         elif not self._will_list:
             self._will_list = True
@@ -117,8 +122,8 @@ class Sidebar(LineWidget, can_focus=True):
     def on_click(self, click: events.Click) -> None:
         if click.y == 0:
             self.post_message(self.Chosen(ActionRow("relays", "")))
-        elif (index := self._top + click.y - 1) < len(self._rows):
-            self._cursor = index
+        elif click.y <= len(in_view := self._in_view()):
+            self._cursor = in_view[click.y - 1]
             self.action_choose()
 
     def on_mouse_scroll_up(self) -> None:
@@ -162,7 +167,6 @@ class Sidebar(LineWidget, can_focus=True):
         listed = [each for each in listed if each not in grouped]
         others = [each for each in listed if not self._state.is_member(each)]
         unlisted = set(others) - {self._current} if len(others) > _MAX_UNJOINED else set()
-        yield ActionRow("inbox", "Needs you")
         if elsewhere := [x for x in self.context.workspaces.all() if x is not self.context.joined]:
             yield from ("", "WORKSPACES")
             yield from elsewhere
@@ -171,7 +175,6 @@ class Sidebar(LineWidget, can_focus=True):
         if rooms_shown := dict.fromkeys(x for x in rooms if x and x.is_huddle_room):
             yield ""
             yield from rooms_shown
-        yield from self._task_rows()
         for (_, heading), members in sorted(groups.items()):
             yield from ("", heading)
             yield from members
@@ -212,21 +215,35 @@ class Sidebar(LineWidget, can_focus=True):
         if len(shown) < len(tasks):
             yield ActionRow("tasks", f"{len(tasks) - len(shown)} more")
 
+    @property
+    def _fixed_count(self) -> int:
+        """The rows that stay in sight while the others scroll."""
+        has_room = self._urgent_count + _MIN_SCROLLING_ROWS < self.size.height
+        return self._urgent_count if has_room else 1
+
+    def _in_view(self) -> list[int]:
+        fixed, end = self._fixed_count, min(self._top + self.size.height - 1, len(self._rows))
+        return [*range(min(fixed, end)), *range(fixed + self._top, end)]
+
     def _draw(self, *, to_cursor: bool = False) -> None:
-        height = self.size.height - 1
+        height, fixed = self.size.height - 1, self._fixed_count
         colors = palette()
         if to_cursor:
-            self._top = min(max(self._top, self._cursor - height + 3), self._cursor - 2)
+            self._top = min(max(self._top, self._cursor - height + 3), self._cursor - fixed - 2)
         self._top = max(min(self._top, len(self._rows) - height), 0)
-        if height <= 0:
+        if height <= fixed:
             return
         link = ("offline", colors.bad) if self._state.offline_reason else ("●", colors.good)
-        lines = [(((f" {self.context.title}", colors.accent + _BOLD),), link, False)]
-        for index, row in enumerate(self._rows[self._top : self._top + height], self._top):
-            lines.append((*self._label(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
-        for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
+        title = (f" {self.context.title}", colors.accent + _BOLD)
+        lines: list[tuple[tuple[Span, ...], Span, bool]] = [((title,), link, False)]
+        for index in self._in_view():
+            lines.append(
+                (*self._label(self._rows[index]), self.has_focus and index == self._cursor)
+            )
+        above, below = self._rows[fixed : fixed + self._top], self._rows[self._top + height :]
+        for y, hidden in ((1 + fixed, above), (-1, below)):
             if hidden:
-                more = (f" {'↑' if y == 1 else '↓'} more", colors.quiet)
+                more = (f" {'↑' if y > 0 else '↓'} more", colors.quiet)
                 total = self._total((y, len(hidden)), self.context.workspace, hidden.__iter__)
                 lines[y] = ((more,), total, False)
         self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
