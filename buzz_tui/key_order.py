@@ -80,7 +80,8 @@ class OrderedKeysApp(DrawingApp[Result]):
 
 async def _wait_for_queue(node: MessagePump) -> None:
     reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-    if node.call_later(reached.set_result, None):
+    # Textual reads each callback's signature, which is slow for a built-in method.
+    if node.call_later(lambda: reached.set_result(None)):
         # A node that is closing never runs the callback, so wait for its end as well.
         waits = [reached, node._task] if node._task else [reached]
         await asyncio.wait(waits, timeout=_TIMEOUT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
