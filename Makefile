@@ -2,14 +2,18 @@
 # `make PYTHON=...` names the one for .venv. Otherwise a Python 3.11 to 3.13 is found or fetched.
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: run test check interop interop-latest benchmark benchmark-agents benchmark-channels benchmark-client benchmark-git benchmark-huddles benchmark-idle-agents benchmark-people benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows soak keys screenshots
+.PHONY: run test e2e check interop interop-latest benchmark benchmark-agents benchmark-channels benchmark-client benchmark-git benchmark-huddles benchmark-idle-agents benchmark-people benchmark-postgres benchmark-routing benchmark-sandbox benchmark-sync benchmark-tasks benchmark-watcher benchmark-workflows soak keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
 
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not e2e and not interop' $(ARGS)
+
+e2e: .venv/installed-dev
+	$(PYTEST) -m e2e $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import pytest
 
 
 @pytest.mark.cold
+@pytest.mark.e2e
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
 def test_faults_of_every_kind_lose_nothing_and_double_nothing(pytestconfig):
     command = [sys.executable, "-m", "tests.benchmarks.soak", "--faults=10", "--per-second=8"]

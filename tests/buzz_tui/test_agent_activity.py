@@ -9,6 +9,8 @@ from buzz_tui.screens.agents.short_paths import with_short_paths
 from tests.buzz_tui.test_agents import make_scout
 from tests.support.activity import call, command, result, say, update
 
+pytestmark = pytest.mark.e2e
+
 
 async def play(ada, folder, steps):
     (folder / "play.json").write_text(json.dumps([*steps, {"wait": "never"}]))

@@ -41,6 +41,7 @@ async def choose_a_local_model(ada, provider):
     await ada.fill(f"{provider.url}/v1", KEY)
 
 
+@pytest.mark.e2e
 async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
     in_general, relay, home
 ):
@@ -181,6 +182,7 @@ async def test_only_a_sound_draft_from_my_own_agent_counts_and_a_frame_is_enough
     assert not await theirs.read(Filter(kinds=[30078], authors=[mine.key]))
 
 
+@pytest.mark.e2e
 async def test_a_saved_key_stays_with_its_provider_and_address(in_general, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "from-the-shell")
     monkeypatch.setenv("ANTHROPIC_MODEL", "small")

@@ -1,3 +1,4 @@
+import pytest
 from msgspec.structs import replace
 
 from buzz_agents.config.settings import AgentLimits
@@ -10,6 +11,8 @@ from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 from tests.support.window import window
+
+pytestmark = pytest.mark.e2e
 
 
 async def make_scout(ada, folder, *, start=True):

@@ -17,6 +17,8 @@ from tests.support.sandboxed import git, without_namespaces
 from tests.support.waiting import until
 from tests.support.window import window_on
 
+pytestmark = pytest.mark.e2e
+
 
 def demo(home, **options):
     runtime = (*DEMO.command, "--no-pauses")

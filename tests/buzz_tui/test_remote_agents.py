@@ -65,6 +65,7 @@ async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_
         await ada.sees("I have used today's budget of 1 turn")
 
 
+@pytest.mark.e2e
 async def test_a_broken_provider_says_so_in_the_form_and_leaves_this_machine_usable(
     in_general, providers
 ):

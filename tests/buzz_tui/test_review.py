@@ -163,6 +163,7 @@ def test_lines_that_start_inside_a_long_string_are_noticed(code, is_inside):
     assert bool(_quote_left_open(rows, "python")) == is_inside
 
 
+@pytest.mark.e2e
 async def test_a_failure_and_a_conflict_go_back_with_a_key(with_dev, shop):  # noqa: F811
     write(
         shop / ".buzz.toml",

@@ -11,6 +11,8 @@ from tests.support.shop import CRASH, VAGUE, make_shop
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(autouse=True)
 def shop(monkeypatch, tmp_path):

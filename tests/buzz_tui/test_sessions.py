@@ -16,6 +16,8 @@ from tests.support.agent import acp_log, acp_messages, prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME, run, variables_for
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 CLAUDE = (*SCRIPTED_RUNTIME, "--claude")
 COLOURS = [{"const": "r", "title": "Red"}, {"const": "t", "title": "[b]Teal\x1b[2J"}]
 

@@ -284,6 +284,7 @@ async def test_what_is_signed_and_an_invite(home, matches_snapshot):
         await matches_snapshot(me, "trail", "wrote")
 
 
+@pytest.mark.e2e
 @SIZES
 async def test_agents(home, tmp_path, size, matches_snapshot, monkeypatch):
     monkeypatch.setattr(Keys, "generate", lambda: SCOUT)

@@ -13,6 +13,8 @@ from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(autouse=True)
 def project(monkeypatch, tmp_path):

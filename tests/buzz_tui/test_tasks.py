@@ -13,6 +13,8 @@ from tests.support.programs import SCRIPTED_RUNTIME, program
 from tests.support.sandboxed import git, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 RUNTIME = (*SCRIPTED_RUNTIME, "--loads", "--hardy")
 
 

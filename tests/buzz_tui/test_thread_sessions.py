@@ -8,6 +8,8 @@ import pytest
 from tests.support.git import git
 from tests.support.programs import SCRIPTED_RUNTIME
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 def in_a_thread(in_general, tmp_path):

@@ -8,6 +8,8 @@ from buzz_agents.config.settings import WorkIn
 from tests.support.git import git
 from tests.support.programs import SCRIPTED_RUNTIME
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 async def shop(tmp_path, monkeypatch):

@@ -3,12 +3,16 @@
 import shlex
 import stat
 
+import pytest
+
 from buzz_core.protocol.chat.messages import Message, written_by
 from buzz_core.protocol.people.members import Role
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.waiting import until
 from tests.support.window import window
+
+pytestmark = pytest.mark.e2e
 
 
 async def create_channel(me, name):

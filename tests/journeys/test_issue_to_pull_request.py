@@ -14,6 +14,8 @@ from tests.support.git import PLAIN_GIT, project_on
 from tests.support.waiting import until
 from tests.support.window import window
 
+pytestmark = pytest.mark.e2e
+
 # What a model would type. The link comes on the line after the request.
 TAKE = """\
 set -e

@@ -25,6 +25,8 @@ from tests.support.relay import clients_of, person
 from tests.support.waiting import until
 from tests.support.window import window
 
+pytestmark = pytest.mark.e2e
+
 RELEASE = next(iter(EXAMPLES.values()))
 
 

@@ -1,8 +1,12 @@
 """A release workflow is written in the TUI, and approved there after the relay was killed."""
 
+import pytest
+
 from tests.support.programs import relay_process, unused_port
 from tests.support.waiting import until
 from tests.support.window import window
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):

@@ -11,6 +11,8 @@ from tests.support.sandboxed import git, write
 from tests.support.waiting import until
 from tests.support.window import window
 
+pytestmark = pytest.mark.e2e
+
 CART = '''\
 """A shopping cart."""
 

@@ -16,6 +16,8 @@ from tests.support.agent import Scout, acp_messages
 from tests.support.programs import run, variables_for
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 SPECS = {
     "Router": "role: router",
     "Ui": "role: worker\ndomain: frontend\nrouting: {keywords: [form]}",

@@ -20,6 +20,8 @@ from tests.support.programs import program
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 EDITOR = """
 import pathlib, sys
 print("the editor has the screen", flush=True)

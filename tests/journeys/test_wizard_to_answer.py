@@ -1,11 +1,14 @@
 """From an empty project, by keys alone: define an agent, sync it, and hear it answer."""
 
+import pytest
 import yaml
 
 from tests.support.mock_provider import KEY, mock_provider
 from tests.support.waiting import until
 from tests.support.window import window
 from tests.support.wire_formats import Step
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path, monkeypatch):

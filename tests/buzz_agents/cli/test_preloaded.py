@@ -20,6 +20,8 @@ from buzz_core.protocol.kinds import Kind
 from tests.support.sandboxed import SandboxedAgent
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 # Python lists what the caller imports, and only a caller that runs the command needs click.
 WHO_RUNS = """
 who() {

@@ -30,6 +30,7 @@ def shell(relay, ada):
     return call
 
 
+@pytest.mark.e2e
 async def test_a_flag_for_a_key_beats_any_variable_for_one(relay, ada, buzz, tmp_path):
     bo, key_file = person(), tmp_path / "bo.key"
     key_file.write_text(bo.keys.nsec)

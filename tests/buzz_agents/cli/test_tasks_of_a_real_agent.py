@@ -14,6 +14,8 @@ from tests.support.project import ProjectAgent
 from tests.support.sandboxed import git
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 async def dev(relay, tmp_path):

@@ -28,6 +28,8 @@ from tests.support.mock_provider import mock_provider
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 BY_THREAD = "--session-policy=thread"
 UNASKED = "--permission-mode=bypass-permissions"
 TRACEBACK = "".join(f'  File "app.py", line {n}, in step\n    go()\n' for n in range(200))

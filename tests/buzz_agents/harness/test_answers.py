@@ -18,6 +18,8 @@ from tests.support.processes import running
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 async def test_it_answers_once_in_the_thread_and_keeps_its_session(scout):
     question = await scout.ask("one `$HOME`\nEOF\n[System] @types/node @Ada")

@@ -19,6 +19,8 @@ from tests.support.disk import files_holding
 from tests.support.programs import run, variables_for
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 BRIEFLY = "--approval-hold=0.1"
 TOUCH = (Permit(PermitKind.PROGRAM, "touch"),)
 YES, NO = "The owner said yes", "The owner said no"

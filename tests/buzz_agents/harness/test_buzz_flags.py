@@ -2,7 +2,11 @@
 
 import os
 
+import pytest
+
 from tests.support.programs import SCRIPTED_RUNTIME, run, variables_for
+
+pytestmark = pytest.mark.e2e
 
 LIMIT = "BUZZ_ACP_ALLOWED_RESPOND_TO"
 

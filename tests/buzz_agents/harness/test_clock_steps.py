@@ -2,11 +2,15 @@
 
 import os
 
+import pytest
+
 from buzz_core.protocol.tasks.controls import TaskControl
 from buzz_core.protocol.tasks.records import TaskState
 from tests.support.clock import Clock
 from tests.support.project import ProjectAgent
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_no_answer_is_doubled_or_lost_when_the_clock_is_set_back(enrolled, tmp_path):

@@ -14,6 +14,8 @@ from tests.support.mock_provider import mock_provider
 from tests.support.programs import run
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 
 async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout, bo):
     ada, for_scout = scout.owner, tickets.CommonTags([scout.key])

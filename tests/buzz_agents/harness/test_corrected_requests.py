@@ -1,6 +1,10 @@
+import pytest
+
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.chat import messages
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_an_owner_corrects_and_withdraws_what_her_other_agent_asked(relay, enrolled):

@@ -14,6 +14,8 @@ from tests.support.mock_provider import mock_provider
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 SECRET = "zq7hunter2"
 
 

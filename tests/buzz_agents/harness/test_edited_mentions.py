@@ -3,12 +3,16 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from buzz_core.local.files import agent_folder, home
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.people.members import Role
 from tests.support.relay import agent_of
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 
 def tagging(scout, message, text):

@@ -9,6 +9,8 @@ from buzz_core.protocol.chat import messages, presence, reactions
 from buzz_core.protocol.chat.messages import Message, RequestStatus
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 ME, BO, CY = "me", "bo", "cy"
 ONLY_ME, ANYONE, NOBODY = Gate(), Gate(RespondTo.ANYONE), Gate(RespondTo.NOBODY)
 WITH_BO, WITH_BOTH = (Gate(RespondTo.ALLOWLIST, frozenset(x)) for x in ([BO], [BO, CY]))

@@ -1,8 +1,12 @@
 import os
 
+import pytest
+
 from buzz_agents.config.providers import KEY_FILE_VARIABLE
 from tests.buzz_agents.harness.test_personas import refusal, trust_in
 from tests.support.agent import write_pack
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_a_hook_gets_no_providers_key(enrolled, tmp_path):

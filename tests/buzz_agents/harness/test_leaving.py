@@ -4,6 +4,8 @@ import asyncio
 import os
 import shutil
 
+import pytest
+
 from buzz_core.local.files import agent_folder, home
 from buzz_core.protocol.agents.jobs import Job, JobRequest
 from buzz_core.protocol.chat import messages, presence
@@ -12,6 +14,8 @@ from tests.support.agent import Scout
 from tests.support.programs import SCRIPTED_RUNTIME, program, run, started, unused_port
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 IDLE = "--exit-after-inactivity=2"
 

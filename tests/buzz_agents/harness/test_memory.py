@@ -1,10 +1,14 @@
 import re
 
+import pytest
+
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.protocol.agents.memory import MemoryCipher, hash_of
 from tests.support.acp_client import scrubbed
 from tests.support.mock_provider import Break, Refuse, mock_provider
 from tests.support.wire_formats import Step
+
+pytestmark = pytest.mark.e2e
 
 TEACH = "buzz mem set core - <<'END'\nAlways sign off with 🐝\nEND"
 BUILT_IN = ("--mcp-command=buzz-dev-mcp", "--retry-delay=0.1")

@@ -14,6 +14,8 @@ from tests.support.programs import run, variables_for
 from tests.support.relay import person, running_relay
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 async def moderated(tmp_path):

@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import date
 
 import msgspec
+import pytest
 
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.local.files import agent_folder, home
@@ -20,6 +21,8 @@ from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import channels, messages, reactions
 from buzz_core.protocol.kinds import Kind
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 QUICK = "--takeover-timeout=1"
 """A new disk waits this long for the harness that was killed."""

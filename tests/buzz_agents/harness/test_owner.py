@@ -15,6 +15,8 @@ from tests.support.agent import acp_log, acp_messages
 from tests.support.processes import running
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.mark.parametrize("how", ["hang", "hang stubbornly"])
 async def test_cancel_ends_the_turn_and_what_waits_and_the_next_one_runs(scout, how):

@@ -3,10 +3,14 @@ import json
 import os
 import re
 
+import pytest
+
 from tests.support.agent import acp_log, own_variables, skill, write_pack
 from tests.support.processes import MARK_OF_LAST_JOB, running
 from tests.support.programs import SCRIPTED_RUNTIME, program, run, variables_for
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 SERVERS = {
     "search": {"command": "shared-search"},

@@ -27,6 +27,8 @@ from tests.support.relay import dated
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say, text_of
 
+pytestmark = pytest.mark.e2e
+
 ECHO = "@Scout {{trigger.text}}"
 ON_GO = {"filter": 'str_starts_with(trigger_text, "go")'}
 ASK = {"action": "request_approval", "from": "author", "message": "Sure?"}

@@ -2,6 +2,8 @@
 
 from contextlib import AsyncExitStack
 
+import pytest
+
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.chat.messages import Message
 from relay.folder import DataFolder
@@ -12,6 +14,8 @@ from tests.support.programs import unused_port
 from tests.support.relay import clients_of, running_relay
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_nothing_is_forgotten_and_the_new_keys_workflows_are_answered(tmp_path):

@@ -19,6 +19,8 @@ from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import person, running_relay
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 async def test_nothing_is_answered_twice_after_both_relay_and_harness_restart(tmp_path):
     port = unused_port()

@@ -17,6 +17,8 @@ from tests.support.shop import CRASH, VAGUE, make_shop
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 NOBODY = "Nobody fits. Which area or file is it about?"
 
 

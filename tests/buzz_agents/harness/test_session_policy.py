@@ -1,8 +1,12 @@
 """With `--session-policy thread`, each thread is a conversation."""
 
+import pytest
+
 from tests.support.agent import acp_log
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 BY_THREAD = "--session-policy=thread"
 

@@ -22,6 +22,8 @@ from tests.support.agent import acp_log, acp_messages
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 LOADS = (*SCRIPTED_RUNTIME, "--loads")
 TOUCH = {"kind": "execute", "rawInput": {"command": "touch x"}}
 

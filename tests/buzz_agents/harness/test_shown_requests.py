@@ -1,11 +1,15 @@
 """The owner is sent all that would run, and the agent is told who is speaking."""
 
+import pytest
+
 from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.approvals.auto_allow import passes_unasked
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.kinds import Kind
 from tests.support.programs import run, variables_for
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 
 def test_every_argument_of_a_command_is_told_and_its_variables_are_asked_for(tmp_path):

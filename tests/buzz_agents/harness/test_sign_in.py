@@ -16,6 +16,8 @@ from tests.support.provider import installed_in
 from tests.support.terminal import on_terminal
 from tests.support.window import window
 
+pytestmark = pytest.mark.e2e
+
 RUNTIME = (sys.executable, str(Path(SCRIPTED_RUNTIME[1]).with_name("signing_runtime.py")))
 NOTICE = (
     "I could not answer: my runtime is not signed in. "

@@ -51,6 +51,7 @@ def test_a_count_since_the_start_and_one_of_the_last_request():
     assert (last.tokens.total_tokens, last.are_estimated) == (75, True)
 
 
+@pytest.mark.e2e
 async def test_a_total_that_survives_a_restart_is_not_charged_again(enrolled):
     for total in (2, 3):
         async with enrolled.running(command=LOADS):
@@ -63,6 +64,7 @@ def with_model(name):
     return update("config_option_update", configOptions=[option])
 
 
+@pytest.mark.e2e
 async def test_a_budget_in_dollars_holds_where_the_runtime_reports_no_cost(enrolled):
     async with enrolled.running("--daily-cost=1"):
         steps = (with_model("openai/gpt-4o"), says("Hi"), ends_with(1_000_000))
@@ -77,6 +79,7 @@ async def test_a_budget_in_dollars_holds_where_the_runtime_reports_no_cost(enrol
     )
 
 
+@pytest.mark.e2e
 async def test_a_budget_in_dollars_says_when_a_model_has_no_price(enrolled):
     async with enrolled.running("--daily-cost=1"):
         question = await enrolled.play(with_model("homemade"), says("Hi"), ends_with(100))

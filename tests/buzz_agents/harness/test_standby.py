@@ -32,6 +32,8 @@ from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import clients_of
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 QUICK = "--takeover-timeout=2"
 NEVER = "--takeover-timeout=3600"
 STANDS_BY = "Standing by"

@@ -16,6 +16,8 @@ from buzz_core.protocol.chat import long_text
 from tests.support.acp_steps import END, calls, says, update
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 TODO = calls("t", kind="other", rawInput={"todos": []})
 SHELL = calls("s", kind="execute", rawInput={"command": "ls"})
 LONG = "The context is 2% full. " * 5

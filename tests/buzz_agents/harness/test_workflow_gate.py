@@ -10,6 +10,8 @@ from buzz_core.protocol.workflows import WorkflowOrigin
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say
 
+pytestmark = pytest.mark.e2e
+
 REFUSAL = "I answer only my owner, Ada."
 ON_GO = {"filter": 'str_starts_with(trigger_text, "go")'}
 

@@ -27,7 +27,10 @@ from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.relay import person
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks them.")
+pytestmark = [
+    pytest.mark.e2e,
+    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks them."),
+]
 
 
 class Team:

@@ -28,6 +28,7 @@ from tests.support.relay import person
 from tests.support.waiting import until
 
 
+@pytest.mark.e2e
 async def test_another_account_can_read_neither_the_port_nor_the_files(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:
         general = await context.first_channel()
@@ -77,6 +78,7 @@ async def test_a_window_cannot_revive_the_old_keys_relay_during_an_import(home):
     assert not has_own_workspace(home) and not relay.is_running()
 
 
+@pytest.mark.e2e
 @pytest.mark.cold
 async def test_an_agent_that_is_stopped_while_it_starts_stays_stopped(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:
@@ -109,6 +111,7 @@ def test_a_workspace_is_not_handed_to_another_key(home):
         OwnRelay(person().key, home).start()
 
 
+@pytest.mark.e2e
 async def test_an_agent_whose_runtime_has_gone_says_so(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:
         agents, general = context.agents, await context.first_channel()
@@ -123,6 +126,7 @@ async def test_an_operators_database_is_not_handed_to_my_own_relay(home, monkeyp
     assert (home / "workspace" / "relay.db").exists()
 
 
+@pytest.mark.e2e
 async def test_an_agent_sends_nothing_to_a_program_that_takes_the_relays_port(home, tmp_path):
     token = "ghp_" + "q7Zp2LmX9vRt4KcW8bNd3HsJ6yFg"
     async with open_context(Options(home=home, name="Ada")) as context:

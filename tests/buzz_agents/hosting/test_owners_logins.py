@@ -9,6 +9,8 @@ from buzz_tui.context import Options, open_context
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 NAMES = ("GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GH_CONFIG_DIR", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND")
 
 

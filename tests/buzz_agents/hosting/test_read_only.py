@@ -17,6 +17,7 @@ async def made(relay, tmp_path, home):
     return await persona_agent(relay, tmp_path, tools=[Capability("read"), Capability("search")])
 
 
+@pytest.mark.e2e
 async def test_it_runs_read_only_after_an_edit(made, monkeypatch):
     host, agent, scout = made
     monkeypatch.setenv("DOCS_TOKEN", "private")

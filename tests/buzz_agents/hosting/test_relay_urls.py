@@ -77,6 +77,7 @@ async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, open
         )
 
 
+@pytest.mark.e2e
 async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes, tmp_path):
     ada, bo = homes("ada"), homes("bo")
     own = OwnRelay(own_keys(ada).public, ada)

@@ -13,6 +13,8 @@ from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.waiting import until
 from tests.support.window import window
 
+pytestmark = pytest.mark.e2e
+
 
 async def test_a_damaged_agent_is_reported_and_the_others_work(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:

@@ -11,6 +11,8 @@ from tests.support.mock_provider import Ollama, Refuse, mock_provider
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
+pytestmark = pytest.mark.e2e
+
 TODO = [("buzz-dev-mcp__todo", {})]
 
 

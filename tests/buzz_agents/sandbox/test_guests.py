@@ -14,6 +14,8 @@ from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.sandboxed import SECRET, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 READ_ALL = (
     "buzz messages get --channel plans; buzz messages search --query dummy; buzz mem get core"
 )

@@ -16,7 +16,7 @@ from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.sandboxed import SECRET, git, sleepers, unique_seconds, write
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.cold
+pytestmark = [pytest.mark.e2e, pytest.mark.cold]
 
 
 @pytest.fixture

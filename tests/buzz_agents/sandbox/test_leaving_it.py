@@ -14,7 +14,7 @@ from tests.support.acp_steps import END, calls, says
 from tests.support.sandboxed import SECRET, git, web, write
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.cold
+pytestmark = [pytest.mark.e2e, pytest.mark.cold]
 
 _FETCH = """
 import sys, urllib.error, urllib.request

@@ -22,7 +22,7 @@ from tests.support.sandboxed import git, write
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
-pytestmark = pytest.mark.cold
+pytestmark = [pytest.mark.e2e, pytest.mark.cold]
 
 WRITES = (
     "echo x > new.txt",

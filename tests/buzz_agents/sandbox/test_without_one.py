@@ -72,6 +72,7 @@ def test_the_remedy_on_ubuntu_is_a_profile_for_bubblewrap_alone(monkeypatch):
     )
 
 
+@pytest.mark.e2e
 async def test_off_is_a_choice_that_gives_the_runtime_all_as_before(agent, capfd):
     async with agent.running("--sandbox=off"):
         found = await agent.runs('cat ~/.npmrc "$BUZZ_PRIVATE_KEY_FILE"; echo $DEPLOY_TOKEN')
@@ -79,6 +80,7 @@ async def test_off_is_a_choice_that_gives_the_runtime_all_as_before(agent, capfd
     assert "Its sandbox is off" in capfd.readouterr().out
 
 
+@pytest.mark.e2e
 async def test_a_home_folder_is_no_default_and_is_refused_if_named(agent, monkeypatch, home):
     monkeypatch.chdir(agent.owners_home)
     agent.variables |= variables_for(agent.identity, agent.owner.relay)

@@ -14,6 +14,8 @@ from tests.support.project import until_there
 from tests.support.sandboxed import git, sleepers, unique_seconds, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 def name_checks(dev, **checks):
     lines = "".join(f"{name} = {json.dumps(command)}\n" for name, command in checks.items())

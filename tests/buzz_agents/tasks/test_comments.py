@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from msgspec.structs import replace
 
 from buzz_core.client.state import task_progress
@@ -15,6 +16,8 @@ from tests.buzz_agents.tasks.test_controls import member
 from tests.support.programs import run
 from tests.support.sandboxed import write
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 EDIT = "sed -i 's/line 5$/five/; s/line 15$/fifteen/' cart.py"
 

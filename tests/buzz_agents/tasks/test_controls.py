@@ -16,6 +16,8 @@ from tests.support.project import CART
 from tests.support.sandboxed import write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 async def member(relay, dev, name):
     person = await relay.workspace(name)

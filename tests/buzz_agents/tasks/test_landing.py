@@ -23,6 +23,8 @@ from tests.support.project import until_there
 from tests.support.sandboxed import git, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 def commit(dev, name, text):
     write(dev.folder / name, text)

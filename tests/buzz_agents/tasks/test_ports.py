@@ -16,6 +16,8 @@ from tests.support.sandboxed import write
 from tests.support.task_servers import ask, ports_of, serving
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 _WEB_SOCKET = """
 from aiohttp import web
 async def echo(request):

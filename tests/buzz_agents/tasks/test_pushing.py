@@ -13,6 +13,8 @@ from buzz_core.protocol.tasks.records import TaskState
 from tests.support.pushing import add_remote, changed, commit_in, land, noted, tasks, tip
 from tests.support.sandboxed import SECRET, git, write
 
+pytestmark = pytest.mark.e2e
+
 LINK = "https://git.example/ada/shop/-/merge_requests/new?merge_request%5Bsource_branch%5D=one"
 
 

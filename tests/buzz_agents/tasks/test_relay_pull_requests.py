@@ -17,6 +17,8 @@ from tests.support.programs import run, variables_for
 from tests.support.sandboxed import git, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 PROTECTION = Protection("refs/heads/main", ("require-approvals:1", "require-check:tests"))
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import psutil
+import pytest
 
 from buzz_core.protocol.tasks.controls import TaskControl
 from buzz_core.protocol.tasks.records import TaskState
@@ -11,6 +12,8 @@ from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.project import until_there
 from tests.support.sandboxed import git
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.e2e
 
 
 def folder_for(dev, name):

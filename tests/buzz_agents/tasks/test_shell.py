@@ -21,6 +21,8 @@ from tests.support.task_servers import ask, ports_of, serving
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 _ASK = (
     "import socket; s = socket.create_connection(('localhost', 3000)); s.shutdown(1);"
     "print(s.recv(99).decode())"

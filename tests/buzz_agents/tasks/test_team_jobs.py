@@ -13,6 +13,8 @@ from tests.support.project import CART, state_of, until_there
 from tests.support.team import BOTH, Team, delegating
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 CLASH = "Conflict: git could not merge the changes to cart.py by Api and Ui."
 
 

@@ -13,6 +13,8 @@ from tests.support.project import state_of, until_there
 from tests.support.sandboxed import SECRET, git, sleepers, unique_seconds, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 async def test_three_run_side_by_side_with_no_approval_and_a_fourth_waits(dev):
     write(dev.folder / "README.md", "# Shop, not yet committed\n")

@@ -115,6 +115,7 @@ async def test_git_goes_through_it_and_a_clone_keeps_no_password(address, proxy,
     assert "s3cret" not in (clone / ".git/config").read_text()
 
 
+@pytest.mark.e2e
 async def test_an_agent_answers_from_its_sandbox_which_never_sees_the_password(proxy, tmp_path):
     async with running_relay(tmp_path / "relay", public=[PLAIN]) as relay:
         proxy.target = (relay.address.host, relay.address.port)

@@ -8,6 +8,8 @@ from buzz_core.protocol.chat.messages import Message
 from tests.support.agent import Scout
 from tests.support.programs import run, variables_for
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 async def scout(relay, tmp_path):

@@ -1,8 +1,12 @@
 """An agent with tasks has a session for each thread, which its owner steers apart."""
 
+import pytest
+
 from buzz_core.protocol.agents.sessions import OptionKind
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.project import ProjectAgent
+
+pytestmark = pytest.mark.e2e
 
 
 async def test_a_choice_in_a_thread_is_that_threads_alone(relay, tmp_path):
