@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.identity import Identity
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Filter
@@ -110,6 +111,8 @@ async def test_a_post_by_a_former_key_goes_with_its_issue(tmp_path):
         (again,) = await owner.read(Filter(kinds=[Kind.REPO_REFS]))
         assert (again.pubkey, again.tags) == (relay.key, refs[0].tags)
         (post,) = await owner.read(posts)
+        api = RepositoryApi(await relay.http_client(owner.identity))
+        assert (await api.channel_post_for(await api.get_ticket(issue.id))).id == post.id
         await owner.publish(messages.retract(issue.id))
         assert await owner.read(posts) == []
         (deletion,) = await owner.read(tags.channel_filter(project.channel, DELETE_KINDS))

@@ -308,10 +308,11 @@ class RepositoryApi:
 
     async def channel_post_for(self, state: TicketState) -> Message | None:
         """Return the message in which the relay told a channel of a ticket."""
-        key = (await self.http.info()).key
-        found = (
-            await self.http.query(tickets.channel_posts_for(state.ticket.id, key)) if key else []
-        )
+        info = await self.http.info()
+        if not info.key:
+            return None
+        wanted = tickets.channel_posts_for(state.ticket.id, info.key, *info.former_keys)
+        found = await self.http.query(wanted)
         return Message.parse(found[0]) if found else None
 
     async def create(self, id_: str, description: str, channel: str) -> RepoName:
