@@ -81,13 +81,16 @@ def _print_tables(scene, faults, checks, seconds):
 @click.option("--faults", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--seed", default=1, show_default=True, help="For the faults and the work.")
 @click.option("--per-second", default=17.0, show_default=True, help="Attempts at a fault.")
-def main(faults, seed, per_second):
+@click.option("--keep", is_flag=True, help="Keep the logs and stores, as after a violation.")
+def main(faults, seed, per_second, keep):
     folder = Path(tempfile.mkdtemp(prefix="soak"))
     violations = asyncio.run(soak(folder, faults, per_second, seed))
     print(f"\nViolations: {len(violations)}", *violations, sep="\n")
-    if violations:
-        sys.exit(f"The logs and stores are in {folder}")
-    shutil.rmtree(folder)
+    if violations or keep:
+        print(f"The logs and stores are in {folder}")
+    else:
+        shutil.rmtree(folder)
+    sys.exit(bool(violations))
 
 
 if __name__ == "__main__":

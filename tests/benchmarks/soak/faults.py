@@ -3,20 +3,19 @@
 import asyncio
 from collections import Counter
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from random import Random
 
 import psutil
 
 from tests.benchmarks.soak import link, processes
-from tests.support.programs import SCRIPTED_RUNTIME
+from tests.benchmarks.soak.victims import Victims
 
 KILL, FREEZE, DROP, FULL, CLOCK = "kill", "freeze", "dropped socket", "full disk", "clock step"
 SHARES = {
-    KILL: {"relay": 5, "harness": 8, "client": 6, "runtime": 20, "git": 15},
-    FREEZE: {"relay": 70, "harness": 140, "client": 70, "runtime": 100, "git": 30},
+    KILL: {"relay": 5, "harness": 7, "client": 6, "runtime": 20, "git": 10, "landing": 4},
+    FREEZE: {"relay": 70, "harness": 140, "client": 70, "runtime": 100, "git": 20, "landing": 2},
     DROP: {"harness": 90, "client": 40},
-    FULL: {"relay": 25, "harness": 10, "client": 25, "checkout": 20},
+    FULL: {"relay": 25, "harness": 10, "client": 25, "runtime": 10, "git": 10, "landing": 2},
     CLOCK: {"relay": 70, "harness": 150, "client": 80},
 }
 """What makes a program start again is dear, and so is rarer."""
@@ -25,15 +24,13 @@ LONG_FREEZE_SECONDS = (20, 50)
 _LONG_FREEZE_EVERY = 200
 _CLOCK_STEPS = (2, 2, 10, 10, 45, 100, 440)
 """Two clocks stay within the 15 minutes that a relay allows."""
-_LOOKS = 15
-"""Git runs for only a moment."""
 _NO_LIMIT = psutil.RLIM_INFINITY
 
 
 class Faults:
     def __init__(self, scene, work, seed):
-        self._scene, self._work, self._chance = scene, work, Random(seed)
-        self._affected = set()
+        self._work, self._chance = work, Random(seed)
+        self._victims, self._affected = Victims(scene), set()
         self._freezes = 0
         self.counts = Counter()
         """By kind and victim."""
@@ -55,10 +52,7 @@ class Faults:
         return self.counts.total() < self._total
 
     async def _inject(self, kind, victim, chance):
-        program = self._program_of(victim, chance)
-        if not program.is_ready.is_set():
-            return
-        process = await self._process_of(victim, program, chance)
+        program, process = await self._victims.find(victim, chance)
         if process is None or (kind, process) in self._affected or not self._is_wanted():
             return
 
@@ -79,23 +73,6 @@ class Faults:
             yield
         finally:
             self._affected.remove(what)
-
-    def _program_of(self, victim, chance):
-        scene = self._scene
-        if victim in ("git", "checkout"):
-            return scene.harnesses["Dev"]
-        if victim in ("harness", "runtime"):
-            return chance.choice([*scene.harnesses.values()])
-        return scene.relay if victim == "relay" else scene.client
-
-    async def _process_of(self, victim, program, chance):
-        if victim not in ("runtime", "git", "checkout"):
-            return program.process
-        for _ in range(_LOOKS):
-            if found := [x for x in processes.under(program.process) if _is_a(victim, x)]:
-                return chance.choice(found)
-            await asyncio.sleep(0.1)
-        return None
 
     async def _kill(self, program, process, chance, count):
         process.kill()
@@ -140,11 +117,3 @@ class Faults:
         await asyncio.sleep(chance.uniform(0.05, 0.6) if chance.random() < 0.98 else 5)
         program.clock.set_ahead(0)
         program.note("The clock is right")
-
-
-def _is_a(victim, process):
-    """A checkout is written to by git and by its runtime."""
-    command = processes.command_of(process)
-    is_git = bool(command) and Path(command[0]).name == "git"
-    is_runtime = command[1:2] == [SCRIPTED_RUNTIME[1]]
-    return {"git": is_git, "runtime": is_runtime, "checkout": is_git or is_runtime}[victim]

@@ -152,7 +152,7 @@ class Work:
         with self._doing(post.name):
             post.is_acknowledged = bool(await self._scene.client.order(*order))
             await _until(lambda: post.message or not post.is_acknowledged)
-        return post if post.is_acknowledged else None
+        return post if post.is_acknowledged else await asyncio.sleep(_POLL_SECONDS)
 
     def _has_ended(self, post, earlier):
         replies = self._replies[post.message.root][earlier:]
