@@ -113,7 +113,7 @@ def completed(
 ) -> subprocess.CompletedProcess[bytes]:
     """Run git with no sandbox, and with these variables alone."""
     try:
-        return subprocess.run(
+        done = subprocess.run(
             [program(), *arguments],
             cwd=folder,
             env=variables,
@@ -125,6 +125,9 @@ def completed(
         )
     except subprocess.TimeoutExpired:
         raise failure(b"") from None
+    if done.returncode < 0:  # Callers take a failure to mean "no".
+        raise failure(b"")
+    return done
 
 
 def names_in(listing: bytes) -> list[bytes]:

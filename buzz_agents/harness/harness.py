@@ -627,6 +627,9 @@ class Harness:
         if failure:
             if isinstance(failure, CutShort):
                 await self._end_if_answered(turn)
+            # With a full disk this stops the harness. The next start would try them again, so they
+            # must not be said to have failed.
+            self._ledger.save_requests(turn.requests)
             return describe_failure(failure)
         answered = turn.requests
         if work.result():

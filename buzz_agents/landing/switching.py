@@ -33,7 +33,10 @@ index=$(if [ -e "$GIT_DIR/index" ]; then "$git" hash-object --no-filters "$GIT_D
 GIT_INDEX_FILE=$journal/files-index "$git" -c core.sparseCheckout=false \\
     -c submodule.recurse=false read-tree -m -u "$old_files" "$new_files"
 "$git" update-ref -m "$why" "$ref" "$new" "$old"
-mv -f "$GIT_DIR/index.lock" "$GIT_DIR/index"
+cp -p "$journal/new-index" "$journal/index"
+GIT_INDEX_FILE=$journal/index "$git" update-index -q --refresh || :
+mv -f "$journal/index" "$GIT_DIR/index"
+rm "$GIT_DIR/index.lock"
 rm -r "$journal"
 """
 """A link is made whole or not at all, but not every file system has them."""
@@ -110,7 +113,6 @@ def switch(
         if code == _CHANGED_MEANWHILE:
             raise IndexInUse
         raise Conflict(f"Nothing has changed, since {git.failure(printed)}")
-    folder.attempt("update-index", "-q", "--refresh")
 
 
 def was_cut_short(repository: Repository) -> bool:

@@ -123,6 +123,7 @@ class SnapshotRepository:
         for _ in range(_TRIES - 1):
             with suppress(GitFailed):  # A process of the task's may be changing them.
                 return self._capture()
+            (self.scratch / "index.lock").unlink(missing_ok=True)  # A killed git leaves it.
         return self._capture()
 
     def add(self, names: Iterable[bytes], *options: str) -> str:

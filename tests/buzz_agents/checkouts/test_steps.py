@@ -295,3 +295,16 @@ def test_no_link_of_the_agents_is_followed(shop):
     task.redo()
     task.delete()
     assert dates_in(outside) == before
+
+
+def test_a_snapshot_outlasts_a_git_that_is_killed(shop, monkeypatch):
+    task, add = shop.task(), SnapshotRepository.add
+
+    def killed(self, *_):
+        monkeypatch.setattr(SnapshotRepository, "add", add)
+        (self.scratch / "index.lock").touch()
+        raise GitFailed("git failed: it was stopped.")
+
+    monkeypatch.setattr(SnapshotRepository, "add", killed)
+    shop.turn(task, "echo a >a")
+    assert changed(task) == {"a": "added"}

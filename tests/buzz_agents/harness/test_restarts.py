@@ -207,3 +207,16 @@ async def test_being_added_to_more_channels_than_a_socket_takes_does_not_stop_it
             await channels_with(await relay.peer(), [scout.key], limits.SUBSCRIPTIONS + 10)
             last = await scout.in_new_channel("last")
             assert await last.answer_to(await last.ask("say here")) == ["here"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
+async def test_a_turn_that_meets_a_full_disk_is_not_given_up_and_then_tried_again(enrolled):
+    late = ': >started; until [ -e go ]; do sleep 0.05; done; exec "$0" "$1"'
+    async with enrolled.running(command=("sh", "-c", late, *SCRIPTED_RUNTIME)) as process:
+        question = await enrolled.ask("say done")
+        await until((enrolled.folder / "started").exists)
+        psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (0, 0))
+        (enrolled.folder / "go").touch()
+        assert await process.wait() == 1
+    (said,) = await enrolled.words(question, 1)
+    assert "I will take this up" in said

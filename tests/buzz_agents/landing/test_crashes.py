@@ -1,15 +1,29 @@
 """A landing that is cut short leaves the repository as it was, or landed."""
 
+from contextlib import suppress
+
 import pytest
 
+from buzz_agents.checkouts import git
 from buzz_agents.harness.tasks import landed
 from buzz_agents.landing import switching
 from buzz_core.errors import Conflict
+from buzz_core.local.git import GitFailed
 from buzz_core.protocol.tasks.landings import BranchMoved
 from tests.support.checkouts import files_in
 from tests.support.landing import edit, edited
+from tests.support.sandboxed import write
 
-STEPS = ("ln ", "index=", ": >", "GIT_INDEX_FILE=", '"$git" update-ref', "mv -f", "rm -r")
+STEPS = (
+    "ln ",
+    "index=",
+    ": >",
+    "GIT_INDEX_FILE=$journal/files",
+    '"$git" update-ref',
+    "mv -f",
+    'rm "',
+    "rm -r",
+)
 UPDATE_REF = STEPS[4]
 HALF_WRITTEN = "rm src/prices.py; rmdir src; echo >src; printf 'line 1\\nli' >cart.py"
 BRANCH_LOCKED = 'echo "$new" >"$GIT_DIR/$ref.lock"; : >"$GIT_DIR/HEAD.lock"'
@@ -89,3 +103,16 @@ def test_it_tries_again_when_an_editor_has_just_written_the_index(shop, task, mo
     run_before(monkeypatch, STEPS[0], '"$git" ls-files notes | grep -q . || "$git" add notes')
     shop.land(task)
     assert (shop.subjects()[0], shop.status()) == ("Land it", ["MM cart.py", "A  notes"])
+
+
+@pytest.mark.parametrize("word", ["symbolic-ref", "--is-ancestor", "--refresh"])
+def test_a_git_that_is_killed_leaves_the_folder_whole(shop, task, monkeypatch, tmp_path, word):
+    lock = ': >"${GIT_INDEX_FILE:-$GIT_DIR/index}.lock";' if word == "--refresh" else ""
+    script = f'case "$*" in *{word}*) {lock} kill -9 $$;; esac; exec {git.program()} "$@"'
+    killed = write(tmp_path / "git", f"#!/bin/sh\n{script}\n", 0o755)
+    with monkeypatch.context() as patch, suppress(GitFailed):
+        patch.setattr(git, "program", lambda: str(killed))
+        run_before(patch, STEPS[5], "exit 1" if word == "--is-ancestor" else ":")
+        shop.land(task)
+    landed.recover_project(task)
+    assert shop.status() == ["MM cart.py", "?? notes"]
