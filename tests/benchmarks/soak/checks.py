@@ -67,15 +67,17 @@ class Checks:
         for root, posts in threads.items():
             replies = self._replies[root]
             answers = Counter(name_in(x.text) or posts[-1].name for x in replies if not x.is_notice)
+            reasons = sum(map(gives_a_reason, replies))
             for post in (x for x in posts if x.sort not in (MESSAGE, IGNORED)):
                 if (count := answers.pop(post.name, 0)) > 1:
                     yield f"Answered {count} times: {post.name} ({post.sort}) in {root}"
                 elif count:
                     self.done[f"requests answered ({post.sort})"] += 1
-                elif any(map(gives_a_reason, replies)):
+                elif (reasons := reasons - 1) >= 0:
                     self.done["requests given a reason instead"] += 1
                 else:
                     yield f"Not answered: {post.name} ({post.sort}) in {root}"
+            self.done["reasons given for a request that was answered too"] += max(reasons, 0)
             if answers:
                 yield f"Answered in the wrong thread: {[*answers]} in {root}"
 

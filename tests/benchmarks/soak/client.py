@@ -16,7 +16,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.tasks.landings import LandingChoice
 
 READY = "The client is ready"
-_LANDING_SECONDS = 10
+_LANDING_SECONDS = 6
 """A control that is lost would be awaited for a minute."""
 
 

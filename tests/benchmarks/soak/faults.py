@@ -12,10 +12,10 @@ from tests.benchmarks.soak.victims import Victims
 
 KILL, FREEZE, DROP, FULL, CLOCK = "kill", "freeze", "dropped socket", "full disk", "clock step"
 SHARES = {
-    KILL: {"relay": 5, "harness": 7, "client": 6, "runtime": 20, "git": 10, "landing": 4},
-    FREEZE: {"relay": 70, "harness": 140, "client": 70, "runtime": 100, "git": 20, "landing": 2},
+    KILL: {"relay": 5, "harness": 7, "client": 6, "runtime": 20, "git": 10, "landing": 10},
+    FREEZE: {"relay": 70, "harness": 140, "client": 70, "runtime": 100, "git": 20, "landing": 3},
     DROP: {"harness": 90, "client": 40},
-    FULL: {"relay": 25, "harness": 10, "client": 25, "runtime": 10, "git": 10, "landing": 2},
+    FULL: {"relay": 25, "harness": 10, "client": 25, "runtime": 10, "git": 10, "landing": 5},
     CLOCK: {"relay": 70, "harness": 150, "client": 80},
 }
 """What makes a program start again is dear, and so is rarer."""

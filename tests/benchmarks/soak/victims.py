@@ -53,10 +53,10 @@ class Victims:
 
     def _landers(self, harness, older):
         """The harness, and the script and git with which it is changing the owner's files."""
-        if not (self._scene.project / ".git/index.lock").exists():
+        if not (self._scene.project / ".git/buzz-landing").exists():
             return []
         scripts = [x for x in processes.under(harness) if _is_landing_script(x)]
-        return [harness, *scripts, *processes.under(scripts[0])] if scripts else []
+        return [harness, *scripts, *(each for x in scripts for each in processes.under(x))]
 
 
 def _is_git(process):

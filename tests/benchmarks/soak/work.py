@@ -105,6 +105,8 @@ class Work:
             text = chance.choice(["say NAME", "plain NAME"])
             if post := await self._ask(MENTION, channel, text, root):
                 root = post.message.root
+                if any(map(gives_a_reason, self._replies[root])):
+                    return  # If it is tried again after all, one answer may serve both.
 
     async def _act(self, channel, chance):
         sort = chance.choice([ALLOWED, ALLOWED, DENIED])
