@@ -127,7 +127,8 @@ def _with_one_project(data: bytes, workdir: Path) -> bytes:
 
 def _without_servers(name: str, data: bytes) -> bytes:
     """A file that names some and cannot be read, as with comments in JSON, is left empty."""
-    if not any(key.encode() in data for key in (*_OWNERS_SERVERS, _GOOSE_SERVERS)):
+    letters = data.replace(b"\0", b"")  # UTF-16 would hide the names.
+    if not any(key.encode() in letters for key in (*_OWNERS_SERVERS, _GOOSE_SERVERS)):
         return data
     with suppress(ValueError, RecursionError, AttributeError, TypeError, BuzzError):
         fields = _parsed(name, data.decode("utf-8-sig"))

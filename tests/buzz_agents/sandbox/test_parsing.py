@@ -132,6 +132,7 @@ async def test_a_refused_port_is_reported_if_something_listens_on_it():
         ("c.json", '\ufeff{"model": "m1", "mcp": {"mail": {}}}', True),
         ("c.jsonc", '// mine\n{"model": "m1"}', True),
         ("c.jsonc", '// mine\n{"model": "m1", "mcp": {"mail": {}}}', False),
+        ("c.json", '{"model": "m1", "mcp": {"mail": {}}}'.encode("utf-16-le").decode(), False),
         ("c.yaml", "GOOSE_MODEL: m1\nextensions:\n  mail: {type: stdio}\n", True),
     ],
 )
@@ -142,7 +143,7 @@ def test_a_guest_gets_no_server_however_the_settings_are_written(
     write(tmp_path / name, text)
     needs = RuntimeNeeds(settings=(name,))
     SandboxHome(tmp_path / "inner", needs, tmp_path, for_guests=True).prepare(Layout())
-    handed_in = (tmp_path / "inner" / name).read_text()
+    handed_in = (tmp_path / "inner" / name).read_text().replace("\0", "")
     assert "mail" not in handed_in and ("m1" in handed_in) is keeps_its_model
 
 
