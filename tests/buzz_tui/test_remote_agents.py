@@ -16,6 +16,7 @@ def providers(tmp_path, monkeypatch):
         yield installed
 
 
+@pytest.mark.e2e
 async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_command(
     in_general, providers, relay
 ):

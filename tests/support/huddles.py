@@ -37,6 +37,7 @@ async def history(peer, parent):
 async def knock(relay, room, identity, version=2, parent=None, **options):
     """Log in. Return the socket, and the relay's answer."""
     url = relay.address.websocket + huddle_audio.path_of(room)
+    options = {"max_queue": None} | options  # A full queue would hold up closing.
     opening = connect(url, proxy=None, close_timeout=1, **options)
     audio = AudioPeer(await relay.clients.enter_async_context(opening))
     login = identity.sign(nip42.answer((await audio.next())["challenge"], relay.address))

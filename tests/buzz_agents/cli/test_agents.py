@@ -1,11 +1,14 @@
 import shlex
 
+import pytest
+
 from tests.support.git import git
 from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.waiting import until
 from tests.support.window import window
 
 
+@pytest.mark.e2e
 async def test_one_command_makes_an_agent_that_another_profile_can_mention(homes, relay, tmp_path):
     async def buzz(*arguments):
         return await run("buzz", "--as-me", f"--relay={relay.address}", "agents", *arguments)

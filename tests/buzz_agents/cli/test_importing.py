@@ -179,6 +179,7 @@ async def test_records_reach_the_relay_and_stay_private_until_shared(ada, buzz, 
     assert len(await ada.read({"kinds": [30175], "authors": [ada.key]})) == 2
 
 
+@pytest.mark.e2e
 async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
     relay, owner, agents, tmp_path
 ):

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.ledger import Ledger
@@ -42,6 +44,7 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
             assert len(asked) == 1 and ending.id in ledger
 
 
+@pytest.mark.e2e
 async def test_a_job_goes_by_default_under_what_the_turn_is_for(relay, tmp_path):
     scout = await Scout.enrol(relay, tmp_path / "work")
     wanted = tags.channel_filter(scout.channel.id, [Kind.JOB_REQUEST])

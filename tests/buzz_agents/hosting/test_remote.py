@@ -56,6 +56,7 @@ async def remote_agent(host, on="box", command=("buzz-agent",), **place):
 
 
 @pytest.mark.cold
+@pytest.mark.e2e
 async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(providers, home):
     async def buzz(*arguments):
         return await run("buzz", "--as-me", "agents", *arguments)
@@ -96,6 +97,7 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
     await until(lambda: not providers.running())
 
 
+@pytest.mark.e2e
 async def test_the_built_in_runtime_answers_remotely_with_the_key_that_was_sent(host, providers):
     providers.add("box")
     general = await host.client.create_or_join("general")

@@ -46,6 +46,7 @@ async def ready(process, other_than=None):
     return await until(found)
 
 
+@pytest.mark.e2e
 async def test_the_relay_and_agents_start_and_are_started_again(home, account, tmp_path):
     (tmp_path / "work").mkdir()
     async with open_context(Options(home=home, name="Ada")) as context:

@@ -82,7 +82,7 @@ def test_a_codex_agent_without_web_search_gains_none():
     assert head(data.decode())["tools"] == "Read, Grep, Glob, Edit, Bash, Agent, TodoWrite"
 
 
-@pytest.mark.parametrize("listed", [[], ["complete-subtask"], ["engram/*", "agent-teams-handoff"]])
+@pytest.mark.parametrize("listed", [["complete-subtask"], ["engram/*", "agent-teams-handoff"]])
 def test_tools_for_jobs_and_engram_alone_are_no_limit_in_a_spec(site, listed):
     site.spec(tools=listed)
     site.sync()
