@@ -64,6 +64,7 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
         self.screen_change_signal.subscribe(self, self._add_huddle_bar)
+        self.app_suspend_signal.subscribe(self, self._mute, immediate=True)
         self.context.use.note_input()
         self.run_worker(self._open_other_workspaces())
         if not isinstance(self.screen, RoomScreen):
@@ -159,6 +160,11 @@ class BuzzApp(OrderedKeysApp[Options]):
         ):
             bar = HuddleBar(self.context.huddle, is_over_dialog=screen.styles.background.a < 1)
             screen.mount(bar, before=next(iter(screen.query_children(KeyBar)), None))
+
+    def _mute(self, _: object) -> None:
+        """While an editor or a shell has the terminal, nothing shows that I am heard."""
+        if call := self.context.huddle.call:
+            call.set_muted(True)
 
     async def _open_other_workspaces(self) -> None:
         """Each takes a moment to read its cache, so the one on show goes first."""
