@@ -5,6 +5,7 @@ import re
 import pytest
 
 from buzz_core.diff_rows import DiffRow, rows_of
+from buzz_core.protocol.tasks.checks import CheckResult, CheckRun, CheckState
 from buzz_core.protocol.tasks.records import TaskState
 from buzz_tui.theme import palette
 from buzz_tui.widgets.review import headings
@@ -64,12 +65,17 @@ async def test_what_ci_runs_comes_first_and_ticks_and_drafts_are_kept(with_stand
 async def test_a_change_under_my_eyes_is_not_approved(with_stand_in):
     async with with_stand_in() as ada:
         record = await reviewing(ada, TAX)
-        await ada.dev.update(record, diff=TAX.replace("log(net)", "leak(net)"))
+        newer = await ada.dev.update(record, diff=TAX.replace("log(net)", "leak(net)"))
+        tree, passed = newer.changes.tree, (CheckResult("tests", CheckState.PASSED),)
+        await ada.dev.update(record, checks=CheckRun(tree, tree, "", passed))
+        await until(lambda: ada.workspace.state.tasks.all()[0].checks)
         await ada.sees("It has changed since this was loaded")
         await ada.press("a", "enter")
         await ada.sees("The task has changed since you read it.")
-        await ada.press("escape", "u")
-        await ada.sees("leak(net)")
+        await ada.press("escape")
+        assert "✓ checks" not in ada.text
+        await ada.press("u")
+        await ada.sees("leak(net)", "✓ checks")
         await ada.press("a", "enter")
         await ada.sees("✓ approved by Ada")
         await ada.dev.update(record, diff=TAX)

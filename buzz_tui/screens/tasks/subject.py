@@ -52,7 +52,8 @@ class TaskSubject(ReviewSubject):
         ].name
 
     def facts(self) -> Iterator[Text]:
-        yield review_words.checks_of(self.task.checks)
+        if not self.is_outdated:  # Or a newer version's result would head this diff.
+            yield review_words.checks_of(self.task.checks)
         yield from super().facts()
         yield from review_words.landing_of(self.task)
 
