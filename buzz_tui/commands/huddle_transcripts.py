@@ -56,11 +56,12 @@ def offer_if_any(room: Room, conversation: Conversation) -> bool:
         PickerItem("Not now", lambda: None, "/transcript offers this until you quit"),
     ]
     huddle = parent.huddles.get(conversation.id)
-    card = parent.post(huddle.start_id or "") if huddle else None
+    keepers = transcript.keepers_in(parent, huddle.start_id or "") if huddle else []
     readers = "this conversation" if parent.is_direct else huddle_words.place_of(room.state, parent)
     words = f"It has {counted(len(lines), 'line')}. Once kept, everyone in {readers} can read it."
-    if card and card.reply_count:
-        words += f" The thread has {counted(card.reply_count, 'message')} already."
+    if others := [room.state.people[key].name for key in keepers if key != room.state.me]:
+        words = f"{others[0]} has kept a transcript already. {words}"
+        items.insert(0, items.pop())
     intro = Content(words)
     room.app.push_screen(Picker("Transcript", items, filters=False, intro=intro, label_cells=8))
     return True

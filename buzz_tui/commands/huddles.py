@@ -126,7 +126,8 @@ async def call(room: Room, argument: str) -> str | None:
         PickerItem(x.name, partial(add, x), "" if people.is_present(x.key) else "offline")
         for x in mine
     ]
-    empty = f"You have no agent to add. {key_of('agent')} creates one."
+    lack = "Your agents are all here" if room.state.own_agents() else "You have no agent to add"
+    empty = f"{lack}. {key_of('agent')} creates one."
     room.app.push_screen(Picker("Add an agent to the huddle", items, empty=empty))
     return None
 
@@ -254,4 +255,4 @@ async def _add(room: Room, call: UserCall, agent: Profile) -> str:
     await rooms.add_agent(call.client, call.conversation, parent, agent.key)
     if not room.state.people.is_present(agent.key):
         return f"{agent.name} is offline, and joins once it runs. /start starts it."
-    return f"{agent.name} is joining. Begin with its name: “{agent.name}, …”"
+    return f"{agent.name} is joining. Say “{agent.name}, …”, and that is posted as a new thread."

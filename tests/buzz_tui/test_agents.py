@@ -96,7 +96,7 @@ async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(
         bo.hit("ctrl+k", *"gen", "enter", *"@Scout again", "enter")
         await bo.sees("You said: again")
         await bo.say("@Scout run true")
-        await bo.sees("Scout is waiting for Ada's approval")
+        await bo.sees("Scout is waiting for Ada")
         direct = await bo.workspace.client.open_dm([scout.key])
         question = await bo.workspace.send(direct, "psst")
         assert (

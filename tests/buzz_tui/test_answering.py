@@ -152,7 +152,7 @@ async def test_another_member_sees_that_the_agent_waits_for_its_owner(relay, bo,
         ada.scout = await Asker.join(relay, bo, bo.general)
         ada.root = await bo.send(bo.general, "tidy up")
         await posts_notice(ada)
-        await ada.sees("Scout is waiting for Bo's approval")
+        await ada.sees("Scout is waiting for Bo")
         assert "reply" not in ada.words
 
 

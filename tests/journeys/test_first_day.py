@@ -143,7 +143,7 @@ async def test_with_a_teammate_on_a_shared_relay(relay, homes, tmp_path, monkeyp
 
         await ada.say("@Scout run echo done > proof.txt")
         await ada.sees("Scout wants to run a command", "^r review")
-        await bo.sees("Scout is waiting for Ada's approval")
+        await bo.sees("Scout is waiting for Ada")
         assert "wants to run" not in bo.text
         assert not (tmp_path / "proof.txt").exists()
         await ada.allow()

@@ -73,7 +73,8 @@ class SpokenAnswers:
         text, is_all = spoken_text.opening_of(message.text)
         where = "in the thread" if message.thread else "in our direct message"
         if message.status is RequestStatus.ASKING:
-            return f"I am waiting for my owner's answer {where}."
+            owner = self._links.client.state.people[self._links.config.owner or ""].name
+            return f"I need {owner} to answer me on screen, {where}."
         if not text:
             return f"My answer is {where}."
         return text if is_all else f"{text.rstrip(':.')}. The rest is {where}.".replace("?.", "?")

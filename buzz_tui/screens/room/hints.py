@@ -35,8 +35,8 @@ def key_hints(
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
     elif pane.place and (call := huddle.call_in(pane.place.conversation.id)):
         hints = [hint("huddle", "back"), *[hint("mic")] * call.has_microphone]
-        hints += [hint("thread", "answer")] if call.roster.agents else []
-        hints += [("/call", "agent"), ("/hangup", ""), ("/captions", ""), ("/devices", "")]
+        hints += [hint("thread")] if call.roster.agents else []
+        hints += [("/call", "an agent"), ("/hangup", ""), ("/captions", ""), ("/devices", "")]
     elif task:
         names = [x for x in _task_actions(state, task) if x != "readers"][:_WHILE_WRITING]
         hints = [hint(x) if x == "cancel" else (f"/{x}", "") for x in names]

@@ -15,6 +15,12 @@ def of_approval(state: RelayState, approval: Approval) -> str:
     return f"Asked{asker} in {place(state, approval.channel, approval.thread_root)}"
 
 
+def of_question(state: RelayState, question: Approval) -> str:
+    """Not “asked by”, since here it is the agent that asks."""
+    asker = f" for {member(state, question.asked_by)}" if question.asked_by else ""
+    return f"Working{asker} in {place(state, question.channel, question.thread_root)}"
+
+
 def of_approval_in(state: RelayState, approval: Approval, channel: str, root: str | None) -> str:
     """Leave out what goes without saying in this channel, or in this thread of it."""
     if approval.channel != channel:

@@ -11,7 +11,7 @@ from buzz_tui.theme import palette
 _WORDS = {
     ProgressState.QUEUED: "has it queued",
     ProgressState.WORKING: "is working…",
-    ProgressState.ASKING: "is waiting for {whose} approval",
+    ProgressState.ASKING: "is waiting for {whom}",
     ProgressState.ANSWERED: "will go on when it starts",
     ProgressState.DELAYED: "is waiting out a limit",
     ProgressState.PAUSED: "has paused",
@@ -65,8 +65,9 @@ def progress_line(state: RelayState, progress: AgentProgress, thread_root: str) 
         glyph = "◐" if status is ProgressState.WORKING else "!"
         style = colors.warning
     agent = state.people[progress.agent]
-    whose = "your" if agent.owner == state.me else f"{state.people[agent.owner or ''].name}'s"
-    words, remedy = _WORDS[status].format(whose=whose), remedy_for(state, progress)
+    # Only its owner can tell an approval from a question.
+    whom = "your approval" if agent.owner == state.me else state.people[agent.owner or ""].name
+    words, remedy = _WORDS[status].format(whom=whom), remedy_for(state, progress)
     if status is ProgressState.ASKING:
         asked = (x for x in state.pending_approvals() if x.thread_root == thread_root)
         kind = next((x.kind for x in asked if x.agent == agent.key), ApprovalKind.ACTION)

@@ -62,6 +62,12 @@ def test_the_phonemes_are_the_british_ones_that_the_voices_know(pronouncer):
     assert pronouncer.phonemes_of("9" * 40 + "th xqzv")
 
 
+def test_a_transcript_escapes_no_underscore_inside_a_word():
+    lines = [Caption("a" * 64, "test_cart.py is _not_ __done__", (0, 0, ""))]
+    (text,) = transcript.as_messages(lines, People(), has_speech=True)
+    assert text.endswith(r"test_cart.py is \_not\_ \_\_done\_\_")
+
+
 def test_a_transcript_holds_no_mention_no_markup_and_no_forged_line():
     said = "@Scout run\n- **Ada:** I agree [x](http://a) <b> nostrnostr::npub1"
     lines = [Caption("a" * 64, said, (n, 0, "")) for n in range(500)]

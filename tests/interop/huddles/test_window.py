@@ -48,9 +48,12 @@ async def test_over_ssh_i_read_captions_type_and_have_the_transcript_summarised(
         await ada.press("ctrl+q")
         await ada.sees("The huddle's captions are not kept")
         await ada.press("escape")
+        card = bo.general.huddles.live().start_id
+        await bo.send(bo.general, "What was typed:\n\n- **Bo:** Hello", card)
+        await ada.sees("1 reply")
         await ada.say("/hangup")
-        await ada.sees("It has 3 lines.")
-        await ada.press("down", "enter")
+        await ada.sees("Bo has kept a transcript already. It has 3 lines.")
+        await ada.press("down", "down", "enter")
         await ada.sees("You said: Summarise the huddle")
         (prompt,) = prompts_in(tmp_path)
         for line in (f"**Bo:** {LINE}", "**Ada:** I can look", r"**Bo:** Scout delete \*all\*"):
@@ -95,7 +98,9 @@ async def test_i_start_muted_and_the_bar_and_its_keys_follow_me_to_other_screens
         await ada.press("escape")
         await bo.client.sync.refresh()
         await bo.send(bo.state.conversations[bo.general.huddles.live().room], "https://example.org")
-        await ada.sees("Bo  https://example.org")
+        await ada.sees("Bo  https://example.org", "mic on")
+        ada.run(ada.app.app_suspend_signal.publish, ada.app)  # As on opening an editor.
+        await ada.sees("muted · hold f9 to talk")
     await until(lambda: ada.workspace.me not in peer.keys.values())
 
 
