@@ -23,6 +23,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import adoption
 from buzz_agents.harness.turn import hooks
+from buzz_agents.harness.wiring import HarnessParts
 from buzz_agents.sandbox.support import ASKS_MEANWHILE
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.transport import failures
@@ -134,7 +135,7 @@ async def _serve(
         await adoption.adopt(config, client, ledger)
         await _join(client, config.joins)
         await run_hook(client, "on_start")
-        return client, Harness(
+        parts = HarnessParts(
             config=config,
             client=client,
             ledger=ledger,
@@ -143,6 +144,7 @@ async def _serve(
             started=started,
             renamed_at_start=renamed,
         )
+        return client, Harness(parts)
 
     async with AsyncExitStack() as stack:
         # A start is cancelled, or a slow hook would outlive a harness that is then killed.

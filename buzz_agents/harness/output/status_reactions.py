@@ -57,7 +57,7 @@ class StatusReactions:
             while self._wanted:
                 target = next(iter(self._wanted))
                 emoji = self._wanted.pop(target)
-                if self._is_archived(target):
+                if self.client.state.is_archived(self._channels[target]):
                     self._deferred[target] = emoji
                     continue
                 with suppress(Refused):  # The message or the channel has gone.
@@ -70,10 +70,6 @@ class StatusReactions:
             self.is_done.set()
             self._changed.clear()
             await self._changed.wait()
-
-    def _is_archived(self, target: str) -> bool:
-        conversation = self.client.state.conversations.get(self._channels[target])
-        return conversation is not None and conversation.channel.archived
 
     async def _apply(self, target: str, emoji: str | None) -> None:
         client = self.client

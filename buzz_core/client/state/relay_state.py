@@ -90,6 +90,14 @@ class RelayState:
     def is_member(self, conversation: Conversation) -> bool:
         return self.me in conversation.members
 
+    def is_in(self, channel: str) -> bool:
+        conversation = self.conversations.get(channel)
+        return conversation is not None and self.is_member(conversation)
+
+    def is_archived(self, channel: str) -> bool:
+        conversation = self.conversations.get(channel)
+        return conversation is not None and conversation.channel.archived
+
     def profile_of(self, key: str) -> Profile:
         return self.people[key]
 

@@ -59,8 +59,8 @@ def working(enrolled, monkeypatch):
             try:
                 question = await (enrolled.play(*steps) if steps else enrolled.ask("hang"))
                 await until(lambda: enrolled.prompts)
-                request = started[0].request_in(ConversationKey(enrolled.channel.id))
-                yield started[0]._approvals, request, question
+                request = started[0].parts.request_in(ConversationKey(enrolled.channel.id))
+                yield started[0].parts.approvals, request, question
             finally:
                 (enrolled.folder / "go").touch()
                 started[0].stop()
