@@ -33,6 +33,11 @@ _PERSONA = ("persona_pack", "persona_name", "trust_commands", "without_commands"
 _GATE = ("respond_to", "respond_to_allowlist")
 
 
+def name_of(key: str) -> str:
+    """Return the name of an agent's service or Pod."""
+    return f"buzz-agent-{key[:12]}"
+
+
 @dataclass(frozen=True, repr=False)
 class Launch:
     """All that a harness needs, checked. The key is in no argument or variable."""
@@ -86,7 +91,7 @@ class Launch:
 
     @property
     def name(self) -> str:
-        return f"buzz-agent-{self.identity.key[:12]}"
+        return name_of(self.identity.key)
 
     @property
     def key_file_text(self) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from buzz_agents.backends.launch import Launch, secrets_in
-from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport
+from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport, Removal
 from buzz_agents.config.settings import MAX_SECONDS
 from buzz_agents.redaction import redacted
 from buzz_core import __version__
@@ -48,6 +48,7 @@ class _Request(msgspec.Struct):
     agent: DeployPayload | None = None
     provider_config: dict[str, str | int | float | bool | None] | None = None
     persona: PersonaPayload | None = None
+    removal: Removal | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Backend(Generic[C]):
     description: str
     config: type[C]
     deploy: Callable[[Launch, C], None]
+    remove: Callable[[Removal, C], bool]
+    """Returns whether anything of the agent was there."""
     max_pack_bytes: int = 0
 
     def serve(self) -> None:
@@ -71,8 +74,11 @@ class Backend(Generic[C]):
             request = self._parse(data)
             if request.op == "info":
                 return self._info()
+            if request.op == "remove" and request.removal:
+                config = self._settings(request.provider_config or {})
+                return {"ok": True, "found": self.remove(request.removal, config)}
             if request.op not in ("deploy", DEPLOY_PERSONA) or request.agent is None:
-                raise InvalidInput(f"{UNKNOWN_OP} {_REMEDY}")
+                raise InvalidInput(f"{UNKNOWN_OP} Or it is remove, with a removal. {_REMEDY}")
             secrets = secrets_in(request.agent)
             launch = Launch.of(request.agent, request.persona)
             self.deploy(launch, self._settings(request.provider_config or {}))
@@ -93,6 +99,7 @@ class Backend(Generic[C]):
             "description": self.description,
             "config_schema": schema | {"title": self.name},
             "persona": msgspec.to_builtins(PersonaSupport(self.max_pack_bytes)),
+            "removal": True,
         }
 
     @property

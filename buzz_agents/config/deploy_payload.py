@@ -1,7 +1,8 @@
-"""A deploy request's `agent`, as Buzz's provider protocol defines it, and our `persona`."""
+"""A deploy request's `agent`, as Buzz's provider protocol defines it, and our additions."""
 
 import msgspec
 
+from buzz_core.nostr.event import HexId
 from buzz_core.protocol.agents.gates import RespondTo
 
 
@@ -52,3 +53,11 @@ class PersonaSupport(msgspec.Struct, frozen=True):
     """The `persona` of a reply to `info`."""
 
     max_pack_bytes: int
+
+
+class Removal(msgspec.Struct, frozen=True):
+    """The `removal` of a remove request. It is our addition, for providers whose `info` has it."""
+
+    pubkey: HexId
+    erase: bool = False
+    """Also delete what the agent has stored there. Its working folder stays."""

@@ -68,6 +68,13 @@ class UnreadableAgent(msgspec.Struct, frozen=True):
         return f"{self.name or 'An agent'} cannot be used. {self.cause}"
 
 
+class Deletion(msgspec.Struct, frozen=True):
+    is_banned: bool
+    """Whether the relay has banned the key, so that no copy of it works."""
+    left: str
+    """A warning, if secrets may be left on another machine."""
+
+
 @dataclass(frozen=True)
 class AgentHost:
     """My agents in one workspace."""
@@ -216,8 +223,8 @@ class AgentHost:
 
     async def update(
         self, agent: AgentConfig, access: ProviderAccess | None = None, *, is_gone: bool = False
-    ) -> None:
-        """Save a changed agent.
+    ) -> str:
+        """Save a changed agent. Return a warning if a move leaves secrets at its last place.
 
         A local one is restarted, so that its gate never differs from the published one. A remote
         one keeps running with its old settings. Moving one that was not seen to stop raises
@@ -228,9 +235,9 @@ class AgentHost:
         before = self.get(agent.key) or agent
         if agent.place != before.place and (moved := self.remote(agent)):
             await moved.check_provider()
-        remote = self.remote(before)
+        remote, left = self.remote(before), ""
         if remote and not remote.place.is_same_place(agent.place):
-            await remote.release(is_gone=is_gone)
+            left = await remote.release(is_gone=is_gone)
             folder.process.keep_stopped()
         deployed = remote.active_deployment if remote else None
         was_running = not remote and await asyncio.to_thread(local_agents.stop, folder)
@@ -243,21 +250,20 @@ class AgentHost:
             stored = self.get(agent.key) if was_running or was_restarted else None
             if stored and not stored.place:
                 await self.start(stored)
+        return left
 
-    async def delete(self, agent: AgentConfig) -> bool:
-        """Stop it, take it out of its channels and destroy its key. What it wrote stays.
-
-        Return whether the relay has banned the key, so that no copy of it works.
-        """
+    async def delete(self, agent: AgentConfig) -> Deletion:
+        """Stop it, take it out of its channels and destroy its key. What it wrote stays."""
         remote = self.remote(agent)
         await (remote.stop_if_online() if remote else self.stop_here(agent))
         with suppress(NotAdmitted):  # It is banned already.
             await self._leave_channels(agent)
         await self._publish_record(replace(agent, gate=Gate(RespondTo.NOBODY)), deleted=True)
         is_banned = await self._is_banned(agent) or await self._ban(agent)
+        left = await remote.remove(erase=True) if remote else ""
         with files.writing(self.home):
             shutil.rmtree(self.folder_of(agent.key).path)
-        return is_banned
+        return Deletion(is_banned, left)
 
     def identity_of(self, agent: AgentConfig) -> Identity:
         return self.folder_of(agent.key).identity(agent)

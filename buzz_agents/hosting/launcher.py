@@ -1,7 +1,6 @@
 """Start and stop our programs as processes that outlive their launcher."""
 
 import os
-import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from buzz_agents import shims
-from buzz_agents.readiness import is_ready, wait_until
+from buzz_agents.readiness import is_ready, stop, wait_until
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 from buzz_core.local.files import lock_at, private_folder, writing
@@ -18,7 +17,6 @@ from buzz_core.local.process_lock import ProcessLock
 from buzz_core.text import one_line
 
 _START_SECONDS = 60
-_STOP_SECONDS = 15
 # Whoever launches must not pass on their own identity, or the database of a relay that they run.
 _IDENTITY_VARIABLES = (
     "BUZZ_PRIVATE_KEY",
@@ -79,19 +77,6 @@ def start(
         if not is_ready(lock):
             process.terminate()
             raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
-
-
-def stop(lock: ProcessLock) -> bool:
-    """End the program with SIGTERM, and then SIGKILL. Return whether it was running."""
-    running = lock.running()
-    if running is None:
-        return False
-    for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError):
-            os.kill(running.pid, signal_number)
-        if wait_until(lambda: not lock.is_running(), _STOP_SECONDS):
-            break
-    return True
 
 
 def stop_if_outdated(lock: ProcessLock) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from buzz_agents import readiness
 from buzz_agents.config.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import AgentSettings
@@ -62,7 +63,7 @@ def stop(folder: AgentFolder, *, keep_stopped: bool = False) -> bool:
     with launcher.launch_lock(folder.path):
         if keep_stopped:  # Under the lock, since a start that is under way would clear the mark.
             folder.process.keep_stopped()
-        return launcher.stop(folder.process)
+        return readiness.stop(folder.process)
 
 
 def stop_all_agents(home: Path) -> int:
@@ -98,7 +99,7 @@ def _stop_if_pin_changed(folder: AgentFolder, relay: RelayAddress) -> None:
     with files.writing(link_file):
         stored = link_file.read_bytes() if link_file.exists() else b""
         if stored != wanted:
-            launcher.stop(folder.process)
+            readiness.stop(folder.process)
             files.write_private(link_file, wanted)
 
 

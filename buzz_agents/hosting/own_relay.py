@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from buzz_agents import readiness
 from buzz_agents.hosting import launcher
 from buzz_agents.hosting.deployments import active_deployments
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
@@ -71,7 +72,7 @@ def replace_own_keys(home: Path, keys: Keys) -> Path | None:
         old = read_keys(key_file) if key_file.exists() else None
         if old and old.public == keys.public:
             return None
-        launcher.stop(process)
+        readiness.stop(process)
         if old:
             ensure_keys(_former_key_folder(home, old.public) / key_file.name, old)
         _swap_workspace(home, keys.public)
@@ -176,7 +177,7 @@ class OwnRelay:
             self._owner, port, sharing, has_remote_agents and not sharing.is_on
         )
         if settings != stored:
-            launcher.stop(self._process)
+            readiness.stop(self._process)
         launcher.start(self._process, "relay", self._arguments(settings), {})
         if settings != stored:
             settings.save(self.folder / _SETTINGS)
@@ -238,7 +239,7 @@ def stop_own_relay(home: Path) -> bool:
         return False
     with _launch_lock(home):
         process.keep_stopped()
-        return launcher.stop(process)
+        return readiness.stop(process)
 
 
 def key_file_of(home: Path) -> Path:

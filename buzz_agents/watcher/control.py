@@ -5,6 +5,7 @@ import os
 import time
 from pathlib import Path
 
+from buzz_agents import readiness
 from buzz_agents.hosting import launcher
 from buzz_agents.watcher import autostart, delivery, notice
 from buzz_agents.watcher.folder import COUNT_ASKED, folder_in
@@ -51,7 +52,7 @@ def stop(home: Path) -> bool:
         return False
     with launcher.launch_lock(process.folder):
         process.keep_stopped()
-        return launcher.stop(process)
+        return readiness.stop(process)
 
 
 async def add(home: Path, method: Method, target: str, *, with_text: bool) -> Destination:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from buzz_agents.hosting import launcher
+from buzz_agents import readiness
 from buzz_agents.hosting.own_relay import (
     OwnRelay,
     existing_own_keys,
@@ -43,7 +43,7 @@ def main() -> None:
     process = process_in(home)
     try:
         if supervises:  # It takes the place of one that a window started.
-            launcher.stop(process)
+            readiness.stop(process)
         with process.claim("Another watcher is running."):
             (process.folder / COUNT).unlink(missing_ok=True)
             asyncio.run(_run(home, supervises))

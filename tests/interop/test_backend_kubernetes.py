@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from buzz_core.errors import BuzzError
+from buzz_core.nostr import Keys
 from tests.support import deploying
 from tests.support.agent import Scout
 from tests.support.cluster import running_cluster
@@ -98,7 +99,9 @@ async def test_a_persona_comes_in_the_secret_if_that_can_hold_it(
         await starting
         workdir = tmp_path / "home/agent/buzz-agents" / f"buzz-agent-{agent.key[:12]}"
         await deploying.check_its_persona_came(scout, workdir)
-    assert DOCS_TOKEN not in str(only_pod(space))
+        assert DOCS_TOKEN not in str(only_pod(space))
+        assert (await host.delete(agent)).left == ""
+    assert is_empty(space)
 
 
 async def test_a_pod_that_cannot_start_is_explained_and_removed(space, agent, tmp_path):
@@ -132,6 +135,8 @@ async def test_a_pod_that_is_not_the_agents_is_left_alone(space, agent):
     space.report(name, "Failed")
     pod = only_pod(space)
     assert "is not this agent's" in (await deploy(space, agent))["error"]
+    key, where = Keys.parse(agent["private_key_nsec"]).public, {"KUBECONFIG": str(space.kubeconfig)}
+    assert not (await deploying.remove("kubernetes", key, {"image": IMAGE}, **where))["ok"]
     assert only_pod(space) == pod
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys
 from buzz_core.errors import BuzzError
@@ -91,12 +92,25 @@ async def test_a_persona_takes_its_skills_servers_and_hooks(host, far):
     assert (instance.folder / "ssh/persona.zip").stat().st_mode & 0o777 == 0o600
     assert mine.warnings(agent) == []
 
+    (host.folder / "client").rename(host.folder / "away")
+    warning, command = (await mine.delete(agent)).left.split("To try again, run: ")
+    assert "its key, DOCS_TOKEN. buzz-backend-ssh: box refused the login" in warning
+    (host.folder / "away").rename(host.folder / "client")
+    _, _, request, _, provider = shlex.split(command)
+    assert (await run(provider, stdin=request.encode())).json == {"ok": True, "found": True}
+    assert not instance.folder.exists() and (host.home / "work/started").exists()
+
 
 async def test_a_read_only_agent_is_read_only_there(host, far):
     mine, agent, scout = await far(tools=[Capability("read")])
     await mine.start(agent)
     assert await scout.words(await scout.ask("hello"), 1) == ["You said: hello"]
     assert list((host.home / "work").iterdir()) == []  # Its hook has tried to make a file.
+
+    await mine.stop(agent)
+    assert await mine.update(replace(agent, place=None, folder=str(scout.folder))) == ""
+    folder = host.instance(agent.key).folder
+    assert (folder / "ledger.db").exists() and not (folder / "ssh").exists()
 
 
 async def test_a_server_that_the_host_lacks_is_named(host, far):
@@ -138,6 +152,11 @@ async def test_it_is_a_user_service_if_the_account_can_linger(host, scout, tmp_p
         check=False,
     )
     assert verdict.returncode == 0 and name not in verdict.stderr, verdict.stderr
+
+    harness = psutil.Process(host.instance(scout.key).running().pid)
+    assert (await deploying.remove("ssh", scout.key, host.settings))["found"]
+    assert not unit.exists() and not [*host.home.rglob("launch.json")]
+    await until(lambda: not harness.is_running() or harness.status() == psutil.STATUS_ZOMBIE)
 
 
 async def test_what_is_wrong_on_the_host_is_named(host, scout):
@@ -192,3 +211,5 @@ async def test_an_owner_deploys_asks_and_stops_with_the_command(host, home):
     (state,) = host.home.glob("data/agents/*")
     assert not (await buzz("agents", "stop", "Far"))["running"]
     await until(lambda: not ProcessLock(state).is_running())
+    assert "warning" not in await buzz("agents", "delete", "Far", "--yes")
+    assert not state.exists()

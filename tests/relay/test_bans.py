@@ -38,7 +38,7 @@ async def test_a_copy_of_a_deleted_agents_key_is_refused_on_every_route(closed, 
     _, file = await closed.upload(copy, b"notes")
     assert await project.remote(socket)
 
-    assert await host.delete(agent)
+    assert (await host.delete(agent)).is_banned
 
     with pytest.raises(ConnectionClosed):
         await socket.expect("never")

@@ -46,6 +46,11 @@ async def deploy(provider, agent, config, **variables):
     return reply
 
 
+async def remove(provider, key, config, **variables):
+    request = {"op": "remove", "removal": {"pubkey": key}, "provider_config": config}
+    return await ask(provider, json.dumps(request).encode(), **variables)
+
+
 async def check_it_works(scout, workdir):
     """It answers, its variables and arguments arrived as they were, and its key is in none."""
     assert await scout.words(await scout.ask("environment"), 1) == ["You said: environment"]

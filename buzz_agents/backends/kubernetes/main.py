@@ -1,5 +1,6 @@
 """The `buzz-backend-kubernetes` command, and the two checks that a Pod runs on itself."""
 
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_VARIABLE, Launch
 from buzz_agents.backends.protocol import Backend
+from buzz_agents.config.deploy_payload import Removal
 from buzz_agents.readiness import is_ready
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, NotFound
@@ -27,21 +29,35 @@ def main() -> None:
                 sys.exit(0 if is_ready(ProcessLock(files.agent_folder(key, files.home()))) else 1)
             case _:
                 about = "Runs the agent as a Pod in a cluster from your kubeconfig."
-                Backend("Kubernetes", about, PodConfig, _deploy, manifests.MAX_PACK_BYTES).serve()
+                limit = manifests.MAX_PACK_BYTES
+                Backend("Kubernetes", about, PodConfig, _deploy, _remove, limit).serve()
     except BuzzError as error:
         sys.exit(str(error))
 
 
 def _deploy(launch: Launch, config: PodConfig) -> None:
     manifests.check_size(launch, config)
-    try:  # Late: it is optional, and takes a second.
-        from buzz_agents.backends.kubernetes import cluster, rollout
+    _require_client()
+    from buzz_agents.backends.kubernetes import cluster, rollout  # Late: it takes a second.
+
+    rollout.deploy(cluster.Cluster(config.context, config.namespace), launch, config)
+
+
+def _remove(removal: Removal, config: PodConfig) -> bool:
+    _require_client()
+    from buzz_agents.backends.kubernetes import cluster, rollout  # Late, as above.
+
+    return rollout.remove(cluster.Cluster(config.context, config.namespace), removal.pubkey)
+
+
+def _require_client() -> None:
+    try:
+        importlib.import_module("kubernetes")
     except ModuleNotFoundError:
         raise NotFound(
             "The Kubernetes client is not installed. Install buzz-tui with its extra: "
             "pip install '.[kubernetes]'."
         ) from None
-    rollout.deploy(cluster.Cluster(config.context, config.namespace), launch, config)
 
 
 def _check(runtime: str) -> None:

@@ -27,9 +27,9 @@ _HOME, _KEY_FOLDER = "/home/agent", "/run/buzz"
 _KEY = "agent.key"  # No variable has a dot in its name.
 
 
-def belongs_to_agent(found: Pod, launch: Launch) -> bool:
+def belongs_to_agent(found: Pod, key: str) -> bool:
     marks = (found.metadata.labels.get(_MANAGER), found.metadata.annotations.get(_AGENT))
-    return marks == (_PROVIDER, launch.identity.key)
+    return marks == (_PROVIDER, key)
 
 
 def is_up_to_date(found: Pod, launch: Launch, config: PodConfig) -> bool:

@@ -11,7 +11,7 @@ from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.cluster import Cluster
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.kubernetes.pods import Pod
-from buzz_agents.backends.launch import Launch
+from buzz_agents.backends.launch import Launch, name_of
 from buzz_core.errors import BuzzError, Conflict
 
 _POLL_SECONDS = 0.5
@@ -31,8 +31,14 @@ def deploy(cluster: Cluster, launch: Launch, config: PodConfig) -> None:
     _wait_for_start(cluster, pod, config.wait_seconds)
 
 
+def remove(cluster: Cluster, key: str) -> bool:
+    if pod := _existing(cluster, key):
+        cluster.remove(pod)
+    return pod is not None
+
+
 def _ensure_pod(cluster: Cluster, launch: Launch, config: PodConfig) -> Pod:
-    pod = _existing(cluster, launch)
+    pod = _existing(cluster, launch.identity.key)
     # Only once, or two deploys with different settings would replace each other's Pod for ever.
     if (
         pod
@@ -40,7 +46,7 @@ def _ensure_pod(cluster: Cluster, launch: Launch, config: PodConfig) -> Pod:
         and (pod.is_stuck or not manifests.is_up_to_date(pod, launch, config))
     ):
         cluster.remove(pod)
-        pod = _existing(cluster, launch)
+        pod = _existing(cluster, launch.identity.key)
     deadline = time.monotonic() + _DELETION_SECONDS
     while time.monotonic() < deadline:
         if pod is None:
@@ -52,15 +58,15 @@ def _ensure_pod(cluster: Cluster, launch: Launch, config: PodConfig) -> Pod:
             time.sleep(_POLL_SECONDS)
         else:
             cluster.remove(pod)
-        pod = _existing(cluster, launch)
+        pod = _existing(cluster, launch.identity.key)
     raise BuzzError(f"The last Pod {launch.name} is still being deleted. Deploy again later.")
 
 
-def _existing(cluster: Cluster, launch: Launch) -> Pod | None:
-    pod = cluster.pod(launch.name)
-    if pod and not manifests.belongs_to_agent(pod, launch):
+def _existing(cluster: Cluster, key: str) -> Pod | None:
+    pod = cluster.pod(name := name_of(key))
+    if pod and not manifests.belongs_to_agent(pod, key):
         raise Conflict(
-            f"The Pod {launch.name} in {cluster.namespace} is not this agent's, so it was left "
+            f"The Pod {name} in {cluster.namespace} is not this agent's, so it was left "
             "alone. Remove it, or use another namespace."
         )
     return pod

@@ -1,7 +1,8 @@
-"""The caller's side of a deploy: send the request to the host, and explain ssh's errors."""
+"""The caller's side: send a request to the host, and explain ssh's errors."""
 
 import re
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import msgspec
 from buzz_agents.backends.launch import Launch
 from buzz_agents.backends.protocol import DEPLOY_PERSONA, UNKNOWN_OP
 from buzz_agents.backends.ssh.config import SshConfig
+from buzz_agents.config.deploy_payload import Removal
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError, InvalidInput, NotFound
 
@@ -59,6 +61,7 @@ _SSH_ERRORS = {
 class _Reply(msgspec.Struct):
     ok: bool
     error: str = ""
+    found: bool = False
 
 
 def deploy(launch: Launch, config: SshConfig) -> None:
@@ -69,6 +72,15 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     }
     if launch.persona:
         request |= {"op": DEPLOY_PERSONA, "persona": launch.persona}
+    _ask(request, config, "take a persona's skills, MCP servers, hooks and limits")
+
+
+def remove(removal: Removal, config: SshConfig) -> bool:
+    request = {"op": "remove", "removal": removal, "provider_config": config}
+    return _ask(request, config, "remove an agent").found
+
+
+def _ask(request: Mapping[str, object], config: SshConfig, purpose: str) -> _Reply:
     harness = re.sub(r"^~/", "./", config.harness)
     try:
         result = subprocess.run(
@@ -92,11 +104,11 @@ def deploy(launch: Launch, config: SshConfig) -> None:
         )
     if reply.error.startswith(UNKNOWN_OP):
         raise BuzzError(
-            f"The buzz-tui on {config.host} is too old to take a persona's skills, MCP servers, "
-            "hooks and limits. Install this version there."
+            f"The buzz-tui on {config.host} is too old to {purpose}. Install this version there."
         )
     if not reply.ok:
         raise BuzzError(f"On {config.host}: {reply.error}")
+    return reply
 
 
 def _command(config: SshConfig) -> list[str]:

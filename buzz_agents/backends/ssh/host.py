@@ -1,15 +1,17 @@
-"""The host's side of a deploy: run the checks, store the launch, start it and wait for it."""
+"""The host's side: check, store and start a launch, or end and remove it."""
 
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from buzz_agents.backends import preflight
-from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_FILE, PACK_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_FILE, PACK_VARIABLE, Launch, name_of
 from buzz_agents.backends.ssh import stored, systemd
 from buzz_agents.backends.ssh.config import SshConfig
-from buzz_agents.readiness import is_ready, wait_until
+from buzz_agents.config.deploy_payload import Removal
+from buzz_agents.readiness import is_ready, stop, wait_until
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError
 from buzz_core.local import files
@@ -45,6 +47,20 @@ def deploy(launch: Launch, config: SshConfig) -> None:
             else _Detached(command)
         )
         _wait_until_ready(harness, lock, folder)
+
+
+def remove(removal: Removal, _: SshConfig) -> bool:
+    lock = ProcessLock(files.agent_folder(removal.pubkey, files.home()))
+    folder = lock.folder / "ssh"
+    if not folder.exists():
+        return False
+    with files.lock_at(folder / "deploy.lock"), files.writing(folder):
+        systemd.remove(name_of(removal.pubkey))
+        stop(lock)
+        # If the host is its owner's machine, the rest of the folder is the owner's to delete.
+        is_owners = (lock.folder / stored.KEY_FILE).exists()
+        shutil.rmtree(lock.folder if removal.erase and not is_owners else folder)
+    return True
 
 
 def _search_path(config: SshConfig) -> str:

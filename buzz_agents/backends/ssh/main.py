@@ -10,6 +10,6 @@ _MAX_PACK_BYTES = 20_000_000
 
 
 def main() -> None:
-    deploy = host.deploy if sys.argv[1:] == [connection.ON_THE_HOST] else connection.deploy
+    side = host if sys.argv[1:] == [connection.ON_THE_HOST] else connection
     about = "Runs the agent on a host that you reach with ssh."
-    Backend("SSH", about, SshConfig, deploy, _MAX_PACK_BYTES).serve()
+    Backend("SSH", about, SshConfig, side.deploy, side.remove, _MAX_PACK_BYTES).serve()

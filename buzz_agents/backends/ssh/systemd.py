@@ -43,6 +43,14 @@ class SystemdService:
         systemctl("stop", self._unit)
 
 
+def remove(name: str) -> None:
+    unit = f"{name}.service"
+    if (path := systemd.unit_path(unit)).exists():
+        systemctl("stop", unit)
+        path.unlink()
+        systemctl("daemon-reload")
+
+
 def _systemctl_or_raise(*arguments: str) -> None:
     if (result := systemctl(*arguments)).returncode:
         raise BuzzError(

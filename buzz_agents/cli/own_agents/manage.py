@@ -183,10 +183,10 @@ async def move(host: AgentHost, name: str, force: bool, **options: Any) -> objec
     here = Path(agent.folder) if agent.folder else work_folders.default(Path.cwd())
     folder = (options["folder"] or here).absolute()
     try:
-        await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
+        left = await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
     except MayBeRunning as error:
         raise InvalidInput(f"{error} If you know that it is gone, give --force.") from None
-    return row_of(host, host.named(name))
+    return row_of(host, host.named(name)) | ({"warning": left} if left else {})
 
 
 @click.command()
@@ -255,9 +255,10 @@ async def login(host: AgentHost, name: str, method_id: str | None) -> object:
 async def delete(host: AgentHost, name: str) -> object:
     """Stop an agent, take it out of its channels, and destroy and ban its key. Its tasks stay."""
     agent = host.named(name)
-    is_banned = await host.delete(agent)
-    result = {"name": agent.name, "pubkey": agent.key, "deleted": True, "banned": is_banned}
-    return result if is_banned else result | {"warning": CANNOT_BAN}
+    done = await host.delete(agent)
+    result = {"name": agent.name, "pubkey": agent.key, "deleted": True, "banned": done.is_banned}
+    warning = f"{'' if done.is_banned else CANNOT_BAN} {done.left}".strip()
+    return result | {"warning": warning} if warning else result
 
 
 @click.command()

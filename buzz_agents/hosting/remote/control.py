@@ -1,4 +1,4 @@
-"""Start and stop one remote agent. Once deployed, it is reached only through the relay."""
+"""Start, stop and remove one remote agent. While it runs, it is reached through the relay."""
 
 import asyncio
 import hashlib
@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from buzz_agents.config.deploy_payload import Removal
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.deployments import NEXT_LAUNCH, Deployment, MayBeRunning, RemoteTarget
 from buzz_agents.hosting.own_relay import OwnRelay
@@ -132,8 +133,11 @@ class RemoteAgent:
         if await self._is_online():
             await self.stop()
 
-    async def release(self, *, is_gone: bool) -> None:
-        """Forget its deployment so that it can move. With `is_gone`, its owner says it ended."""
+    async def release(self, *, is_gone: bool) -> str:
+        """Remove its deployment so that it can move. With `is_gone`, its owner says it ended.
+
+        Return a warning, as `remove` does.
+        """
         name = self.agent.name
         if await self._is_online():
             raise InvalidInput(f"{name} is running {self._location}. Stop it before you move it.")
@@ -142,8 +146,30 @@ class RemoteAgent:
                 f"{name} is offline, but was not seen to stop {self._location}. If it came back, "
                 "two would answer."
             )
+        left = await self.remove(erase=False)
         with files.writing(self._folder.path):
             self._folder.deployment_file.unlink(missing_ok=True)
+        return left
+
+    async def remove(self, *, erase: bool) -> str:
+        """Take its secrets off the other machine. Return a warning if any may be left there."""
+        if (last := self.deployment) is None:
+            return ""
+        name, config = self.place.provider, self.place.config
+        removal = Removal(self.agent.key, erase)
+        sent = ["its key", *(["its API key"] if self.agent.provider else []), *self.place.variables]
+        left = f"What {self.agent.name} was sent may still be {self._location}: {', '.join(sent)}."
+        try:
+            program = provider.installed(name)
+            if not (await program.info()).can_remove:
+                return f"{left} This provider cannot remove an agent, so delete it there."
+            if await program.remove(removal, config) or not last.agent_id:
+                return ""
+            cause = "The provider found nothing, so it is gone or the settings now lead elsewhere."
+        except BuzzError as error:
+            cause = str(error)
+        command = provider.removal_command(name, removal, config)
+        return f"{left} {cause}\nTo try again, run: {command}"
 
     @property
     def _folder(self) -> AgentFolder:

@@ -1,5 +1,6 @@
-"""Buzz's provider protocol, from the owner's side: `info` and `deploy`."""
+"""Buzz's provider protocol, from the owner's side: `info`, `deploy` and our `remove`."""
 
+import shlex
 import shutil
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport
+from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport, Removal
 from buzz_agents.hosting import process
 from buzz_agents.hosting.deployments import Scalar
 from buzz_agents.hosting.remote import discovery, schema
@@ -35,6 +36,7 @@ class ProviderInfo:
     fields: list[schema.ConfigField]
     persona: PersonaSupport | None
     """If it carries a persona's files and limits."""
+    can_remove: bool
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class ProviderProgram:
             description=one_line(str(reply.get("description") or ""), 300),
             fields=fields,
             persona=_persona_support(reply.get("persona")),
+            can_remove=reply.get("removal") is True,
         )
 
     async def deploy(
@@ -111,10 +114,27 @@ class ProviderProgram:
             raise BuzzError(f"{self.path} answered with no “agent_id”. {_REINSTALL}")
         return one_line(redact(agent_id))
 
+    async def remove(self, removal: Removal, config: Mapping[str, Scalar]) -> bool:
+        """Return whether anything of the agent was there."""
+        reply = await self._request(
+            "remove", DEPLOY_SECONDS, removal=removal, provider_config=config
+        )
+        return reply.get("found") is True
+
+
+def installed(provider: str) -> ProviderProgram:
+    """For requests that hold no secret."""
+    path = discovery.program_of(provider)
+    return ProviderProgram(path, (str(path),), Path("/"))
+
 
 async def info_of(provider: str) -> ProviderInfo:
-    path = discovery.program_of(provider)
-    return await ProviderProgram(path, (str(path),), Path("/")).info()
+    return await installed(provider).info()
+
+
+def removal_command(provider: str, removal: Removal, config: Mapping[str, Scalar]) -> str:
+    request = msgspec.json.encode({"op": "remove", "removal": removal, "provider_config": config})
+    return f"printf %s {shlex.quote(request.decode())} | buzz-backend-{provider}"
 
 
 @asynccontextmanager

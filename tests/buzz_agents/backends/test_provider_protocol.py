@@ -14,7 +14,7 @@ RELAY = "ws://127.0.0.1:9"
 
 def answer(agent, config=None, act=lambda *_: None):
     request = {"op": "deploy", "agent": agent, "provider_config": config or {"host": "box"}}
-    return Backend("Test", "", SshConfig, act).answer(json.dumps(request).encode())
+    return Backend("Test", "", SshConfig, act, print).answer(json.dumps(request).encode())
 
 
 def launched(agent, config=None):
@@ -57,8 +57,9 @@ async def test_what_is_missing_here_is_named(provider, config, expected, bare):
 
 def test_a_bad_request_gets_a_reason():
     deep = b'{"op":"info","x":' + b"[" * 10**5
-    for written in (b"", b"[]", b'{"op":"\xff"}', b'{"op":"deploy"}', deep, b" " * 2**21):
-        reply = Backend("Test", "", SshConfig, print).answer(written)
+    no_key = b'{"op":"remove","removal":{"pubkey":"scout"}}'
+    for written in (b"", b"[]", b'{"op":"\xff"}', b'{"op":"deploy"}', deep, b" " * 2**21, no_key):
+        reply = Backend("Test", "", SshConfig, print, print).answer(written)
         assert not reply["ok"] and "request" in reply["error"]
 
 

@@ -93,7 +93,9 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
         return (await buzz("list")).json[0]["running"]
 
     await until(is_back)
-    assert (await buzz("delete", "Far", "--yes")).json["deleted"]
+    deleted = (await buzz("delete", "Far", "--yes")).json
+    assert deleted["deleted"] and not providers.requests("remove")
+    assert "on box (box-1): its key. This provider cannot remove" in deleted["warning"]
     await until(lambda: not providers.running())
 
 
