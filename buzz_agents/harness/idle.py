@@ -13,6 +13,7 @@ from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.scheduling.scheduler import Scheduler
 from buzz_agents.harness.state.recovery import GOODBYE_TAG
 from buzz_agents.harness.turn.background import BackgroundWork
+from buzz_core.batches import batched
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.errors import BuzzError
@@ -105,8 +106,8 @@ class IdleMonitor:
             mine = replace(jobs.requests(), authors=[self.client.me], since=since)
             wanted = {each.id: mine for each in self.client.state.joined()}
             for channel, given in (await self.client.sync.pages.all(wanted)).items():
-                for start in range(0, len(given), _IDS_PER_QUERY):
-                    ids = [each.id for each in given[start : start + _IDS_PER_QUERY]]
+                for batch in batched(given, _IDS_PER_QUERY):
+                    ids = [each.id for each in batch]
                     found = jobs.build_trees(
                         [*given, *await query(jobs.events_under(channel, ids))]
                     )

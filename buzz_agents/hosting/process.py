@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from buzz_agents.hosting import launcher
+from buzz_core.waiting import wait_for_event
 
 MAX_REPLY_BYTES = 2**20
 _MAX_STDERR_BYTES = 2**16
@@ -71,16 +72,10 @@ async def run(
             assert isinstance(stdin, asyncio.WriteTransport)
             stdin.write(request)
             stdin.close()
-            await _wait(output.finished, seconds)
+            await wait_for_event(output.finished, seconds)
         finally:
             if (code := transport.get_returncode()) is None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(transport.get_pid(), signal.SIGKILL)
-            await _wait(output.drained, _DRAIN_SECONDS)
+            await wait_for_event(output.drained, _DRAIN_SECONDS)
     return ProcessResult(code, bytes(output.stdout), output.stderr.decode(errors="replace"))
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):  # On Python 3.11, `wait_for` can swallow a cancel.
-            await event.wait()

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from buzz_agents.checkouts import folders, git
 from buzz_agents.landing.repository import Repository
 from buzz_agents.landing.scratch import Files, ScratchRepository, TreeEntry
+from buzz_core.batches import batched
 
 _ATTRIBUTES = b".gitattributes"
 _ALWAYS_CONVERT = (b"filter", b"ident", b"working-tree-encoding")
@@ -48,8 +49,7 @@ class GitFilters:
         ids = {name: entry.id for name, entry in files.items() if entry and entry.is_plain_file}
         blobs = sorted({*ids.values()})
         found: set[bytes] = set()
-        for start in range(0, len(blobs), _MAX_ARGUMENTS):
-            some = blobs[start : start + _MAX_ARGUMENTS]
+        for some in batched(blobs, _MAX_ARGUMENTS):
             listed = self._scratch.git.run("grep", "-lI", "\r$", *some, "--", most_code=1)
             found.update(listed.split())
         return {name for name, blob in ids.items() if blob in found}

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from buzz_core.batches import batched
 from buzz_core.client.state import notifications
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.transport import failures
@@ -86,8 +87,7 @@ class PresenceSync:
     async def fetch(self, keys: Collection[str]) -> None:
         """Ask the relay for these statuses once."""
         keys = list(keys)
-        for start in range(0, len(keys), MAX_FOLLOWED):
-            some = keys[start : start + MAX_FOLLOWED]
+        for some in batched(keys, MAX_FOLLOWED):
             before = self._statuses_of(some)
             entries = await self._http.query(presence.snapshot_of(some))
             self._apply_snapshot(before, entries)

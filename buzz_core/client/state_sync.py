@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+from buzz_core.batches import batched
 from buzz_core.client.api.approvals import ApprovalApi
 from buzz_core.client.api.channel_pages import ChannelPages
 from buzz_core.client.api.tasks import TaskApi
@@ -47,6 +48,7 @@ from buzz_core.protocol.relay_info import (
 )
 from buzz_core.protocol.tasks import activity, reviews
 from buzz_core.protocol.tasks import records as task_records
+from buzz_core.waiting import wait_for_event
 
 if TYPE_CHECKING:
     from buzz_core.client.transport.connection import Connection
@@ -161,9 +163,8 @@ class StateSync:
                 self._tried.set()
                 self.first_sync_done.set()
             is_banned = isinstance(self.access_revoked, Banned)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_BANNED_PAUSE_SECONDS if is_banned else next(delays)):
-                    await self._skips_pause.wait()
+            pause = _BANNED_PAUSE_SECONDS if is_banned else next(delays)
+            await wait_for_event(self._skips_pause, pause)
             self._skips_pause.clear()
 
     def reconnect_now(self) -> None:
@@ -183,10 +184,10 @@ class StateSync:
 
     async def _apply_many(self, events: Sequence[Event]) -> None:
         with self._state.notifying_once():
-            for start in range(0, len(events), _RECORDS_AT_A_TIME):
-                if start:
+            for number, batch in enumerate(batched(events, _RECORDS_AT_A_TIME)):
+                if number:
                     await pause_if_due()
-                self.apply(*events[start : start + _RECORDS_AT_A_TIME])
+                self.apply(*batch)
 
     def refill_cache(self) -> None:
         """Fetch the people and channels again, for a cache that has been emptied."""
@@ -437,8 +438,8 @@ class StateSync:
         async with self._rereading:
             changed = list(self._changed_channels)
             self._changed_channels.clear()
-            for start in range(0, len(changed), _CHANNELS_PER_QUERY):
-                await self.read_channels(*changed[start : start + _CHANNELS_PER_QUERY])
+            for batch in batched(changed, _CHANNELS_PER_QUERY):
+                await self.read_channels(*batch)
             self._start_following(self._to_follow(changed))
 
     def _in_background(self, fetch: Callable[[], Awaitable[None]]) -> None:

@@ -14,10 +14,10 @@ from collections.abc import (
     Iterable,
     Mapping,
 )
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from buzz_core.batches import batched
 from buzz_core.client.api import channel_pages
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.transport import failures, relay_clock
@@ -26,6 +26,7 @@ from buzz_core.errors import Refused, Unreachable
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat.many_channels import PER_REQUEST
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -187,9 +188,7 @@ class Subscription:
                 await asyncio.sleep(1)
                 await self._client.state.online()
                 continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(last_poll + interval - time.monotonic()):
-                    await self._has_gaps.wait()
+            await wait_for_event(self._has_gaps, last_poll + interval - time.monotonic())
 
     async def _fill(self, channels: list[str]) -> None:
         """Several callers share the work. Channels that are open come first, and by themselves."""
@@ -237,8 +236,8 @@ class Subscription:
         channels = [*filter(self._wants, dict.fromkeys([*client.sync.polled, *joined]))]
         had = set() if self._poll_seconds else self._in_last_poll
         came: set[str] = set()
-        for start in range(0, len(channels), PER_REQUEST):
-            some = [x for x in channels[start : start + PER_REQUEST] if x not in self._gaps]
+        for batch in batched(channels, PER_REQUEST):
+            some = [x for x in batch if x not in self._gaps]
             positions = dict(self._subscriber.positions(some))
             for channel, position in positions.items():
                 is_live = channel not in client.sync.polled

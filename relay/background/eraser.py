@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from buzz_core.waiting import wait_for_event
 from relay.blob_store import BlobStore
 from relay.community import Community, CommunityObserver
 from relay.effects import erasure
@@ -71,9 +72,7 @@ class Eraser(CommunityObserver):
             except Refusal as refused:
                 log.error("Cannot erase what was deleted: %s", refused)
                 wait = min(wait, _RETRY_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await self._has_work.wait()
+            await wait_for_event(self._has_work, wait)
 
     async def _erase_due(self) -> float:
         """Erase the channels and repositories that are due. Return the seconds until the next."""

@@ -5,16 +5,13 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 
 from buzz_core.errors import InvalidInput
+from buzz_core.protocol.git.packets import FLUSH, data_length, push_report
 from relay import limits
 from relay.git.permissions import RepoPermissions
 from relay.git.updates import NOTHING, RefMove, why_invalid_name
 
-FLUSH = b"0000"
-
 _COMMAND = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]+)(?:\0([^\0\n]*))?\n?")
 _SHALLOW = re.compile(rb"shallow [0-9a-f]{40}\n?")
-_LENGTH = re.compile(rb"[0-9a-f]{4}")
-_BAND_BYTES = 995
 _MALFORMED = "this is not a push that git would send"
 
 
@@ -42,9 +39,9 @@ class Push:
             return bytes(start[position - count : position])
 
         while (length := await take(4)) != FLUSH:
-            if not _LENGTH.fullmatch(length) or int(length, 16) <= 4:
+            if not (size := data_length(length)):
                 raise InvalidInput(_MALFORMED)
-            push._add(await take(int(length, 16) - 4))
+            push._add(await take(size))
         push.pack_start = bytes(start[position:])
         return push
 
@@ -68,15 +65,12 @@ class Push:
         return self.report({**others, **reasons})
 
     def report(self, failures: Mapping[str, str]) -> bytes:
-        lines = ["unpack ok"]
+        lines = []
         for ref, _, _ in self.moves:
-            lines.append(f"ng {ref[:9999]} {failures[ref]}" if ref in failures else f"ok {ref}")
-        packets = (packet(f"{line}\n".encode(errors="surrogateescape")) for line in lines)
-        report = b"".join(packets) + FLUSH
-        if not {b"side-band", b"side-band-64k"} & {*self.capabilities}:
-            return report
-        starts = range(0, len(report), _BAND_BYTES)
-        return b"".join(packet(b"\1" + report[x : x + _BAND_BYTES]) for x in starts) + FLUSH
+            line = f"ng {ref[:9999]} {failures[ref]}" if ref in failures else f"ok {ref}"
+            lines.append(line.encode(errors="surrogateescape"))
+        has_sideband = bool({b"side-band", b"side-band-64k"} & {*self.capabilities})
+        return push_report(lines, has_sideband=has_sideband)
 
     def _add(self, line: bytes) -> None:
         if match := _COMMAND.fullmatch(line):
@@ -89,10 +83,6 @@ class Push:
             self.is_shallow = True
         else:
             raise InvalidInput(_MALFORMED)
-
-
-def packet(data: bytes) -> bytes:
-    return b"%04x%b" % (len(data) + 4, data)
 
 
 def _why_refused(move: RefMove, permissions: RepoPermissions) -> str | None:

@@ -16,13 +16,13 @@ from buzz_core.nostr import Template, nip98
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat.channels import ChannelChanges
 from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.packets import packet
 from buzz_core.protocol.git.repos import Protection, Refs
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import Role
 from relay import limits, refusal
 from relay.folder import DataFolder
-from relay.git.push import packet
 from relay.git.repo_store import RepoStore
 from relay.server.app import RelayServer
 from relay.write.writer import wait_for_result

@@ -20,6 +20,7 @@ from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.output.replaceable import ReplaceablePublisher
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
+from buzz_core.batches import batched
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
@@ -182,8 +183,8 @@ class ActivityLog:
     async def _erase_deleted(self) -> None:
         async with self._rewriting:
             left, self._deleted = sorted(self._deleted), set()
-            for start in range(0, len(left), _DELETIONS_AT_ONCE):
-                await self._erase(set(left[start : start + _DELETIONS_AT_ONCE]))
+            for batch in batched(left, _DELETIONS_AT_ONCE):
+                await self._erase(set(batch))
 
     async def _erase(self, ids: set[str]) -> None:
         def messages_of(page: ActivityPage) -> set[str]:

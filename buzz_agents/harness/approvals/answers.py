@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,12 +13,14 @@ from buzz_agents.harness.approvals.words import ApprovalResult
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_core.batches import batched
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import InvalidInput, NotFound, Refused
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol.agents import decisions, permits, questions
 from buzz_core.protocol.agents.approvals import ApprovalStatus, Scope
 from buzz_core.protocol.agents.decisions import MAX_REASON_CHARACTERS, Decision
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -111,9 +112,7 @@ class OwnerAnswers:
                     log.warning("Could not read its owner's rules and decisions: %s", refusal)
                 self.has_read = True
                 self.waiting.save(())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self.config.settings.poll_interval):
-                    await self._has_gap.wait()
+            await wait_for_event(self._has_gap, self.config.settings.poll_interval)
 
     async def _read(self) -> None:
         if (owner := self.config.owner) is None:
@@ -121,8 +120,8 @@ class OwnerAnswers:
         me, known = self.client.me, self.rules.ids
         ids = [each.approval.id for each in self.waiting.all()]
         decided = []
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            decided += await self._all(decisions.on(owner, me, ids[start : start + _IDS_PER_QUERY]))
+        for batch in batched(ids, _IDS_PER_QUERY):
+            decided += await self._all(decisions.on(owner, me, batch))
         rules = await self._all(permits.rules_of(owner, me))
         for event in decided:  # First, so that a later rule does not overturn a denial.
             self.receive(event)

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from buzz_core.errors import TimedOut
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,7 @@ class ModerationWait:
                 except TimedOut as refusal:
                     self._hold(wake, describe(refusal))
                 wake.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._retry_seconds):
-                        await wake.wait()
+                await wait_for_event(wake, self._retry_seconds)
         finally:
             self._release(wake)
 

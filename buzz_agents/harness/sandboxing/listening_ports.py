@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
+from buzz_core.batches import batched
+
 _LISTEN = "0A"
 
 
@@ -58,7 +60,7 @@ def of_processes(processes: Iterable[psutil.Process]) -> list[ListeningPort]:
 
 def _unpacked(digits: str) -> str:
     """The kernel prints an address as words in the machine's byte order."""
-    words = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
+    words = [int(word, 16) for word in batched(digits, 8)]
     family = socket.AF_INET if len(words) == 1 else socket.AF_INET6
     return socket.inet_ntop(family, struct.pack(f"={len(words)}I", *words))
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from buzz_agents.harness.guests import Guests
+from buzz_core.batches import batched
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput, Refused
 from buzz_core.nostr import Event
@@ -180,8 +181,7 @@ class GuestVisibility:
 
     async def _fetch(self, ids: Sequence[str]) -> None:
         unknown = list({id_ for id_ in ids if id_ not in self._events and is_hex_id(id_)})
-        for start in range(0, len(unknown), _IDS_PER_QUERY):
-            batch = unknown[start : start + _IDS_PER_QUERY]
+        for batch in batched(unknown, _IDS_PER_QUERY):
             found = await self._http.query_all(messages.by_id(*batch))
             self._events |= dict.fromkeys(batch) | {event.id: event for event in found}
 

@@ -8,18 +8,16 @@ from typing import NamedTuple, Self
 from aiohttp import StreamReader
 
 from buzz_core.errors import InvalidInput
+from buzz_core.protocol.git.packets import FLUSH, data_length, packet, push_report
 from buzz_core.protocol.git.repos import RepoName
 from buzz_core.text import one_line
 
-_FLUSH = b"0000"
 _UPDATE = re.compile(
     rb"([0-9a-f]{40}|[0-9a-f]{64}) ([0-9a-f]{40}|[0-9a-f]{64}) ([^\0-\x20\x7f]{1,1024})"
     rb"(?:\0([^\0\n]*))?\n?"
 )
 _SHALLOW = re.compile(rb"shallow [0-9a-f]{40,64}\n?")
-_LENGTH = re.compile(rb"[0-9a-f]{4}")
 _MAX_HEAD_BYTES = 2 * 2**20
-_BAND_BYTES = 995
 _REASON_CHARACTERS = 900
 _MALFORMED = "This is not a plain push. Use `git push`, without --signed."
 
@@ -59,10 +57,10 @@ class PushHead:
         updates = []
         capabilities: set[bytes] = set()
         try:
-            while (length := await body.readexactly(4)) != _FLUSH:
-                if not _LENGTH.fullmatch(length) or int(length, 16) <= 4:
+            while (length := await body.readexactly(4)) != FLUSH:
+                if not (size := data_length(length)):
                     raise InvalidInput(_MALFORMED)
-                line = await body.readexactly(int(length, 16) - 4)
+                line = await body.readexactly(size)
                 data += length + line
                 if len(data) > _MAX_HEAD_BYTES:
                     raise InvalidInput("That is too many refs for one push. Push fewer at a time.")
@@ -75,22 +73,14 @@ class PushHead:
         except (asyncio.IncompleteReadError, UnicodeDecodeError):
             raise InvalidInput(_MALFORMED) from None
         has_sideband = bool(capabilities & {b"side-band", b"side-band-64k"})
-        return cls(bytes(data + _FLUSH), tuple(updates), has_sideband)
+        return cls(bytes(data + FLUSH), tuple(updates), has_sideband)
 
     def refusal(self, reason: str) -> bytes:
         """Git prints the reason beside each ref. It would not show the text of an HTTP error."""
         reason = one_line(reason, _REASON_CHARACTERS)
-        lines = ["unpack ok", *(f"ng {each.ref} {reason}" for each in self.updates)]
-        report = b"".join(_packet(f"{x}\n".encode(errors="replace")) for x in lines) + _FLUSH
-        if not self.has_sideband:
-            return report
-        starts = range(0, len(report), _BAND_BYTES)
-        return b"".join(_packet(b"\1" + report[x : x + _BAND_BYTES]) for x in starts) + _FLUSH
+        lines = [f"ng {each.ref} {reason}".encode(errors="replace") for each in self.updates]
+        return push_report(lines, has_sideband=self.has_sideband)
 
 
-def _packet(data: bytes) -> bytes:
-    return b"%04x%b" % (len(data) + 4, data)
-
-
-WAITING = _packet(b"\2Waiting for the agent's owner to allow this push.\n")
-KEEPALIVE = _packet(b"\1")
+WAITING = packet(b"\2Waiting for the agent's owner to allow this push.\n")
+KEEPALIVE = packet(b"\1")

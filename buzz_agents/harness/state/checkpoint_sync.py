@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import time
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.recovery import PreviousRun
 from buzz_agents.harness.state.term import LeaseTerm
+from buzz_core.batches import batched
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
 from buzz_core.nostr import Event
@@ -23,6 +23,7 @@ from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import messages, reactions
 from buzz_core.protocol.chat.many_channels import PER_REQUEST
 from buzz_core.protocol.kinds import Kind
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -122,9 +123,7 @@ class CheckpointSync:
                     written_at = time.monotonic()
                     has_failed = self._stored is old
                     continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await self._changed.wait()
+            await wait_for_event(self._changed, wait)
             await asyncio.sleep(_AFTER_THE_PROMPT_SECONDS)
 
     async def flush(self) -> None:
@@ -165,8 +164,7 @@ class CheckpointSync:
         oldest = min([checkpoint.floor, *(each.created_at for each in self.left_open)])
         since = max(oldest - _CLOCK_GAP_SECONDS, 0)
         ids = [each.id for each in client.state.joined()]
-        for start in range(0, len(ids), PER_REQUEST):
-            some = ids[start : start + PER_REQUEST]
+        for some in batched(ids, PER_REQUEST):
             wanted = {id_: checkpoints.activity_since(client.me, id_, since) for id_ in some}
             try:
                 fetch = partial(client.sync.pages.all, wanted)

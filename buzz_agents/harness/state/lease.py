@@ -28,6 +28,7 @@ from buzz_core.nostr import Event, Template, nip44
 from buzz_core.protocol.agents import leases
 from buzz_core.protocol.agents.leases import LeaseClaim, LeaseHeartbeat, LeaseState
 from buzz_core.text import one_line
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -161,9 +162,7 @@ class Lease:
                     continue
                 elif self._is_wanted:
                     self._stand_by()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._interval):
-                        await self._changed.wait()
+                await wait_for_event(self._changed, self._interval)
         finally:
             closed.cancel()
 

@@ -19,6 +19,7 @@ from buzz_core.errors import BuzzError, Conflict
 from buzz_core.nostr import Event
 from buzz_core.protocol.agents import jobs
 from buzz_core.protocol.kinds import Kind
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -75,9 +76,7 @@ class JobTasks:
                 with suppress(Conflict):  # It is in use, so it is looked at again.
                     if not await self._goes_on(task, stopped):
                         del self._watched[task.id]
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._delay()):
-                    await self._woken.wait()
+            await wait_for_event(self._woken, self._delay())
 
     def _watch(self, task: AgentTask) -> None:
         self._watched[task.id] = task

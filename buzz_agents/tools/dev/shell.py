@@ -12,6 +12,7 @@ from buzz_agents.tools.dev.processes import CommandProcesses
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import write_private
 from buzz_core.text import counted, one_line
+from buzz_core.waiting import wait_for_event
 
 DEFAULT_MS = 120_000
 MAX_MS = 600_000
@@ -74,9 +75,9 @@ async def run(
         transport, capture = await _start(command, folder, environment.variables | processes.marker)
         try:
             processes.set_leader(transport.get_pid())
-            timed_out = not await _wait_for(capture.finished, limit / 1000)
+            timed_out = not await wait_for_event(capture.finished, limit / 1000)
             ended = processes.kill()
-            await _wait_for(capture.drained, _DRAIN_SECONDS)
+            await wait_for_event(capture.drained, _DRAIN_SECONDS)
         finally:
             transport.close()
     finally:
@@ -123,14 +124,6 @@ async def _start(
         raise InvalidInput(
             f"The command could not be started ({error}). Put long or binary text in a file."
         ) from None
-
-
-async def _wait_for(event: asyncio.Event, seconds: float) -> bool:
-    try:
-        async with asyncio.timeout(seconds):
-            return await event.wait()
-    except TimeoutError:
-        return False
 
 
 def _save_artifact(

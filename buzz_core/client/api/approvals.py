@@ -1,11 +1,12 @@
 """An owner's side of approvals: answering them, and making, listing and revoking rules."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
 
+from buzz_core.batches import batched
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
@@ -111,7 +112,5 @@ def _has_words(approval: Approval) -> bool:
     return approval.outcome is ApprovalStatus.DENIED or bool(approval.fields)
 
 
-def _batches(values: Iterable[str]) -> Iterator[list[str]]:
-    listed = list(values)
-    for start in range(0, len(listed), _VALUES_PER_FILTER):
-        yield listed[start : start + _VALUES_PER_FILTER]
+def _batches(values: Iterable[str]) -> list[list[str]]:
+    return batched(list(values), _VALUES_PER_FILTER)

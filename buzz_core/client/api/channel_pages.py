@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from buzz_core.batches import batched
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
@@ -167,8 +168,7 @@ class ChannelPages:
             self._located = {}
         located, has_all = self._located, True
         unknown = [x for x in events if _named_by(x) not in found and x.id not in located]
-        for start in range(0, len(unknown), _ROWS):
-            some = unknown[start : start + _ROWS]
+        for some in batched(unknown, _ROWS):
             places = await self._locate_by_targets(some, found)
             places |= await self._locate({x.id for x in some} - places.keys(), list(found))
             located |= {x.id: places.get(x.id, "") for x in some}

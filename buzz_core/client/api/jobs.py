@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from buzz_core.batches import batched
 from buzz_core.client import signer_link
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
@@ -143,8 +144,8 @@ class JobApi:
         level = list(requests)
         for _ in range(MAX_DEPTH):
             below: set[Event] = set()
-            for start in range(0, len(level), _IDS_PER_QUERY):
-                ids = [each.id for each in level[start : start + _IDS_PER_QUERY]]
+            for batch in batched(level, _IDS_PER_QUERY):
+                ids = [each.id for each in batch]
                 wanted = jobs.events_under(tags.channel_of(level[0]) or "", ids)
                 below.update(await self.queries.http.query_all(wanted))
             level = [each for each in below - events if each.kind == Kind.JOB_REQUEST]

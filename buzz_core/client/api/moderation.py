@@ -8,6 +8,7 @@ from typing import TypeVar
 from urllib.parse import urlencode
 
 from buzz_core import json_text
+from buzz_core.batches import batched
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient, error_in
@@ -93,8 +94,8 @@ class ModerationApi:
             grouped.setdefault((report.target_kind, report.target), []).append(report)
         ids = [target for kind, target in grouped if kind == "event"]
         found: dict[tuple[str, str], tuple[Message, str]] = {}
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            events = await self._events(ids[start : start + _IDS_PER_QUERY])
+        for batch in batched(ids, _IDS_PER_QUERY):
+            events = await self._events(batch)
             edited = await Queries(self.http).as_edited(events)
             found |= {("event", x.id): (y, x.content) for x, y in zip(events, edited, strict=True)}
         return [

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from buzz_core.batches import batched
 from buzz_core.client.state.people import People
 from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
@@ -115,8 +116,7 @@ class Queries(msgspec.Struct, frozen=True):
         times = {channels.id_of_record(each): each.created_at for each in records}
         dms = [x.id for x in map(Channel.parse, records) if x.participants]
         wanted = [channels.creations(*times if len(times) == 1 else ())] * (len(dms) < len(times))
-        for start in range(0, len(dms), _CHANNELS_PER_QUERY):  # No stored command creates these.
-            ids = dms[start : start + _CHANNELS_PER_QUERY]
+        for ids in batched(dms, _CHANNELS_PER_QUERY):  # No stored command creates these.
             wanted.append(Filter(kinds=[Kind.SYSTEM], tags={tags.CHANNEL: ids}))
         for event in [x for each in wanted for x in await self.http.query_all(each)]:
             if (id_ := tags.channel_of(event)) in times:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
+from buzz_core.batches import batched
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.transport.http import HttpClient, PublishReceipt
 from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
@@ -214,8 +215,8 @@ class RepositoryApi:
     async def with_statuses(self, events: Sequence[Event]) -> list[TicketState]:
         states = [TicketState(ticket) for ticket in _parse_valid(Ticket.parse, events)]
         later: list[Event] = []
-        for start in range(0, len(states), _IDS_PER_QUERY):
-            ids = [state.ticket.id for state in states[start : start + _IDS_PER_QUERY]]
+        for batch in batched(states, _IDS_PER_QUERY):
+            ids = [state.ticket.id for state in batch]
             later += await self.http.query_all(tickets.statuses_of(ids))
         await self._attach_history(states, later)
         return states

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
+from buzz_core.batches import batched
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.transport.http import HttpClient
@@ -62,10 +63,8 @@ class MessageSearch:
         if wanted.search is None:
             return {}
         heads = list(map(canvas.newest, tags.channels_wanted(wanted) or self._state.conversations))
-        starts = range(0, len(heads), _FILTERS_PER_REQUEST)
-        pages = await asyncio.gather(
-            *(self._http.query(*heads[n : n + _FILTERS_PER_REQUEST]) for n in starts)
-        )
+        batches = batched(heads, _FILTERS_PER_REQUEST)
+        pages = await asyncio.gather(*(self._http.query(*batch) for batch in batches))
         events = sorted((x for page in pages for x in page), key=tags.order_of, reverse=True)
         return {
             tags.channel_of(event) or "": Canvas.parse(event)

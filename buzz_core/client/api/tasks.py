@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from buzz_core import json_text
+from buzz_core.batches import batched
 from buzz_core.client.state.task_pages import MAX_BYTES_IN_PLACE, Version
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotFound, Refused
@@ -115,7 +116,7 @@ class TaskApi:
         self, filter_for: Callable[[list[str]], Filter], values: Collection[str]
     ) -> list[Event]:
         listed, events = sorted(values), []
-        for start in range(0, len(listed), _VALUES_PER_FILTER):
-            wanted = filter_for(listed[start : start + _VALUES_PER_FILTER])
+        for batch in batched(listed, _VALUES_PER_FILTER):
+            wanted = filter_for(batch)
             events += await self.http.query_all(wanted)
         return events

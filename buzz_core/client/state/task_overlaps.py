@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from buzz_core.batches import batched
 from buzz_core.protocol.tasks.records import LINE_MARK_LENGTH, TaskRecord
 
 TaskKey = tuple[str, str]
@@ -77,5 +78,4 @@ class OverlapIndex:
 
 
 def _split(marks: str) -> frozenset[str]:
-    starts = range(0, len(marks), LINE_MARK_LENGTH)
-    return frozenset(marks[start : start + LINE_MARK_LENGTH] for start in starts)
+    return frozenset(batched(marks, LINE_MARK_LENGTH))

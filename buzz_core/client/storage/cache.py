@@ -14,6 +14,7 @@ from typing import Annotated, Concatenate, Literal, NamedTuple, ParamSpec, TypeV
 import msgspec
 
 from buzz_core import json_text
+from buzz_core.batches import batched
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import writing
 from buzz_core.local.stores import (
@@ -347,9 +348,9 @@ class Cache:
         """Return whether they are in the file that this has open, and whether any was erased."""
         has_erased = False
         parts = (
-            (channel, events[start : start + _EVENTS_AT_A_TIME])
+            (channel, batch)
             for channel, events in by_channel.items()
-            for start in range(0, len(events), _EVENTS_AT_A_TIME)
+            for batch in batched(events, _EVENTS_AT_A_TIME)
         )
         with suppress(DamagedStore), closing(Cache(self._path, self._me)) as other:
             if other._inode == self._inode:

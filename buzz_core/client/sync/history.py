@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import filterfalse
 from operator import attrgetter
 
+from buzz_core.batches import batched
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.pausing import pause_if_due
 from buzz_core.client.state import notifications
@@ -214,7 +215,7 @@ class HistoryLoader:
     async def _save(self, found: Mapping[str, list[Event]]) -> None:
         for conversation in self._listed(found):
             cached = self._cache.cached_range(conversation.id)
-            for events in _parts(found[conversation.id]):
+            for events in batched(found[conversation.id], _AT_A_TIME):
                 self._placer.place_fetched(conversation, events, cached)
                 await pause_if_due()
         listed = [each.id for each in self._listed(found)]
@@ -270,7 +271,7 @@ class HistoryLoader:
             self._state.notify(notifications.ConversationChanged(conversation.id))
 
     async def _apply_gradually(self, conversation: Conversation, events: list[Event]) -> None:
-        for part in _parts(events):
+        for part in batched(events, _AT_A_TIME):
             for event in part:
                 # A channel that is not open needs only what amends the messages that it holds.
                 if conversation.loaded or event.kind in AMENDING_KINDS:
@@ -296,7 +297,7 @@ class HistoryLoader:
         It yields between parts of a long one, the newest part first.
         """
         places = self._cache.places(conversation.id, since, until)
-        for number, part in enumerate(_parts(page) or [[]]):
+        for number, part in enumerate(batched(page, _AT_A_TIME) or [[]]):
             if number:
                 yield
             conversation.places |= places
@@ -318,7 +319,3 @@ def _end_of(cached: CachedRange) -> FetchPosition:
 def _older_than(cached: CachedRange | None) -> Filter:
     wanted = Filter(kinds=TIMELINE_KINDS, limit=PAGE)
     return replace(wanted, until=cached.oldest_at, before_id=cached.oldest_id) if cached else wanted
-
-
-def _parts(events: list[Event]) -> list[list[Event]]:
-    return [events[start : start + _AT_A_TIME] for start in range(0, len(events), _AT_A_TIME)]

@@ -25,6 +25,7 @@ from buzz_core.errors import (
 from buzz_core.nostr import Event
 from buzz_core.protocol.agents.directory import OwnerCommand
 from buzz_core.protocol.chat.messages import Thread
+from buzz_core.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -76,10 +77,7 @@ class OutboxSender:
                 log.info("Will send again: %s", error)
                 delay = max(error.retry_seconds, 1) if isinstance(error, Busy) else _RETRY_SECONDS
             self.read_entries()
-            with suppress(TimeoutError):
-                # In Python 3.11, `wait_for` swallows a cancellation that comes with the wake-up.
-                async with asyncio.timeout(delay):
-                    await self._has_work.wait()
+            await wait_for_event(self._has_work, delay)
 
     async def _send(self, entry: OutboxEntry) -> None:
         try:

@@ -14,6 +14,7 @@ from pywebrtc_audio import AudioProcessor
 
 from buzz_core.huddle.audio.codec import FRAME, RATE, SILENCE, Samples
 from buzz_core.huddle.ipc import DeviceChoice, DeviceState
+from buzz_core.waiting import wait_for_event
 
 _CHECK_SECONDS = 1
 _STALLED_SECONDS = 3
@@ -101,9 +102,7 @@ class Devices:
             if (state := await asyncio.to_thread(self._check, self._choice)) != self.state:
                 self.state = state
                 self._on_change(state)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CHECK_SECONDS if self._choice else None):
-                    await self._is_chosen_anew.wait()
+            await wait_for_event(self._is_chosen_anew, _CHECK_SECONDS if self._choice else None)
 
     def _check(self, choice: DeviceChoice | None) -> DeviceState:
         microphone, speaker, wanted = self._microphone, self._speaker, choice or DeviceChoice()

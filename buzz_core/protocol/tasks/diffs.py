@@ -9,6 +9,7 @@ from typing import Annotated
 
 import msgspec
 
+from buzz_core.batches import batched
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Filter, Template, nip44
 from buzz_core.nostr.event import HexId
@@ -43,8 +44,8 @@ def encrypt(name: str, diff: bytes) -> tuple[StoredDiff, list[Template]] | None:
         return None
     key = secrets.token_bytes(32)
     parts = []
-    for number, start in enumerate(range(0, len(data), _PART_BYTES)):
-        content = nip44.encrypt(base64.b64encode(data[start : start + _PART_BYTES]).decode(), key)
+    for number, part in enumerate(batched(data, _PART_BYTES)):
+        content = nip44.encrypt(base64.b64encode(part).decode(), key)
         parts.append(Template(Kind.APP_DATA, content, (("d", slot(name, number)), ("t", LABEL))))
     return StoredDiff(hashlib.sha256(diff).hexdigest(), key.hex(), len(parts)), parts
 

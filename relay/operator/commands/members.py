@@ -5,6 +5,7 @@ from datetime import datetime
 
 import click
 
+from buzz_core.batches import batched
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import parse_public_key, to_npub
 from buzz_core.nostr.address import RelayAddress
@@ -39,8 +40,8 @@ async def list_members(relay: RelayControl) -> None:
         is_open = not store.roster()
     roles = banned if banned and is_open else {**await relay.roster(), **banned}
     names: dict[str, str] = {}
-    for start in range(0, len(roles), limits.ROWS):
-        wanted = profiles.of(list(roles)[start : start + limits.ROWS])
+    for batch in batched(list(roles), limits.ROWS):
+        wanted = profiles.of(batch)
         names |= {each.key: each.name for each in map(Profile.parse, await relay.query(wanted))}
     for key, role in roles.items():
         click.echo(f"{to_npub(key)}  {role:<6}  {names.get(key, '')}".rstrip())

@@ -15,12 +15,13 @@ from aiohttp import web
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import nip98
 from buzz_core.protocol.chat.system import SystemEventType
+from buzz_core.protocol.git.packets import FLUSH, packet
 from buzz_core.protocol.git.repos import RepoName
 from relay import limits
 from relay.git import updates
 from relay.git.permissions import RefUpdate, RepoPermissions
 from relay.git.process import GitProcessError
-from relay.git.push import FLUSH, Push, packet
+from relay.git.push import Push
 from relay.git.quarantine import Quarantine, RepoFull
 from relay.git.repo_store import serving
 from relay.refusal import Refusal

@@ -11,6 +11,7 @@ from aiohttp import WSCloseCode, WSMsgType
 
 from buzz_core.protocol.chat import huddle_audio
 from buzz_core.protocol.chat.huddle_audio import Joined, Left, PeerEntry
+from buzz_core.waiting import wait_for_event
 from relay import limits, refusal
 from relay.community import Community, CommunityObserver
 from relay.effects import huddles as effects
@@ -146,9 +147,7 @@ class HuddleRooms(CommunityObserver):
                 next_round = time.monotonic() + limits.HUDDLE_CHECK_SECONDS
                 due |= {room for room, x in huddles.items() if x.peers or x.ends_at <= now}
             await asyncio.gather(*map(self._check, due))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(next_round - time.monotonic() if huddles else None):
-                    await self._wake.wait()
+            await wait_for_event(self._wake, next_round - time.monotonic() if huddles else None)
 
     async def _check(self, room: str) -> None:
         # Writes keep their order, so whoever joins after this is not yet in the stored huddle.
