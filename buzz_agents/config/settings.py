@@ -198,6 +198,9 @@ class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     heartbeat_prompt: Annotated[str | None, "The prompt for unasked turns."] = None
     heartbeat_prompt_file: Annotated[Path | None, "A file that holds it."] = None
 
+    delegates_to: Annotated[
+        tuple[str, ...], "The only agents that it gives jobs to, separated by commas, or nobody."
+    ] = ()
     route_team: Annotated[Path | None, "Be a router for the team in this file or project."] = None
     route_with_model: Annotated[bool, "Let a router ask buzz-agent's model if unsure."] = False
     persona_pack: Annotated[Path | None, "A pack, as a folder or a zip."] = None

@@ -65,6 +65,8 @@ class AgentConfig(Document):
     """Its persona's tools cannot write. A pack has no place for tools, so it is stored here."""
     tool_limits: ToolLimits | None = None
     """Those of its persona, for an export."""
+    delegates_to: tuple[str, ...] = ()
+    """From its persona, as `read_only` is."""
 
     def settings(self) -> AgentSettings:
         """Return the settings of its harness that are the same on any machine."""
@@ -77,6 +79,7 @@ class AgentConfig(Document):
             relay_observer=True,
             route_with_model=self.route_with_model,
             read_only=self.read_only,
+            delegates_to=self.delegates_to,
         )
 
     def has_tasks(self) -> bool:

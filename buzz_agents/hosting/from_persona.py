@@ -19,7 +19,7 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import write_private
-from buzz_core.personas import consent, limits, records, role_prompt, tools
+from buzz_core.personas import consent, delegation, limits, records, role_prompt, tools
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import ROUTER, Bundle, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import file_tree
@@ -107,11 +107,14 @@ async def import_persona(
         "trusted": consent.digest_of(stored.personas[0], stored),
         "read_only": tools.is_read_only(persona),
         "tool_limits": tool_limits,
+        "delegates_to": delegation.allowed(persona, choices.team or bundle.personas),
     }
     if known:
         await host.stop_here(known)
         # A file that says nothing of tools, as a pack cannot, does not lift the limit.
         fields["read_only"] |= known.read_only and not persona.tools
+        if not persona.role:  # Only a spec says to whom it delegates.
+            fields["delegates_to"] = known.delegates_to
         agent = replace(
             known,
             name=persona.name,

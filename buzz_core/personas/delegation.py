@@ -1,12 +1,23 @@
-"""How an agent hands work to others in each tool, in the words of its prompt."""
+"""To whom an agent may hand work, and how it does so in each tool, in the words of its prompt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buzz_core.personas import tools
-from buzz_core.personas.model import CLAUDE, CODEX, COPILOT, CURSOR, GEMINI, OPENCODE
+from buzz_core.personas.model import (
+    CLAUDE,
+    CODEX,
+    COPILOT,
+    CURSOR,
+    GEMINI,
+    OPENCODE,
+    ROLES,
+    Persona,
+)
 
 CHANNEL = "channel"
 """The target of an agent that runs in a Buzz channel."""
+NOBODY = "nobody"
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,19 @@ PROTOCOL = f"""## Delegation
 - An orchestrator dispatches and waits. Only a worker calls `{COMPLETE.name}`.
   {COMPLETE.usage}
 - If those tools are not there, start the agent as a subagent, by its id."""
+
+
+def allowed(persona: Persona, team: Sequence[Persona]) -> tuple[str, ...]:
+    """Return the ids of the agents that it may give jobs to. Empty is any agent."""
+    if persona.permissions.get("can_delegate") is False:
+        return (NOBODY,)
+    found = []
+    for name in map(str.lower, persona.delegates_to):
+        holders = [x.id for x in team if name in (x.role, x.id) and x.id != persona.id]
+        if name in ROLES and not holders:  # It is run without its team, so any agent may be one.
+            return ()
+        found += holders or [name]
+    return tuple(dict.fromkeys(found))
 
 
 def step(target: str, uses_engram: bool) -> str:

@@ -41,7 +41,7 @@ def fits_its_parent(context: EventContext) -> Refusal | None:
 
 
 def update_is_allowed(context: EventContext) -> Refusal | None:
-    if refusal := _is_open(context, "job"):
+    if refusal := _is_open(context, "job", may_have_ended=jobs.is_only_spend(context.event)):
         return refusal
     job, event = context.jobs[0], context.event
     if event.kind == Kind.JOB_CANCEL:
@@ -67,7 +67,9 @@ def keeps_job_history(context: EventContext) -> Refusal | None:
     return None
 
 
-def _is_open(context: EventContext, noun: str) -> Refusal | None:
+def _is_open(context: EventContext, noun: str, *, may_have_ended: bool = False) -> Refusal | None:
     if not context.jobs or context.jobs[0].details.channel != context.channel_id:
         return invalid(f"{noun} not found")
-    return invalid(f"{noun} is already {context.jobs[0].state}") if context.jobs[0].ending else None
+    if context.jobs[0].ending and not may_have_ended:
+        return invalid(f"{noun} is already {context.jobs[0].state}")
+    return None

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -108,13 +109,26 @@ async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(
 
 
 @pytest.mark.needs(JOBS)
-async def test_a_failed_job_reports_what_it_spent(scout, team):
-    async with team(Ui="waste No key") as agents:
+async def test_a_job_reports_what_it_spent_however_it_ends(scout, team):
+    async with team(flags=["--permission-mode=bypass-permissions"], Ui="waste No key") as agents:
         asked = JobRequest(channel=scout.channel.id, assignee=agents["Ui"].key, task="Go")
         await scout.owner.client.publish(asked.template())
         await states_become(scout, (0, "Ui", JobState.FAILED))
         ((_, _, job),) = await tree(scout)
         assert job.spend.cost == 0.5 * len(agents["Ui"].prompts) > 0
+
+        api = JobApi(scout.owner.client.queries)
+
+        given = scout.owner.identity.sign(replace(asked, task="Again").template())
+        (agents["Ui"].folder / "job.txt").write_text(
+            f"run buzz jobs complete {given.id} --content A"
+        )
+        await scout.owner.client.sync.send(given)
+
+        async def has_spent():
+            return (job := await api.get(given.id)).spend.cost and job
+
+        assert (await until(has_spent)).final_text == "A"
 
 
 @pytest.mark.needs(JOBS)

@@ -1,4 +1,5 @@
 import time
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -6,6 +7,7 @@ from msgspec.structs import replace
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol.agents import jobs
 from buzz_core.protocol.agents.jobs import Job, JobRequest, JobState
+from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import JOB_KINDS, Kind
 from buzz_core.protocol.people import members
@@ -91,7 +93,12 @@ async def test_only_its_assignee_works_on_a_job_and_it_ends_once(room):
         await room.worker.publish(each.update(Kind.JOB_RESULT, "Done", ["a.py"]))
     assert "already done" in await room.worker.refusal(job.update(Kind.JOB_ERROR))
     assert "already done" in await room.asker.refusal(job.update(Kind.JOB_CANCEL))
-    assert (await room.jobs())[job.id].files == ["a.py"]
+    late = partial(job.update, Kind.JOB_PROGRESS, spend=Spend(1, 100, 0.5))
+    assert "already done" in await room.worker.refusal(late("More"))
+    assert "only the assignee" in await room.asker.refusal(late())
+    await room.worker.publish(late())
+    done = (await room.jobs())[job.id]
+    assert (done.files, done.final_text, done.spend.cost) == (["a.py"], "Done", 0.5)
 
 
 async def test_who_may_cancel_and_that_an_end_takes_all_below_with_it(room, relay):

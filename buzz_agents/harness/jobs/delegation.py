@@ -13,7 +13,7 @@ from buzz_agents.harness.jobs import digest
 from buzz_agents.harness.jobs.cancels import JobCancels
 from buzz_agents.harness.jobs.lookups import JobLookups
 from buzz_agents.harness.output.publisher import ClosingAnswer, Publisher
-from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, NotFound
@@ -154,6 +154,11 @@ class Delegation:
         try:
             if not await self._has_ended(request):
                 answer = await prompt_model()
+        except asyncio.CancelledError:
+            # Not if it is to run again, since a later launch takes a spend for a finished turn.
+            if request.state in (RequestState.ENDED, RequestState.WITHDRAWN):
+                await self._report_spend(request, await spent())
+            raise
         except BuzzError:
             if not await self._has_ended(request):
                 await self._report_spend(request, await spent())
@@ -205,7 +210,7 @@ class Delegation:
         return bool(job and job.ending)
 
     async def _report_spend(self, request: AgentRequest, spend: Spend) -> None:
-        """For a turn that failed. It goes now, since a job that has ended takes no update."""
+        """For a turn that publishes no result: it failed, was cancelled or outlasted its job."""
         if request.job and (spend.tokens or spend.cost):
             update = Job(request.job).update(Kind.JOB_PROGRESS, spend=spend)
             await self.client.send_ephemeral(update)
@@ -226,7 +231,8 @@ class Delegation:
             text = (posted or closing) if answer.is_narration else (closing or posted)
             is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
             if job.ending:
-                await self.finish(request, job, job.final_text, spend, posted_messages)
+                await self.finish(request, job, job.final_text, None, posted_messages)
+                await self._report_spend(request, spend)
             elif request.approvals.cards or request.approvals.needs_turn:
                 request.approvals.is_unfinished = True
                 waiting = f"{text}\n\nWaiting for my owner's approval.".strip()[-2000:]

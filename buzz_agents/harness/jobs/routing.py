@@ -13,6 +13,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.personas.model import AGGREGATOR, ROUTER
+from buzz_core.personas.routing.team import within_reach
 from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.jobs import MAX_CHILDREN, Job, JobRequest, JobState
 from buzz_core.protocol.chat.messages import Message, RequestStatus
@@ -46,7 +47,8 @@ class JobRouter:
 
     async def _route(self, request: AgentRequest) -> None:
         keys = self._team_keys(request.channel)
-        team = [each for each in self._team if each.id in keys]
+        present = [each for each in self._team if each.id in keys]
+        team = within_reach(present, self.config.settings.delegates_to)
         task = directory.after_mentions(request.text, [self.client.state.people[self.client.me]])
         files = Message.parse(request.event).files
         route = await self.chooser.route(request, team, task, [each.name for each in files])

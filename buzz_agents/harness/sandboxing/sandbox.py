@@ -83,6 +83,7 @@ class Sandbox:
             is_sandboxed=config.is_sandboxed,
             asker=lambda: self.access.asker(),
             tag_post=sandbox_context.tag_post,
+            delegates_to=config.settings.delegates_to,
         )
         self._signer_port = self._isolation.reserve_port() if purpose.is_the_agent else 0
         self.mcp_servers: list[McpServer] = []

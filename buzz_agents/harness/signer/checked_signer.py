@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 from buzz_agents.harness import message_dates
 from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.signer import write_rules
+from buzz_agents.harness.signer import delegation_rules, write_rules
 from buzz_agents.harness.signer.guest_reader import GuestReader
 from buzz_agents.harness.signer.guest_visibility import out_of_reach
 from buzz_agents.harness.state.term import LeaseTerm
+from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput, Refused
@@ -30,7 +31,9 @@ class CheckedSigner:
         guests: Guests,
         is_sandboxed: bool,
         tag_post: Callable[[Template], Template],
+        delegates_to: Sequence[str],
     ) -> None:
+        self._delegates_to = delegates_to
         self._tag_post = tag_post
         self._is_sandboxed = is_sandboxed
         self.identity = identity
@@ -70,6 +73,8 @@ class CheckedSigner:
             write_rules.check_kind_for_guests(event.kind)
             if event.kind == Kind.JOB_REQUEST and Guests.of_job(event) != self._guests:
                 raise Refused("That job was signed in another turn. Assign it again.")
+        if self._delegates_to and event.kind == Kind.JOB_REQUEST:
+            await delegation_rules.check(event, self._delegates_to, Queries(self.http))
         if self._is_sandboxed:
             write_rules.check_workflow(event)
         await self.wait_for_lease()

@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -45,13 +45,14 @@ class Signer:
         is_sandboxed: bool = True,
         asker: Callable[[], AgentRequest | None] = lambda: None,
         tag_post: Callable[[Template], Template] = lambda post: post,
+        delegates_to: Sequence[str] = (),
     ) -> None:
         """A call of `may_push` or `request_access` is cancelled if its caller goes away."""
         self.guests = guests
         self._client = client
         self._token = secrets.token_urlsafe(32)
         self._signer = CheckedSigner(
-            client.relay, client.identity, term, guests, is_sandboxed, tag_post
+            client.relay, client.identity, term, guests, is_sandboxed, tag_post, delegates_to
         )
         self._routes = [
             web.get("/", self._root, allow_head=False),

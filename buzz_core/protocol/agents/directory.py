@@ -125,5 +125,9 @@ def _fields(record: Event) -> _Record:
         return _Record()
 
 
+def record_of(agent: str, owner: str) -> Filter:
+    return Filter(kinds=[Kind.MANAGED_AGENT], authors=[owner], tags={"d": [agent]})
+
+
 def directory() -> Filter:
     return Filter(kinds=[Kind.MANAGED_AGENT])

@@ -224,6 +224,11 @@ def id_in(update: Event) -> str | None:
     return next((tag[1] for tag in named if tag[1:]), None)
 
 
+def is_only_spend(update: Event) -> bool:
+    """Such an update may follow a job's end, since a turn can outlast its job."""
+    return update.kind == Kind.JOB_PROGRESS and not update.content and bool(update.value(_SPEND))
+
+
 def build_trees(events: Iterable[Event]) -> dict[str, Job]:
     """Return each request with its updates and children, oldest first."""
     ordered = sorted(set(events), key=tags.order_of)

@@ -35,10 +35,10 @@ async def owner(relay, home, tmp_path):
 
 @pytest.fixture
 def agents(relay, tmp_path):
-    def call(line, **variables):
+    def call(line, runtime=SCRIPTED_RUNTIME, **variables):
         words = shlex.split(line)
         if words[0] == "import":
-            words += [f"--runtime={shlex.join(SCRIPTED_RUNTIME)}", f"--folder={tmp_path / 'work'}"]
+            words += [f"--runtime={shlex.join(runtime)}", f"--folder={tmp_path / 'work'}"]
         return run("buzz", "--as-me", f"--relay={relay.address}", "agents", *words, **variables)
 
     return call
@@ -211,6 +211,31 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
         assert not (await tools.call_tool("dispatch_task", task)).is_error
     newest = (await JobApi(owner.client.queries).newest(general.id, 5))[-1]
     assert (newest.requester, newest.details.task) == (desk["pubkey"], "Another")
+
+
+@pytest.mark.e2e
+async def test_an_agent_gives_jobs_only_to_those_in_its_spec(owner, agents, tmp_path):
+    (specs := tmp_path / "project/.agent-teams/agents").mkdir(parents=True)
+    lead = "orchestrator\nhandoffs: {delegates_to: [ui]}"
+    for id_, name, role in (
+        ("lead", "Lead", lead),
+        ("ui", "Una", "worker"),
+        ("db", "Di", "worker"),
+    ):
+        (specs / f"{id_}.yml").write_text(f"id: {id_}\nname: {name}\ndescription: x\nrole: {role}")
+    await owner.load(owner.state.named("general"))
+    (tmp_path / "work/job.txt").write_text("split Di Una Ada")
+    hardy = [*SCRIPTED_RUNTIME, "--hardy"]
+    assert (await agents(f"import {specs.parents[1]} --channel general", hardy)).json
+    await until(lambda: owner.state.people.keys_named("Lead"))
+    api = JobApi(owner.client.queries)
+    given = await api.assign("Lead", "Ship", channel="general", within=None, timeout=0)
+
+    async def assignees():
+        found = [owner.state.people[x.details.assignee] for x in (await api.get(given.id)).children]
+        return (names := [x.name for x in found]) and "Ada" in names and names
+
+    assert await until(assignees) == ["Una", "Ada"]
 
 
 ACTIVE = "---\nname: ship\ndescription: Ships\nallowed-tools: Bash\n---\nRun go.sh.\n"

@@ -4,8 +4,10 @@ import pytest
 from wcmatch import glob
 
 from buzz_core.errors import InvalidInput
+from buzz_core.personas import delegation
 from buzz_core.personas.model import Glob, Persona
 from buzz_core.personas.routing.router import Router
+from buzz_core.personas.routing.team import within_reach
 
 
 def agent(id_, domain="general", role="worker", globs=(), **fields):
@@ -143,6 +145,23 @@ def test_roles_decide_who_receives_it():
         ({"receives_from": ["lead"], "engram_mode": "autonomous"}, "w"),
     ):
         assert to([lead, agent("w", "frontend", topics=["form"], **fields)], "form") == [wanted]
+
+
+def test_a_router_reaches_only_those_that_it_delegates_to():
+    lead = agent("lead", "frontend", "orchestrator", delegates_to=["ui"])
+    team = [lead, UI, API]
+    for listed, wanted in (
+        ([], ["ui", "api"]),
+        (["lead"], ["lead"]),
+        (["Orchestrator", "api"], ["lead", "api"]),
+        (["worker"], ["ui", "api"]),
+        (["api"], ["api"]),
+    ):
+        allowed = delegation.allowed(agent("desk", role="router", delegates_to=listed), team)
+        assert to(within_reach(team, allowed), "the button and the webhook") == wanted
+    alone = agent("lead", role="orchestrator", delegates_to=["worker"])
+    assert delegation.allowed(alone, [alone]) == ()
+    assert delegation.allowed(agent("w", permissions={"can_delegate": False}), team) == ("nobody",)
 
 
 def test_what_is_past_a_limit_is_refused():
