@@ -10,6 +10,7 @@ from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_agents.cli.git import lookup
 from buzz_core.client.api.projects import ProjectApi
 from buzz_core.client.api.queries import Queries
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import Conflict, InvalidInput, NotAdmitted, NotFound, Refused
 from buzz_core.nostr import Event
 from buzz_core.protocol.agents.project_channels import ChannelRequest
@@ -61,7 +62,7 @@ group = CommandGroup(
 async def create(queries: Queries, slug: str, repo: Sequence[str], **flags: str | None) -> object:
     """Make a project. With --channel and no --repo, also make a repository for it."""
     fields = await _fields(queries, flags)
-    receipt = await ProjectApi(queries.http).create(slug, _addresses(queries, repo), fields)
+    receipt = await ProjectApi(queries.http).create(slug, await _existing(queries, repo), fields)
     link = projects.link_to(queries.me, slug)
     return output.receipt_with(receipt, link=link) if link else receipt
 
@@ -96,7 +97,7 @@ async def list_(queries: Queries, owner: str, paging: PageRequest) -> object:
 @connected
 async def add_repo(queries: Queries, slug: str, repo: Sequence[str]) -> object:
     """Add repositories to a project of yours. They may be anyone's."""
-    wanted = _addresses(queries, repo)
+    wanted = await _existing(queries, repo)
     project = await ProjectApi(queries.http).get(slug, queries.me)
     added = [each for each in wanted if each not in projects.members_of(project)]
     if not added:
@@ -180,6 +181,15 @@ async def _fields(queries: Queries, flags: dict[str, str | None]) -> dict[str, s
     if (channel := flags["channel"]) is not None:
         given[projects.CHANNEL] = await queries.channel_id(channel)
     return given
+
+
+async def _existing(queries: Queries, names: Sequence[str]) -> list[str]:
+    """Only an id is looked up. A link or an address may name a repository that you cannot see."""
+    addresses = _addresses(queries, names)
+    for name in names:
+        if ":" not in name:
+            await RepositoryApi(queries.http).repo(name, queries.me)
+    return addresses
 
 
 def _addresses(queries: Queries, names: Sequence[str]) -> list[str]:

@@ -1,22 +1,32 @@
+from pathlib import Path
+
 import click
 
-from buzz_agents.cli.common import output
+from buzz_agents.cli.common import context, output
 from buzz_agents.cli.common.context import MEMBER_HELP, connected, publish_live
 from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.cli.common.paging import PageRequest, paged
+from buzz_core.client import joining
 from buzz_core.client.api.queries import Queries
-from buzz_core.errors import InvalidInput
+from buzz_core.client.identity import Identity
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.errors import InvalidInput, Refused, TermsNotAccepted
+from buzz_core.local.files import home
+from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import presence
 from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.people import profiles
 from buzz_core.protocol.people.profiles import Profile
+from buzz_core.text import one_line
 
 group = CommandGroup(
     "users",
-    "Look up members, and set your own profile and status.",
+    "Join a workspace, look up members, and set your own profile and status.",
     """
+    join https://buzz.example.com/invite/CODE
     get --name ada
     get --owner me
     set-profile --name Scout --about 'Watches the builds'
@@ -25,6 +35,38 @@ group = CommandGroup(
     set-status --text 'Back at 3' --emoji 🥪
     """,
 )
+
+
+@group.command()
+@click.argument("link")
+@click.option("--accept-terms", metavar="VERSION", help="Of the terms that you have read.")
+@context.local
+async def join(link: str, accept_terms: str | None) -> object:
+    """Claim an invite link, or - for one on standard input. A missing key file is made."""
+    identity = _joining_identity()
+    try:
+        relay = await joining.join(text_or_stdin(link).strip(), identity, home())
+    except joining.HasTerms as terms:
+        if accept_terms != terms.policy.version:
+            flag = f"--accept-terms {one_line(terms.policy.version, 200)!r}"
+            raise TermsNotAccepted(f"{terms} To do so, give {flag}.") from None
+        relay = await terms.accept()
+    async with HttpClient(relay, identity) as http:
+        await http.query(profiles.of([identity.key]))  # A URL with no invite may not admit it.
+    return {"joined": True, "relay": relay.link, "pubkey": identity.key}
+
+
+def _joining_identity() -> Identity:
+    who = context.caller()
+    if who.uses_signer:
+        raise Refused("An agent cannot join a workspace from its sandbox. Ask your owner.")
+    if who.as_me:
+        from buzz_agents.hosting.own_relay import own_keys  # Late: it loads the launcher.
+
+        return Identity(own_keys(home()))
+    if who.private_key_file and not who.private_key:
+        ensure_keys(Path(who.private_key_file).expanduser())
+    return who.resolve()[1]
 
 
 @group.command()

@@ -43,10 +43,13 @@ def test_a_project_at_every_limit_is_taken():
 
 async def test_a_project_from_its_start_to_its_end(buzz, ada, relay):
     channel, own = await ada.create("shop"), f"30617:{ada.key}:api"
+    assert "no repository" in (await buzz("projects create shop --repo api")).complaint
+    await ada.publish(repos.announce("api", channel=channel))
     made = (await buzz(f"projects create shop --repo api --repo {APP} --name Shop")).json
     assert made["link"] == f"buzz://project?owner={ada.key}&d=shop"
     assert (await buzz("projects create shop --repo api")).code == 5
     assert (await buzz("projects add-repo shop --repo api")).code == 5
+    assert "no repository" in (await buzz("projects add-repo shop --repo apo")).complaint
     await buzz(f"projects add-repo shop --repo api --repo 'buzz://repo?owner={OWNER}&d=web'")
     assert (await buzz(f"projects remove-repo shop --repo {APP}")).json["accepted"]
     assert (await buzz(f"projects remove-repo shop --repo {APP}")).code == 1
@@ -83,7 +86,7 @@ async def test_a_change_keeps_what_another_client_wrote(buzz, ada, relay):
     ("line", "remedy"),
     [
         ("create shop", "Give --repo"),
-        ("create '' --repo app", "slug of 1 to"),
+        (f"create '' --repo {APP}", "slug of 1 to"),
         ("create shop --repo app --repo app", "named twice"),
         ("create shop --repo 30617:AB:app", "lowercase hex"),
         (f"create shop --channel shop --name {'x' * 257}", "256 bytes"),

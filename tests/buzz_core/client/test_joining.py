@@ -196,3 +196,15 @@ async def test_our_relay_too_says_why_it_closes_a_banned_keys_socket(buzz, home)
     ada.state.listen(lambda _: reasons.append(ada.state.offline_reason))
     await buzz.owner.client.publish(moderation.ban(me.key))
     assert "is banned" in await until(lambda: next(filter(None, reasons), None))
+
+
+async def test_a_script_joins_with_the_command(buzz, tmp_path):
+    def command(*words, **more):
+        return run("buzz", f"--private-key-file={tmp_path / 'new.key'}", "users", *words, **more)
+
+    assert "not a member" in (await command("join", buzz.address.http)).complaint
+    assert "give --accept-terms 'v1'" in (await command("join", buzz.link)).complaint
+    assert buzz.acceptances == []
+    joined = (await command("join", "-", "--accept-terms=v1", stdin=buzz.link.encode())).json
+    (olga,) = (await command("get", "--name=Olga", BUZZ_RELAY_URL=joined["relay"])).json
+    assert olga["pubkey"] == OWNER.key
