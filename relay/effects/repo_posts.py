@@ -85,7 +85,7 @@ def _post(
 
 
 def _post_about(id_: str, channel: str, write: WriteContext) -> list[Event]:
-    wanted = tickets.channel_posts_for(id_, write.relay_key, *write.store.relay_keys())
+    wanted = tickets.channel_posts_for(id_, write.relay_key, *write.store.posting_keys())
     query = ScopedQuery(wanted, Scope([channel], write.relay_key))
     return [*map(Event.from_json, write.store.query(query, 1))]
 

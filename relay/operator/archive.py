@@ -55,6 +55,8 @@ class ExportHeader(_Version):
     records: int = 0
     """How many lines follow the states: one for each restriction, report, log entry and huddle."""
     icon: str = ""
+    former_keys: list[HexId] = []
+    """Other keys that signed the relay's posts."""
 
 
 class _RecordLine(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -74,7 +76,13 @@ def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) ->
     ]
     counts = (store.size(), store.owners(), len(states))
     header = ExportHeader(
-        FORMAT, relay_key, *counts, bans=store.bans(), records=len(records), icon=store.icon()
+        FORMAT,
+        relay_key,
+        *counts,
+        bans=store.bans(),
+        records=len(records),
+        icon=store.icon(),
+        former_keys=store.posting_keys(),
     )
     file.write(msgspec.json.encode(header) + b"\n")
     for row in store.rows():
@@ -154,6 +162,7 @@ def _restore_header(header: ExportHeader, store: Transaction, keys: Keys) -> Non
     for agent, owner in header.owners.items():
         store.put_owner(agent, owner)
         store.audit(AuditAction.OWNER_RECORDED, agent, owner, "")
+    store.put_imported_keys(sorted({*header.former_keys, header.relay}))
     store.put_icon(header.icon)
     store.put_bans(header.bans)
     for key in sorted(header.bans):

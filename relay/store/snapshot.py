@@ -61,6 +61,7 @@ _SHAPES: dict[str, Any] = {
     "open_reports": list[str],
     "owner": str,
     "relay_keys": list[HexId],
+    "imported_keys": list[HexId],
     "repo": RepoState,
     "report": Report,
     "restriction": Restriction,
@@ -369,6 +370,10 @@ class Snapshot:
     def relay_keys(self) -> list[str]:
         """Every key that the relay has had, the present one last. Empty until one is replaced."""
         return self._one("relay_keys", "", list[str]) or []
+
+    def posting_keys(self) -> list[str]:
+        """The relay's keys, and those of the relays whose history it has imported."""
+        return [*(self._one("imported_keys", "", list[str]) or []), *self.relay_keys()]
 
     def is_another_key_current(self, key: str) -> bool:
         return self.relay_keys()[-1:] not in ([], [key])

@@ -103,6 +103,9 @@ class Transaction(Snapshot):
         self._drop("huddle", channel)
         self._drop("rooms", channel)
 
+    def put_imported_keys(self, keys: list[str]) -> None:
+        self._put("imported_keys", "", keys)
+
     def put_relay_keys(self, keys: list[str]) -> None:
         self._put("relay_keys", "", keys)
 

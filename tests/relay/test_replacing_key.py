@@ -119,6 +119,24 @@ async def test_a_post_by_a_former_key_goes_with_its_issue(tmp_path):
         assert messages.may_delete(deletion, post.pubkey, lambda _: None)
 
 
+async def test_a_post_by_an_exporting_relay_goes_with_its_issue(tmp_path):
+    async with running_relay(tmp_path / "a") as relay:
+        project = await project_on(relay, tmp_path / "work")
+        issue = await project.owner.publish(tickets.issue(project.name, "Secret plan", "Zebras"))
+    for old, new in ("ab", "bc"):
+        for verb, folder in (("export", old), ("import", new)):
+            file = str(tmp_path / f"{old}.jsonl")
+            assert (
+                await run("buzz-relay", verb, file, f"--data-dir={tmp_path / folder}")
+            ).code == 0
+    async with running_relay(tmp_path / "c") as relay:
+        owner = await relay.peer(project.owner.identity)
+        posts = Filter(kinds=[Kind.MESSAGE], tags={"q": [issue.id]})
+        assert await owner.read(posts)
+        await owner.publish(messages.retract(issue.id))
+        assert await owner.read(posts) == []
+
+
 async def test_changes_to_a_long_list_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MEMBER_RECORD_SECONDS", 3600)
     crowd = [f"{number:064x}" for number in range(1, LONG_LIST + 3)]
