@@ -1,15 +1,19 @@
 """Merge a task's changes with a commit's tree, without the owner's uncommitted work."""
 
+import re
 from collections.abc import Sequence
 
 from buzz_agents.checkouts import folders, git
 from buzz_agents.landing.filters import GitFilters, sets_attributes
 from buzz_agents.landing.repository import Repository
-from buzz_agents.landing.scratch import ChangedEntries, Files, ScratchRepository
+from buzz_agents.landing.scratch import ChangedEntries, Files, ScratchRepository, TreeEntry
 from buzz_core.errors import Conflict, InvalidInput
 from buzz_core.text import counted, one_line
 
 GITLINK = b"160000"
+_NEW_COMMIT = b"/SUBMODULE_COMMIT"
+"""A task has a submodule as plain files. It moves one by adding this file, with a commit's id."""
+_MAX_ID_BYTES = 100
 _NAMED = 3
 
 
@@ -30,13 +34,7 @@ class TaskChange:
     ) -> None:
         self._scratch, self._base_tree = scratch, scratch.tree_of(base_commit)
         self.committed = scratch.files_in(self._base_tree)
-        raw = scratch.difference(base, snapshot)
-        submodules = {name for name, entry in self.committed.items() if entry.mode == GITLINK}
-        if inside := [name for name in raw.new if folders.top_in(submodules, name)]:
-            raise InvalidInput(
-                f"The task changes {named(inside)} in a submodule, and a landing makes one "
-                "repository's commit. Have the agent take that back, or apply the task's diff."
-            )
+        raw = self._with_submodules(scratch.difference(base, snapshot))
         self.filters = GitFilters(repository, scratch, self.committed)
         self.old = self.filters.applied(raw.old)
         if any(map(sets_attributes, raw.new)):
@@ -54,6 +52,26 @@ class TaskChange:
         tree = scratch.tree_with(files, tip)
         _check_kept(files, scratch.difference(tip, tree))
         return tree
+
+    def _with_submodules(self, raw: ChangedEntries) -> ChangedEntries:
+        submodules = {name: x for name, x in self.committed.items() if x.mode == GITLINK}
+        old, new = dict(raw.old), dict(raw.new)
+        for name, link in submodules.items():
+            if entry := new.get(file := name + _NEW_COMMIT):
+                del old[file], new[file]
+                text = self._scratch.git.first_bytes(_MAX_ID_BYTES, "cat-file", "blob", entry.id)
+                commit = text.strip()
+                if not re.fullmatch(rb"(?!0+$)[0-9a-f]{%d}" % len(link.id), commit):
+                    raise InvalidInput(
+                        f"{named([file])} does not hold a commit's whole id. Have the agent fix it."
+                    )
+                old[name], new[name] = link, TreeEntry(GITLINK, commit)
+        if inside := [x for x in new if x in raw.new and folders.top_in(submodules, x)]:
+            raise InvalidInput(
+                f"The task changes {named(inside)} in a submodule, and a landing makes one "
+                "repository's commit. Have the agent take that back, or apply the task's diff."
+            )
+        return ChangedEntries(old, new)
 
     def _merged(self, files: Files, moved: ChangedEntries, branch: str) -> Files:
         """Only what either side has changed takes part, so the project's size does not count."""

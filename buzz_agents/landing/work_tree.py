@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buzz_agents.checkouts import folders, git
-from buzz_agents.landing.proposal import named
+from buzz_agents.landing.proposal import GITLINK, named
 from buzz_agents.landing.repository import Repository
 from buzz_agents.landing.scratch import ChangedEntries, Files, ScratchRepository, TreeEntry
 from buzz_core.errors import Conflict
@@ -35,9 +35,11 @@ def planned(
         raise Conflict(f"A {under_way} is under way in the project. Finish it, or abort it.")
     change = scratch.difference(old_tree, new_tree)
     _check_room(folder.root, change)
-    base, theirs = map(scratch.tree_with, change)
+    # As after `git pull`, a submodule's folder stays as it is.
+    on_disk = ChangedEntries(*map(_without_submodules, change))
 
-    def merged(ours: str, whose: str) -> str:
+    def merged(ours: str, whose: str, change: ChangedEntries = change) -> str:
+        base, theirs = map(scratch.tree_with, change)
         tree, conflicts = scratch.merge(base, ours, theirs)
         if conflicts:
             raise Conflict(
@@ -46,8 +48,8 @@ def planned(
         return tree
 
     files_index = scratch.new_folder() / "index"
-    old_files = as_on_disk(folder, scratch, change.old, files_index)
-    new_files = merged(old_files, "uncommitted")
+    old_files = as_on_disk(folder, scratch, on_disk.old, files_index)
+    new_files = merged(old_files, "uncommitted", on_disk)
 
     new_index, old_index_id = scratch.new_folder() / "index", ""
     if (folder.git_folder / "index").exists():
@@ -81,6 +83,10 @@ def as_on_disk(
     add = ("-c", "core.safecrlf=false", "update-index", "--add", "--replace", "-z", "--stdin")
     folder.run(*add, given=git.listing_of(present), variables=variables)
     return folder.run("write-tree", variables=variables).decode().strip()
+
+
+def _without_submodules(files: Files) -> Files:
+    return {name: None if x and x.mode == GITLINK else x for name, x in files.items()}
 
 
 def _staged(listing: bytes, wanted: Files) -> tuple[Files, dict[str, set[bytes]]]:

@@ -163,13 +163,26 @@ def test_an_agent_in_a_subfolder(shop):
     assert (os.listdir(shop.root / "src"), shop.status()) == (["new.py"], [])  # noqa: PTH208
 
 
-def test_a_submodule_stays_and_a_change_in_one_is_refused(shop):
+def test_a_submodule_can_be_moved_but_not_edited(shop):
     shop.sh("git clone . ../lib; git -c protocol.file.allow=always submodule add ../lib lib")
     shop.commit()
     with pytest.raises(InvalidInput, match=r"changes lib/cart\.py in a submodule"):
         shop.land(shop.worked(edit(3, "lib/cart.py")))
     shop.land(shop.worked(edit(3), "two"))
     assert (shop.git("diff", "--name-only", "HEAD^"), shop.status()) == ("cart.py", [])
+
+    shop.sh("git -C lib -c user.name=A -c user.email=a@b.c commit -q --allow-empty -m Next")
+    first, later = shop.git("-C", "lib", "rev-parse", "HEAD^", "HEAD").split()
+    shop.git("-C", "lib", "checkout", "-q", first)
+    with pytest.raises(InvalidInput, match="does not hold a commit's whole id"):
+        shop.land(shop.worked("echo main >lib/SUBMODULE_COMMIT", "three"))
+    rival = shop.worked(f"echo {'1' * 40} >lib/SUBMODULE_COMMIT", "four")
+    shop.land(shop.worked(f"echo {later} >lib/SUBMODULE_COMMIT; echo x >notes", "five"))
+    assert shop.git("rev-parse", "HEAD:lib", ":lib").split() == [later, later]
+    shop.git("submodule", "update")
+    assert shop.status() == [] and (shop.root / "notes").exists()
+    with pytest.raises(Conflict, match="in lib"):
+        shop.land(rival)
 
 
 def test_the_owners_key_signs_the_commit_with_its_receipt(shop):
