@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
+from buzz_agents.checkouts.source.project import find_project
 from buzz_agents.sandbox.layout import Access, Layout
 from buzz_core.protocol.agents.permits import Permit, PermitKind
 
@@ -47,6 +48,8 @@ def permits_needed(
     for text, is_write in _failed_paths(call, output):
         with suppress(OSError, ValueError):
             found.append(_permit_for(as_outside(text), is_write, layout))
+    if "not a git repository" in output and (project := find_project(as_outside("."))):
+        found.append(_permit_for(project.root, False, layout))
     if _REFUSED.search(output):
         ports = {*map(int, _LOCAL_PORT.findall(f"{call.action[:_MAX_CHARACTERS]} {output}"))}
         found += (Permit(PermitKind.HOST, f"localhost:{x}") for x in sorted(ports & _listening()))

@@ -155,6 +155,22 @@ async def test_a_blocked_path_is_put_to_its_owner_and_is_there_once_granted(agen
         assert "No such file" in await agent.runs(f"cat {path}")
 
 
+async def test_in_a_subfolder_git_asks_for_the_repository(agent):
+    root = agent.folder
+    git(root, "init", "-q")
+    agent.folder = write(root / "docs/notes.md", "tea\n").parent
+    async with agent.running("--work-in=place"):
+        for kind, path in ((PermitKind.READ, root), (PermitKind.WRITE, root / ".git")):
+            output = await agent.runs("git add notes.md")
+            await agent.play(failed("git add notes.md", output), END)
+            approval = await agent.decide(allow=True, scope=Scope.ALWAYS)
+            assert approval.permits == (Permit(kind, str(path)),)
+            await until(lambda said=str(approval.permits[0]): any(said in x for x in agent.prompts))
+            await agent.wait_until_idle()
+        found = await agent.runs("git add notes.md; git status -s .; touch ../.git/hooks/new")
+    assert found.startswith("A  notes.md\n") and "Read-only file system" in found
+
+
 async def test_a_variable_is_passed_by_a_rule_and_gone_when_that_is_revoked(agent):
     rules = ApprovalApi(agent.owner.client.http)
     async with agent.running():
