@@ -15,6 +15,7 @@ from buzz_agents.harness.activity.pages import PageEntry
 from buzz_agents.harness.activity.results import CallResult
 from buzz_agents.harness.activity.secrets import SecretFilter
 from buzz_agents.harness.approvals import auto_allow, buzz_calls
+from buzz_core.personas.delegation import DISPATCH
 from buzz_core.protocol.agents.approvals import FileChange
 from buzz_core.protocol.agents.observer import SessionUpdate
 from buzz_core.protocol.tasks.activity import Step, StepKind, StepStatus
@@ -34,6 +35,7 @@ _POSTING_TOOL = re.compile(
     rf"(?:mcp__)?{POSTING_SERVER}(?:__?|-|: )send_message$"
     r"|send_message\((?:channel|content|reply_to): "
 )
+_DELEGATING_TOOL = re.compile(rf"(?:mcp__)?{POSTING_SERVER}(?:__?|-|: ){DISPATCH.name}$")
 _POSTING_COMMAND = re.compile(r"\s*buzz +(?:--format +\w+ +)?messages +send\s")
 
 
@@ -128,6 +130,10 @@ class CallStep:
         match kind, call.arguments:
             case StepKind.SEARCH, {"pattern": str(x)} | {"query": str(x)} if x.strip():
                 return x
+            case StepKind.TOOL, {"agent": str(agent), "description": str(job)} if (
+                _DELEGATING_TOOL.match(call.name or call.title)
+            ):
+                return f"Delegate to {agent}: {job}"
         # Its arguments may still be on their way, and it may turn out to be a post.
         is_known = kind is StepKind.TOOL or call.status != "pending" or call.was_asked
         return folders.with_short_paths(call.title or call.name or "a tool") if is_known else ""

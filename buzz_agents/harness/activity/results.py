@@ -13,6 +13,7 @@ _LAST_LINE = re.compile(
     rf"(?:\A|\n)Command exited with code:? {_CODE}\s*\Z"  # goose's and Gemini CLI's.
     rf"|<(?:shellId: \S+ completed|exited) with exit code {_CODE}>\s*\Z"  # Copilot CLI's.
 )
+_TOOL_ERROR = re.compile(r"<tool_use_error>(.*)</tool_use_error>\s*", re.DOTALL)  # Claude Code's.
 _NOTHING = ("(no output)", "(Bash completed with no output)")
 _PLACE = re.compile(r"\[(?:current working directory|in) ")
 """Gemini CLI's note on a command that has yet to run."""
@@ -36,6 +37,8 @@ class CallResult:
         has_ended = update.status in ("completed", "failed")
         is_before_its_run = update.session_update != "tool_call_update" and not has_ended
         text = "" if is_before_its_run else _whole_text_in(update)
+        if update.status == "failed" and (error := _TOOL_ERROR.fullmatch(text)):
+            text = error[1]
         if is_command and has_ended:
             text = self._without_exit_line(text, has_failed=update.status == "failed")
         if text and text not in _NOTHING and not (is_command and _PLACE.match(text)):

@@ -191,6 +191,15 @@ def test_posts_and_to_do_lists_are_no_calls_unless_they_fail(new_turn):
     ]
 
 
+def test_a_delegation_and_a_tools_error_are_shown_in_words(new_turn):
+    job = {"agent": "Dev", "description": "Add a test"}
+    (step,) = new_turn().steps(
+        call("a", "other", job, name="mcp__buzz__dispatch_task"),
+        result("a", "```\n<tool_use_error>No such agent</tool_use_error>\n```", "failed"),
+    )
+    assert (step.text, step.output) == ("Delegate to Dev: Add a test", "No such agent")
+
+
 def test_words_are_narration_unless_they_are_posted_as_the_answer(new_turn):
     def texts(*steps, **options):
         return [step.text for step in new_turn().steps(*steps, **options)]
