@@ -27,7 +27,10 @@ from buzz_tui.storage.window_state import WindowState
 from buzz_tui.widgets.text.markdown import Markdown
 
 _NIP_CLOSED_RELAY = 43
-_SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allows."
+_SEND_IT = (
+    "Send them this to run, once they have installed buzz-tui. "
+    "It is on your clipboard, if the terminal allows."
+)
 
 
 async def invite(room: Room, _: str) -> None:

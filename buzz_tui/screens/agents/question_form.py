@@ -52,7 +52,7 @@ class QuestionForm(Form[None]):
 
     def fields(self) -> ComposeResult:
         question = self._question
-        yield Static(Content(origins.of_question(self._workspace.state, question)), classes="note")
+        yield Static(Content(origins.of_approval(self._workspace.state, question)), classes="note")
         yield Static(Content(printable(question.action)))
         for field, box in self._boxes:
             about = "" if field.description == question.action else printable(field.description)

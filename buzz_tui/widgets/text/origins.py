@@ -1,7 +1,7 @@
 """Who asked for something that waits for my decision, and where."""
 
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval, ApprovalKind
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui.widgets.text import titles
@@ -11,14 +11,10 @@ _PREVIEW_CHARACTERS = 30
 
 
 def of_approval(state: RelayState, approval: Approval) -> str:
-    asker = f" by {member(state, approval.asked_by)}" if approval.asked_by else ""
-    return f"Asked{asker} in {place(state, approval.channel, approval.thread_root)}"
-
-
-def of_question(state: RelayState, question: Approval) -> str:
-    """Not “asked by”, since here it is the agent that asks."""
-    asker = f" for {member(state, question.asked_by)}" if question.asked_by else ""
-    return f"Working{asker} in {place(state, question.channel, question.thread_root)}"
+    # “Asked by Ada” over an agent's question would read as if it were hers.
+    verb, link = ("Working", "for") if approval.kind is ApprovalKind.QUESTION else ("Asked", "by")
+    asker = f" {link} {member(state, approval.asked_by)}" if approval.asked_by else ""
+    return f"{verb}{asker} in {place(state, approval.channel, approval.thread_root)}"
 
 
 def of_approval_in(state: RelayState, approval: Approval, channel: str, root: str | None) -> str:

@@ -139,7 +139,8 @@ def overlap_of(state: RelayState, task: Task, width: int) -> Text:
     who = f" and {counted(more, 'other task')} change" if more else " changes"
     paths = paths_of([*dict.fromkeys(path for each in overlaps for path in each.paths)])
     start, end = f"! {whose}“", f"”{who} the same lines of {paths}"
-    room = max(width - cell_len(start + end), _MIN_TITLE_CELLS)
+    if (room := width - cell_len(start + end)) < _MIN_TITLE_CELLS:
+        room = max(room + width // 2, _MIN_TITLE_CELLS)  # It takes a second line anyway.
     return Text(start + cut(Text(title_of(state, other)), room).plain + end, palette().warning)
 
 
