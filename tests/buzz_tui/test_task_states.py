@@ -52,6 +52,13 @@ async def test_both_tasks_warn_of_an_overlap_until_one_is_closed(with_stand_in):
         assert "overlaps" not in ada.text and "same lines" not in ada.text
 
 
+async def test_tasks_that_begin_alike_are_told_apart_in_the_sidebar(with_stand_in):
+    async with with_stand_in(size=(80, 24)) as ada:
+        for title in ("make the error clearer", "make the error shorter", "make a release now"):
+            await ada.dev.begin(await ada.ask("go"), title, READY, DIFF)
+        await ada.sees("✓ …clearer", "✓ …shorter", "✓ make a rele…")
+
+
 async def test_the_header_has_conflicts_reasons_and_ports(with_stand_in):
     async with with_stand_in() as ada:
         request = await ada.ask("merge")

@@ -270,7 +270,7 @@ class Sidebar(LineWidget, can_focus=True):
         if isinstance(row, TaskRow):
             glyph, color = task_words.sign_of(self._state, row.task)
             is_current = self._current_task and self._current_task.key == row.key
-            title = (task_words.title_of(self._state, row.task), _BOLD if is_current else _PLAIN)
+            title = (self._task_title(row.task), _BOLD if is_current else _PLAIN)
             return ((f" {glyph} ", color), title), ("", _PLAIN)
         key = (settings.hint(row.name)[0], colors.quiet)
         if row.name != "inbox":
@@ -279,6 +279,12 @@ class Sidebar(LineWidget, can_focus=True):
         count = self._need_count
         badge = (str(count), colors.accent + _BOLD) if count else key
         return ((f" {row.label}", _BOLD if count else _PLAIN),), badge
+
+    def _task_title(self, task: Task) -> str:
+        shown = (x.task for x in self._rows[: self._urgent_count] if isinstance(x, TaskRow))
+        others = [task_words.title_of(self._state, x) for x in shown if x.key != task.key]
+        width = self.size.width - _NAME_PADDING
+        return task_words.told_apart(task_words.title_of(self._state, task), others, width)
 
     def _workspace(self, joined: JoinedWorkspace) -> tuple[tuple[Span, ...], Span]:
         colors, state = palette(), joined.workspace.state

@@ -1,6 +1,6 @@
 """How a task is named, and one line on how far it has got."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -84,6 +84,14 @@ def title_of(state: RelayState, task: Task) -> str:
     """Tasks that are compared have the same title, so each starts with what sets it apart."""
     title = quoted(task.title) or "Untitled"
     return f"{contender_of(state, task)}: {title}" if task.first.comparison else title
+
+
+def told_apart(title: str, others: Iterable[str], width: int) -> str:
+    """If a title would be cut to the same as another, begin at the word that differs."""
+    twins = [x for x in others if x != title and x[: width - 1] == title[: width - 1]]
+    starts = (n + 1 for n, character in enumerate(title) if character == " ")
+    start = max((n for n in starts for x in twins if x.startswith(title[:n])), default=0)
+    return f"…{title[start:]}" if start else title
 
 
 def contender_of(state: RelayState, task: Task) -> str:
