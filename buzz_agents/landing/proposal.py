@@ -59,8 +59,8 @@ class TaskChange:
         for name, link in submodules.items():
             if entry := new.get(file := name + _NEW_COMMIT):
                 del old[file], new[file]
-                text = self._scratch.git.first_bytes(_MAX_ID_BYTES, "cat-file", "blob", entry.id)
-                commit = text.strip()
+                show = ("cat-file", "blob", entry.id.decode())
+                commit = self._scratch.git.first_bytes(_MAX_ID_BYTES, *show).strip()
                 if not re.fullmatch(rb"(?!0+$)[0-9a-f]{%d}" % len(link.id), commit):
                     raise InvalidInput(
                         f"{named([file])} does not hold a commit's whole id. Have the agent fix it."
