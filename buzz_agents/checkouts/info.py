@@ -27,7 +27,6 @@ class HistoryEntry(msgspec.Struct, frozen=True):
     """The agent whose turn it was, or whose turn was undone or redone."""
     paths: tuple[str, ...]
     """The first few."""
-    path_count: int
     request: str = ""
 
 

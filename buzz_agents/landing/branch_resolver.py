@@ -88,7 +88,7 @@ class BranchResolver:
         if earlier and (earlier.remote, earlier.branch) != (remote.name, choice.branch):
             earlier = None
         self.upstream = earlier.upstream if earlier else GitHubRepository.upstream_of(remote)
-        base, wanted = remote.beside(self.upstream), choice.into or usual
+        base, wanted = remote.for_repository(self.upstream), choice.into or usual
         listed = remote.branches(wanted, choice.branch, *self._usual_names)
         own, (default, bases) = listed[1], base.branches(wanted) if self.upstream else listed
         into = choice.into or (usual if usual in bases else default)

@@ -50,7 +50,7 @@ def is_merged(checkout: Checkout, landing: Landing) -> bool:
     with checkout.explaining("look for the task's merge"):
         repository = Repository(checkout.project.root)
         remote = Remote.chosen(repository, landing.remote, "", lambda url: ())
-        base = remote.beside(landing.upstream)
+        base = remote.for_repository(landing.upstream)
         if (tip := base.branches(landing.into)[1].get(landing.into)) in (None, landing.onto):
             return False
         base.fetch(landing.into, tip)

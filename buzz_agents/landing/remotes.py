@@ -70,7 +70,7 @@ class Remote:
         name = next(each for each in usual if each in urls)
         return cls(repository, name, urls[name], login)
 
-    def beside(self, name: str) -> "Remote":
+    def for_repository(self, name: str) -> "Remote":
         """Return another OWNER/REPO of its host, reached in the same way. With no name, itself."""
         if not name:
             return self

@@ -230,9 +230,7 @@ class SnapshotHistory:
         info = self._info
         info.version, info.is_merged = version_after(info.version), False
         paths = tuple(git.shown(each.name) for each in differences[:_LISTED_PATHS])
-        entry = HistoryEntry(
-            info.version, kind, step.label, step.by, paths, len(differences), step.request
-        )
+        entry = HistoryEntry(info.version, kind, step.label, step.by, paths, step.request)
         info.history = [*info.history, entry][-_MAX_HISTORY:]
 
     def _note_unreadable(self) -> None:

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.config.rules import JOB, MENTION, Rule
-from buzz_agents.harness.guests import Guests
-from buzz_agents.harness.jobs.delegation import RESULTS
+from buzz_agents.harness.events.authors import Authors
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_agents.harness.tasks.registry import TaskRegistry
@@ -20,7 +19,7 @@ from buzz_agents.harness.verification import verifier
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, StorageError
-from buzz_core.nostr import Event, nipoa
+from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import jobs
@@ -30,7 +29,6 @@ from buzz_core.protocol.agents.directory import (
     is_runtime_command,
     without_command,
 )
-from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.agents.jobs import JobRequest
 from buzz_core.protocol.chat import huddles, reactions
 from buzz_core.protocol.chat.messages import (
@@ -40,11 +38,10 @@ from buzz_core.protocol.chat.messages import (
     may_change,
     may_delete,
 )
-from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.people import mentions
-from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.profiles import Profile
-from buzz_core.protocol.workflows import WorkflowOrigin, is_workflow_post
+from buzz_core.protocol.workflows import WorkflowOrigin
 
 log = logging.getLogger(__name__)
 
@@ -156,6 +153,7 @@ class EventClassifier:
     """By a run on another disk. These are taken however old they are."""
 
     def __post_init__(self) -> None:
+        self._authors = Authors(self.config, self.client)
         self._deletions: deque[MessageDeletion] = deque(maxlen=_DELETIONS_KEPT)
 
     def classify(self, channel: str, event: Event) -> Classified:
@@ -165,7 +163,7 @@ class EventClassifier:
         if event.kind in DELETE_KINDS:
             if event.pubkey == self.client.me:
                 return None
-            self._deletions.append(MessageDeletion(event, self._proven_owner))
+            self._deletions.append(MessageDeletion(event, self._authors.proven_owner))
             return self._deletions[-1]
         if event.id in self.ledger or self._is_replayed(channel, event):
             return None
@@ -231,34 +229,19 @@ class EventClassifier:
         return self._by_rules(conversation, request)
 
     def passes_gate(self, post: UnverifiedPost, key: str) -> bool:
-        return not self._why_key_refused(post.conversation, key, post.event)
+        return not self._authors.why_key_refused_in(post.conversation, key, post.event)
+
+    def why_key_refused(self, key: str, its_owner: str | None, *, is_in_dm: bool) -> str:
+        """For a speaker in a huddle, whose words are no event."""
+        return self._authors.why_key_refused(key, its_owner, is_in_dm=is_in_dm)
 
     def assign_conversation(self, request: AgentRequest, *, is_command: bool = False) -> None:
         """A direct message is always one conversation, and so is all that is answered inline."""
         conversation = self.client.state.conversations.get(request.channel)
         is_flat = request.is_inline or (conversation is not None and conversation.is_direct)
         request.is_by_thread = self.config.has_thread_sessions and not is_flat
-        request.guests = request.guests or str(self._guests_of(request))
+        request.guests = request.guests or str(self._authors.guests_of(request))
         self.registry.assign(request, is_flat=is_flat, may_add=not is_command)
-
-    def _guests_of(self, request: AgentRequest) -> Guests:
-        """An agent of the owner's that hears only the owner asks for nobody else."""
-        event, people, owner = request.event, self.client.state.people, self.config.owner
-        if request.tag == RESULTS and request.is_delegated:
-            return Guests()  # Those of the jobs have been filled in, and there were none.
-        origin = self._origin(event)
-        conversation = self.client.state.conversations.get(request.channel)
-        guests = Guests()
-        for key in {origin.set_off_by, origin.author} if origin else {event.pubkey}:
-            is_me, its_owner = key == self.client.me, self._owner_of(key, event)
-            gate = self.config.gate if is_me else people.gate_of(key, owner or "")
-            if key == owner or ((is_me or its_owner == owner) and Gate().admits_sibling(gate)):
-                continue
-            is_bot = conversation is not None and conversation.members.get(key) is Role.BOT
-            # Nothing tells for whom an agent or the relay asks.
-            is_person = is_hex_id(key) and not (its_owner or is_bot or key == self.client.relay_key)
-            guests |= Guests((key,)) if is_person else Guests(channel=request.channel)
-        return guests
 
     def was_deleted(self, request: AgentRequest) -> bool:
         """A live deletion can overtake a message that is being fetched or verified."""
@@ -272,8 +255,8 @@ class EventClassifier:
             conversation is not None
             and notes.agent_turns > 0
             and tags.order_of(event) > notes.last_turn_at
-            and self._is_person(conversation, event)
-            and not self._why_refused(conversation, event)
+            and self._authors.is_person(conversation, event)
+            and not self._authors.why_refused(conversation, event)
         )
 
     def _is_replayed(self, channel: str, event: Event) -> bool:
@@ -285,9 +268,9 @@ class EventClassifier:
         target = reactions.target_of(edit) or ""
         if target in self.ledger:
             # The relay's post has passed the gate in another's name, and its edit has not.
-            may_edit = not self._why_key_refused(conversation, edit.pubkey, edit)
+            may_edit = not self._authors.why_key_refused_in(conversation, edit.pubkey, edit)
             if may_edit and not self._command_in(conversation, edit.content):
-                return MessageEdit(target, edit.pubkey, edit.content, self._proven_owner)
+                return MessageEdit(target, edit.pubkey, edit.content, self._authors.proven_owner)
         elif is_hex_id(target) and (
             self.client.me in tags.people_of(edit) or self._names_me(edit.content)
         ):
@@ -295,18 +278,18 @@ class EventClassifier:
         return None
 
     def _has_asked(self, conversation: Conversation, version: Event) -> bool:
-        is_person = self._is_person(conversation, version)
+        is_person = self._authors.is_person(conversation, version)
         return self._is_named(conversation, Message.parse(version), is_person)
 
     def _classify_post(
         self, conversation: Conversation, event: Event, message: Message
     ) -> Classified:
         """`message` is the event as it now reads, which is after an edit that added a mention."""
-        origin = self._origin(event)
+        origin = self._authors.origin(event)
         if (
             origin
-            and self._why_key_refused(conversation, event.pubkey, event)
-            and not self._why_refused(conversation, event)
+            and self._authors.why_key_refused_in(conversation, event.pubkey, event)
+            and not self._authors.why_refused(conversation, event)
         ):
             is_wanted = self._is_worth_verifying(conversation, event)
             return UnverifiedPost(conversation, event, origin) if is_wanted else None
@@ -341,9 +324,9 @@ class EventClassifier:
             self.ledger.enter_thread(message.root, message.order)
             if not self.config.settings.no_ignore_self:
                 return None
-        is_person = self._is_person(conversation, event)
+        is_person = self._authors.is_person(conversation, event)
         # A workflow's text may hold anyone's words, so only its tags say whom it is for.
-        is_written_by_person = is_person and not self._origin(event)
+        is_written_by_person = is_person and not self._authors.origin(event)
         is_named = self._is_named(conversation, message, is_written_by_person)
         request = AgentRequest(
             event=event,
@@ -370,7 +353,7 @@ class EventClassifier:
                 return None if message.edited else ReceivedCommand(command, request)
             why = "Only my owner can give me that command."
         else:
-            why = self._why_refused(conversation, event)
+            why = self._authors.why_refused(conversation, event)
         if why:
             return RefusedRequest(request, why) if (is_named or is_pair) and is_person else None
         return self._by_rules(conversation, request) or untagged
@@ -386,10 +369,10 @@ class EventClassifier:
             text=job.task,
             tag=JOB,
             is_addressed=True,
-            is_from_person=self._is_person(conversation, event),
+            is_from_person=self._authors.is_person(conversation, event),
             is_inline=False,
         ).for_job(event, job.thread)
-        if why := self._why_refused(conversation, event):
+        if why := self._authors.why_refused(conversation, event):
             return RefusedRequest(request, why)
         rules = self._rules_in(conversation.id)
         if not any(rule.takes_job(event, conversation.channel) for rule in rules):
@@ -403,62 +386,8 @@ class EventClassifier:
             return True
         return self._rule_for(conversation, post, is_addressed=False) is not None
 
-    def _is_person(self, conversation: Conversation, event: Event) -> bool:
-        origin = self._origin(event)
-        key = origin.set_off_by if origin else event.pubkey
-        if key == self.config.owner:
-            return True
-        return not (self._owner_of(key, event) or conversation.members.get(key) is Role.BOT)
-
-    def _why_refused(self, conversation: Conversation, event: Event) -> str:
-        """Return an empty text if the gate lets this author through.
-
-        A workflow's author chose its words, and someone else may have set it off. Both must pass.
-        """
-        if origin := self._origin(event):
-            why = self._why_key_refused(conversation, origin.set_off_by, event)
-            return why or self._why_key_refused(conversation, origin.author, event)
-        why = self._why_key_refused(conversation, event.pubkey, event)
-        if why and is_workflow_post(event, self.client.relay_key):
-            return verifier.refusal(verifier.NO_SOURCE)
-        return why
-
-    def _why_key_refused(self, conversation: Conversation, key: str, event: Event) -> str:
-        is_in_dm = conversation.channel.type == "dm" or conversation.is_direct
-        return self.why_key_refused(key, self._owner_of(key, event), is_in_dm=is_in_dm)
-
-    def why_key_refused(self, key: str, its_owner: str | None, *, is_in_dm: bool) -> str:
-        owner = self.config.owner
-        if owner is None:
-            return "I have no owner, so I answer nothing. Whoever runs me can set one."
-        people = self.client.state.people
-        gate = self.config.gate.in_a_dm() if is_in_dm else self.config.gate
-        if key == self.client.me:
-            is_admitted = gate.admits_sibling(self.config.gate)
-        elif its_owner == owner:
-            is_admitted = gate.admits_sibling(people.gate_of(key, owner))
-        else:
-            is_admitted = gate.admits(key, owner)
-        if is_admitted:
-            return ""
-        if gate.mode is RespondTo.NOBODY:
-            return "I am set to answer nobody."
-        where = "" if gate == self.config.gate else "In a direct message "
-        others = ", and those they have chosen" if gate.mode is RespondTo.ALLOWLIST else ""
-        return f"{where}I answer only my owner, {people[owner].name}{others}."
-
     def _names_me(self, text: str) -> bool:
         return any(mentions.find(text, [self._me]))
-
-    def _origin(self, event: Event) -> WorkflowOrigin | None:
-        """Return the workflow behind this post. A job's event never has one."""
-        return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self.client.relay_key)
-
-    def _proven_owner(self, key: str) -> str | None:
-        return self.client.state.people[key].owner
-
-    def _owner_of(self, key: str, event: Event) -> str | None:
-        return self._proven_owner(key) or nipoa.owner_of(event)
 
     def _is_named(self, conversation: Conversation, message: Message, is_person: bool) -> bool:
         """By a tag, or by a name that a client left untagged."""

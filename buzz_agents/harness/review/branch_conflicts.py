@@ -13,8 +13,8 @@ from buzz_core.errors import BuzzError
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 2
-"""A look reads a few files' dates. Git runs only if those have changed, or the task has."""
+_CHECK_SECONDS = 2
+"""A check reads a few files' dates. Git runs only if those have changed, or the task has."""
 
 
 class BranchConflicts:
@@ -32,20 +32,21 @@ class BranchConflicts:
 
     async def run(self) -> None:
         while await self._has_tasks.wait():
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_CHECK_SECONDS)
             for task, files in list(self._watched.items()):
                 if not _can_land(task):
                     del self._watched[task]
                     self._seen.pop(task, None)
                 elif not task.is_locked:
-                    await self._look(task, (task.record.changes.version, *map(_stamp, files)))
+                    versions = (task.record.changes.version, *map(_file_version, files))
+                    await self._check(task, versions)
             if not self._watched:
                 self._has_tasks.clear()
 
-    async def _look(self, task: AgentTask, now: object) -> None:
-        if self._seen.get(task) == now:
+    async def _check(self, task: AgentTask, versions: object) -> None:
+        if self._seen.get(task) == versions:
             return
-        self._seen[task] = now
+        self._seen[task] = versions
         try:
             conflict = await task.call(partial(branch_status.conflict_of, task.checkout))
         except BuzzError as error:  # As when another agent has landed it.
@@ -59,7 +60,7 @@ def _can_land(task: AgentTask) -> bool:
     return bool(task.record.changes.file_count) and not (task.record.is_closed or task.stored.job)
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _file_version(path: Path) -> tuple[int, int] | None:
     with suppress(OSError):
         return (status := path.stat()).st_ino, status.st_mtime_ns
     return None

@@ -92,18 +92,12 @@ Matcher = Callable[[AgentRequest], bool]
 
 class Scheduler:
     def __init__(
-        self,
-        policy: SchedulerPolicy,
-        *,
-        chains: Mapping[str, int],
-        random: Random,
-        key_of: Callable[[AgentRequest], ConversationKey] = conversation_of,
+        self, policy: SchedulerPolicy, *, chains: Mapping[str, int], random: Random
     ) -> None:
         """`chains` has, by channel, the turns in a row that have had no person in them."""
         self._policy = policy
         self._chains = Counter(chains)
         self._random = random
-        self._key_of = key_of
         self._commands: list[SchedulerCommand] = []
         self._is_closed = False
         self.waiting: list[AgentRequest] = []
@@ -144,7 +138,7 @@ class Scheduler:
     def submit(self, request: AgentRequest, inputs: SchedulerInputs) -> None:
         """Refuse a new request, offer it to its conversation's turn, or queue it."""
         self._commands.append(SaveRequests([request]))
-        turn = self._turns_by_place().get(self._key_of(request).place)
+        turn = self._turns_by_place().get(conversation_of(request).place)
         if refusal := self._refusal(request, turn, inputs):
             self._end([request], refusal)
         elif turn and self._may_steer(turn, request, inputs):
@@ -178,7 +172,7 @@ class Scheduler:
             self._policy.handling is Handling.STEER
             and turn.state is TurnState.PROMPTING
             and _may_cut_in(turn, request)
-            and self._key_of(request) == turn.key
+            and conversation_of(request) == turn.key
             and not inputs.is_held(request.channel)
             and {x.answer_thread for x in turn.requests} == {request.answer_thread}
         )
@@ -234,7 +228,7 @@ class Scheduler:
             if out_of_budget:
                 self._end(batch, out_of_budget)
             elif self._extend_chain(batch):
-                self._start(self._key_of(batch[0]), batch)
+                self._start(conversation_of(batch[0]), batch)
             else:
                 self._pause(batch)
 
@@ -261,16 +255,16 @@ class Scheduler:
             if request.state not in _HELD
             and request.not_before <= inputs.now
             and not inputs.is_held(request.channel)
-            and self._key_of(request).place not in busy
+            and conversation_of(request).place not in busy
         ]
         if not ready or ready[0].goes_alone:
             return ready[:1]
         first = ready[0]
-        key = self._key_of(first)
+        key = conversation_of(first)
         messages = [
             x
             for x in self.waiting
-            if self._key_of(x) == key and not x.goes_alone and x.state is not RequestState.ASKING
+            if conversation_of(x) == key and not x.goes_alone and x.state is not RequestState.ASKING
         ]
         threads = {x.answer_thread for x in messages if x in ready and _go_together(first, x)}
         # Include these threads' delayed requests, or this reply would later count as their answer.
@@ -403,7 +397,7 @@ class Scheduler:
     # A request waits for its owner.
 
     def turn_of(self, request: AgentRequest) -> ScheduledTurn | None:
-        turn = self.turns.get(self._key_of(request))
+        turn = self.turns.get(conversation_of(request))
         return turn if turn and request in turn.requests else None
 
     def together_with(self, request: AgentRequest) -> list[AgentRequest]:
@@ -413,7 +407,7 @@ class Scheduler:
     def holds_up_others(self, turn: ScheduledTurn) -> bool:
         is_full = len(self.turns) >= self._policy.pool_size
         ready = (x for x in self.waiting if x.state not in _HELD)
-        return any(is_full or self._key_of(x).place == turn.key.place for x in ready)
+        return any(is_full or conversation_of(x).place == turn.key.place for x in ready)
 
     def save(self, requests: Iterable[AgentRequest]) -> None:
         """Store what has changed in their `approvals`, unless they have ended."""

@@ -365,11 +365,7 @@ class RepositoryApi:
         if not (await self.http.info()).supports(GIT_RULES):
             raise Unsupported(_KEEPS_NO_REFS)
         path = kept_refs.path_of(name, verb)
-        body = msgspec.json.encode(request)
-        try:
-            return await self.http.post(path, body, shape)
-        except Unsupported:  # An older relay of ours has no such route.
-            raise Unsupported(_KEEPS_NO_REFS) from None
+        return await self.http.post(path, msgspec.json.encode(request), shape)
 
     async def _attach_history(self, states: Sequence[TicketState], events: Sequence[Event]) -> None:
         by_ticket: defaultdict[str | None, list[Event]] = defaultdict(list)

@@ -148,9 +148,7 @@ class WorkflowApi:
     async def replace_webhook_secret(self, workflow: Workflow) -> PublishReceipt:
         self.check_mine(workflow)
         if (await self.http.info()).supports(WORKFLOW_SECRETS):
-            receipt = await self.http.publish(workflow_secrets.replace_webhook(workflow.id))
-            if "webhook_secret" in receipt.message:  # An older relay lists the secrets instead.
-                return receipt
+            return await self.http.publish(workflow_secrets.replace_webhook(workflow.id))
         raise Unsupported(
             "This relay cannot replace a webhook's secret. Create the workflow anew instead."
         )

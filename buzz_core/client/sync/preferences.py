@@ -25,7 +25,7 @@ from buzz_core.protocol.kinds import Kind
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
-_LOOK_SECONDS = 1
+_CHECK_SECONDS = 1
 
 
 class Preferences:
@@ -74,7 +74,7 @@ class Preferences:
 
     async def follow_cache(self) -> None:
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_CHECK_SECONDS)
             self._read_cache()
 
     async def run(self) -> None:

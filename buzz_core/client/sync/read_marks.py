@@ -20,7 +20,7 @@ from buzz_core.protocol.tags import Order
 log = logging.getLogger(__name__)
 
 DEBOUNCE_SECONDS = 5
-_LOOK_SECONDS = 1
+_CHECK_SECONDS = 1
 _END_OF_SECOND = 1000
 _NO_RECORD: tuple[int, dict[str, int]] = (0, {})
 
@@ -92,7 +92,7 @@ class ReadMarks:
         while True:
             record = None
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_SECONDS):
+                async with asyncio.timeout(_CHECK_SECONDS):
                     record = await self._records.get()
             self._read_cache()
             if record:

@@ -48,10 +48,6 @@ channels = st.sampled_from(CHANNELS)
 picks = st.integers(0, 7)
 
 
-def by_thread(request):
-    return ConversationKey(request.channel, request.root)
-
-
 def request_in(channel, number, *, root=None, author=OWNER, kind=Kind.MESSAGE):
     tags = (("h", channel), *thread_tags(root and Thread.under(root)))
     event = Event(
@@ -90,9 +86,9 @@ def pick(items, index):
 class FakeHarness(RuleBasedStateMachine):
     """Plays the scheduler's caller, and keeps its own accounts from the commands alone."""
 
-    def __init__(self, key_of, seen):
+    def __init__(self, is_by_thread, seen):
         super().__init__()
-        self.key_of = key_of
+        self.is_by_thread = is_by_thread
         self.seen = seen
         self.scheduler = None
         self.now = 0
@@ -124,7 +120,7 @@ class FakeHarness(RuleBasedStateMachine):
             handling=handling,
             drops_when_busy=drops,
         )
-        self.scheduler = Scheduler(self.policy, chains={}, random=Random(0), key_of=self.key_of)
+        self.scheduler = Scheduler(self.policy, chains={}, random=Random(0))
         self.ask_and_follow_up(CHANNELS[0], was_accepted=None)
 
     def inputs(self):
@@ -147,7 +143,7 @@ class FakeHarness(RuleBasedStateMachine):
                 case commands.StartTurn(turn):
                     self.check_start(turn)
                 case commands.SteerTurn(turn, request):
-                    assert turn in self.turns and turn.key == self.key_of(request)
+                    assert turn in self.turns and turn.key == conversation_of(request)
                     self.offers.append((turn, request))
                 case commands.CancelTurn(turn):
                     assert turn in self.turns and not turn.requests
@@ -161,7 +157,7 @@ class FakeHarness(RuleBasedStateMachine):
         assert self.is_online and turn.key.channel not in self.held
         assert turn.key not in [each.key for each in self.turns]
         assert not 0 < self.policy.daily_budget.tokens <= self.spent.tokens
-        assert all(x in self.saved and self.key_of(x) == turn.key for x in turn.requests)
+        assert all(x in self.saved and conversation_of(x) == turn.key for x in turn.requests)
         assert len(turn.requests) == 1 or not any(x.is_delegated for x in turn.requests)
         if turn.requests:
             assert min(x.not_before for x in turn.requests) <= self.now
@@ -189,6 +185,7 @@ class FakeHarness(RuleBasedStateMachine):
             self.add(request_in(channel, len(self.requests), root=root, author=author, kind=kind))
 
     def add(self, request):
+        request.is_by_thread = self.is_by_thread
         self.requests.append(request)
         self.scheduler.submit(request, self.inputs())
         self.schedule()
@@ -350,11 +347,11 @@ class FakeHarness(RuleBasedStateMachine):
         assert [self.endings[each] for each in self.requests] == [1] * len(self.requests)
 
 
-@pytest.mark.parametrize("key_of", [conversation_of, by_thread])
-def test_every_request_ends_once_and_no_limit_is_passed(key_of):
+@pytest.mark.parametrize("is_by_thread", [False, True])
+def test_every_request_ends_once_and_no_limit_is_passed(is_by_thread):
     seen = Counter()
     run_state_machine_as_test(
-        seed(1)(lambda: FakeHarness(key_of, seen)),
+        seed(1)(lambda: FakeHarness(is_by_thread, seen)),
         settings=settings(
             max_examples=80,
             stateful_step_count=20,
@@ -365,7 +362,7 @@ def test_every_request_ends_once_and_no_limit_is_passed(key_of):
     )
     endings = (RequestStatus.SPENT, RequestStatus.FAILED)
     assert all(seen[each] for each in (*RequestState, *endings, "CancelTurn"))
-    assert bool(seen["side by side"]) == (key_of is by_thread)
+    assert bool(seen["side by side"]) == is_by_thread
 
 
 def test_a_reserved_turn_that_is_never_prompted_goes_to_the_next_request():
@@ -403,7 +400,10 @@ def test_the_ledger_keeps_a_pause_and_a_session_for_each_conversation(tmp_path):
         ("PAUSED", None),
         ("REQUEUED", "c" * 64),
     ]
-    keys = [conversation_of(paused), by_thread(paused), by_thread(running)]
+    keys = [
+        conversation_of(paused),
+        *(ConversationKey(x.channel, x.root) for x in (paused, running)),
+    ]
     for key, session in zip(keys, "xyz", strict=True):
         ledger.save_session(key, session)
     assert [ledger.session_of(key) for key in keys] == ["x", "y", "z"]
