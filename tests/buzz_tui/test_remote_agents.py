@@ -65,6 +65,14 @@ async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_
         await ada.say("@Far hello")
         await ada.sees("I have used today's budget of 1 turn")
 
+        await ada.press("f2", "d")
+        await ada.sees("Delete Far?", "API keys are removed")
+        await ada.say("Far")
+        await ada.sees("Secrets may be left", "This provider cannot remove an agent")
+        await ada.press("escape")
+        await ada.sees("Your agents")
+        assert "Delete Far?" not in ada.text
+
 
 @pytest.mark.e2e
 async def test_a_broken_provider_says_so_in_the_form_and_leaves_this_machine_usable(

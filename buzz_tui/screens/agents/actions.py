@@ -14,6 +14,7 @@ from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_tui.context import Context
+from buzz_tui.screens.agents import secrets_left
 from buzz_tui.screens.agents.forms import EditAgentForm
 from buzz_tui.screens.agents.memory import MemoryScreen
 from buzz_tui.screens.agents.permits import RuleList
@@ -108,13 +109,15 @@ class AgentActions:
         )
         if hosted.place:
             words = (
-                "It is sent !shutdown if it is online, and leaves its channels. Its messages stay. "
-                f"So does what {hosted.place.provider} put on the other machine, API keys "
-                "included: remove that there."
+                "It stops and leaves its channels. Its key and API keys are removed from the "
+                "other machine. Its messages and its working folder stay."
             )
         can_ban = self._workspace.client.relay_info.supports(AGENT_BANS)
         words += " Its key is banned, so no copy of it works." if can_ban else f" {CANNOT_BAN}"
-        delete = partial(self._host.delete, hosted)
+
+        async def delete() -> None:
+            secrets_left.show(self._app, (await self._host.delete(hosted)).left)
+
         self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
 
     def _command(self, agent: Profile, verb: CommandVerb, among: list[Conversation]) -> None:

@@ -23,6 +23,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.text import counted, printable
 from buzz_tui.context import Context
+from buzz_tui.screens.agents import secrets_left
 from buzz_tui.screens.agents.place_fields import PlaceFields
 from buzz_tui.screens.agents.router_fields import RouterFields
 from buzz_tui.screens.agents.rules import save_label
@@ -218,8 +219,9 @@ class EditAgentForm(_AgentFormBase):
         agent = replace(agent, limits=self._work.read())
         agent = replace(agent, route_with_model=self._is_router and bool(setup.access))
         try:
-            await self._host.update(agent, setup.access, is_gone=self._is_warned)
+            left = await self._host.update(agent, setup.access, is_gone=self._is_warned)
         except MayBeRunning as error:
             self._is_warned = True
             raise InvalidInput(f"{error} If you know that it is gone, save again.") from None
+        secrets_left.show(self.app, left)
         return agent

@@ -9,10 +9,11 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from buzz_core.text import printable
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
-from buzz_tui.widgets.text.markdown import code_lines
+from buzz_tui.widgets.text.markdown import code_lines, wrapped
 
 
 class Viewer(Overlay[None]):
@@ -34,6 +35,11 @@ class Viewer(Overlay[None]):
         text = "".join(c if c.isprintable() or c == "\n" else _escaped(c) for c in "\n".join(forms))
         detail = "its id and signature were verified" if len(forms) == 1 else "and then its edits"
         return cls("Signed event", detail, partial(code_lines, text, "json"), text)
+
+    @classmethod
+    def of_text(cls, title: str, text: str) -> Self:
+        text = printable(text)
+        return cls(title, "", partial(wrapped, Text(text)), text)
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self._reader)
