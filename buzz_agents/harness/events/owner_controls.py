@@ -44,13 +44,13 @@ class OwnerControls:
     background_tasks: BackgroundTasks
 
     def __post_init__(self) -> None:
-        self._started_at = int(time.time())
+        self._started_at = time.monotonic()  # The other clock may be set back later.
         self._paths = ProjectPaths(self.config.workdir)
         self._one_change_at_a_time = asyncio.Lock()
 
     def obey(self, frame: Event) -> bool:
         """Return whether it uses a runtime. One that asks for a report needs nothing here."""
-        earliest = max(self._started_at, time.time() - FRAME_DRIFT_SECONDS)
+        earliest = int(time.time() - min(time.monotonic() - self._started_at, FRAME_DRIFT_SECONDS))
         is_fresh = frame.created_at >= earliest and frame.id not in self.ledger
         if frame.pubkey != self.config.owner or not is_fresh:
             return False

@@ -49,7 +49,7 @@ async def test_a_tasks_record_stays_true_when_the_clock_is_set_back(relay, tmp_p
         clock.set_ahead(100)
         await dev.works("echo 2 >two", root)
         await dev.task_when(root, file_count=2)
-    clock.set_ahead(0)
     async with dev.running():
+        clock.set_ahead(0)
         await dev.control(root, TaskControl.DISCARD)
         await dev.task_when(root, TaskState.DISCARDED)
