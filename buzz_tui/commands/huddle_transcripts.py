@@ -58,10 +58,11 @@ def offer_if_any(room: Room, conversation: Conversation) -> bool:
     huddle = parent.huddles.get(conversation.id)
     keepers = transcript.keepers_in(parent, huddle.start_id or "") if huddle else []
     readers = "this conversation" if parent.is_direct else huddle_words.place_of(room.state, parent)
-    words = f"It has {counted(len(lines), 'line')}. Once kept, everyone in {readers} can read it."
+    start = "It has"
     if others := [room.state.people[key].name for key in keepers if key != room.state.me]:
-        words = f"{others[0]} has kept a transcript already. {words}"
+        start = f"{others[0]} has kept one already. Yours has"
         items.insert(0, items.pop())
+    words = f"{start} {counted(len(lines), 'line')}. Once kept, everyone in {readers} can read it."
     intro = Content(words)
     room.app.push_screen(Picker("Transcript", items, filters=False, intro=intro, label_cells=8))
     return True

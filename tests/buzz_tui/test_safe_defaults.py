@@ -27,10 +27,11 @@ async def test_a_webhook_has_the_shared_address_and_its_secret_in_a_header(home)
         await ada.press("ctrl+s")
         await ada.sees("x-webhook-secret:")
         await ada.press("enter")
+        first = await until(lambda: ada.app.clipboard)
         assert re.fullmatch(
             r"POST https://127\.0\.0\.2:\d+/hooks/[\w-]+\nx-webhook-secret: \S+\n"
             r"Certificate pin: sha256//\S{44}",
-            first := await until(lambda: ada.app.clipboard),
+            first,
         )
         await ada.sees("w webhook", "esc back")
         await ada.press("w")

@@ -20,6 +20,10 @@ GUIDELINES = (
 
 _ROOM = "ephemeral_channel_id"
 _ASKED_IN = "huddle"
+_TRANSCRIBING_TEXTS = {
+    True: "I am transcribing this huddle on my machine.",
+    False: "I stopped transcribing.",
+}
 _TRANSCRIBING = {True: ("t", "transcribing"), False: ("t", "not-transcribing")}
 
 
@@ -46,8 +50,14 @@ def guidelines(room: str, parent: str) -> Template:
 
 
 def transcribing(room: str, *, is_on: bool) -> Template:
-    text = "I am transcribing this huddle on my machine." if is_on else "I stopped transcribing."
-    return messages.as_notice(messages.post(room, text)).with_tags(_TRANSCRIBING[is_on])
+    notice = messages.as_notice(messages.post(room, _TRANSCRIBING_TEXTS[is_on]))
+    return notice.with_tags(_TRANSCRIBING[is_on])
+
+
+def reads_as_transcribing(message: messages.Message) -> bool | None:
+    """For showing it. `says_transcribing` decides who counts as transcribing."""
+    said = (is_on for is_on, text in _TRANSCRIBING_TEXTS.items() if text == message.text)
+    return next(said, None) if message.is_notice else None
 
 
 def says_transcribing(event: Event) -> bool | None:

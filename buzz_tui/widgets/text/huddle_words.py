@@ -6,9 +6,11 @@ from rich.style import Style
 from rich.text import Text
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.state.entries import Caption
+from buzz_core.client.state.entries import Caption, Entry, Post
 from buzz_core.client.state.huddles import Huddle
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.protocol.chat import huddles
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.text import one_line
 from buzz_tui import clock
 from buzz_tui.settings import key_of
@@ -41,6 +43,15 @@ def card(state: RelayState, huddle: Huddle, started_at: int) -> Text:
         length = f"{max(round((huddle.ended_at - started_at) / 60), 1)} min"
         notes = [length, _names(state, huddle.attended)]
     return Text.assemble(title, *((f" · {note}", colors.quiet) for note in notes if note))
+
+
+def is_transcribing_notice(entry: Entry | None) -> bool:
+    return isinstance(entry, Post) and huddles.reads_as_transcribing(entry.message) is not None
+
+
+def transcribing_line(state: RelayState, notice: Message) -> Text:
+    verb = "began" if huddles.reads_as_transcribing(notice) else "stopped"
+    return Text(f"· {state.people[notice.author].name} {verb} transcribing", palette().quiet)
 
 
 def caption_lines(state: RelayState, caption: Caption, width: int, *, is_named: bool) -> list[Text]:

@@ -84,6 +84,8 @@ def is_continuation(previous: Entry | None, entry: Entry) -> bool:
         return False
     if {type(previous), type(entry)} == {AnswerLine, StepLine}:
         return True
+    if any(notices := [*map(huddle_words.is_transcribing_notice, (previous, entry))]):
+        return all(notices)
     if isinstance(previous, Caption) and isinstance(entry, Caption):
         return previous.author == entry.author
     if not isinstance(previous, Post) or not isinstance(entry, Post):
@@ -152,6 +154,14 @@ class EntryRenderer:
             return huddle_words.caption_lines(state, entry, self.width, is_named=not continued)
         if not isinstance(entry, Post):
             return self._client_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
+        if huddle_words.is_transcribing_notice(entry):
+            state = self.workspace.state
+            return self._client_line(huddle_words.transcribing_line(state, entry.message))
+        return self._post(entry, progress, continued=continued)
+
+    def _post(
+        self, entry: Post, progress: Sequence[AgentProgress], *, continued: bool
+    ) -> list[Text]:
         inner = replace(self, width=self.width - len(INDENT))
         lines = [] if continued else [self._heading(entry)]
         if entry.huddle:

@@ -35,6 +35,7 @@ async def test_over_ssh_i_read_captions_type_and_have_the_transcript_summarised(
         await host.start(scout)
         await ada.press("f7")
         await ada.sees("Type, and it is spoken", "transcribed by Ada", "no sound here", "○ Bo")
+        await ada.sees("· Ada began transcribing")
 
         await peer.say(LINE)
         await ada.sees("Bo said", LINE)
@@ -52,7 +53,7 @@ async def test_over_ssh_i_read_captions_type_and_have_the_transcript_summarised(
         await bo.send(bo.general, "What was typed:\n\n- **Bo:** Hello", card)
         await ada.sees("1 reply")
         await ada.say("/hangup")
-        await ada.sees("Bo has kept a transcript already. It has 3 lines.")
+        await ada.sees("Bo has kept one already. Yours has 3 lines.")
         await ada.press("down", "down", "enter")
         await ada.sees("You said: Summarise the huddle")
         (prompt,) = prompts_in(tmp_path)
