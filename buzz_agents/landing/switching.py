@@ -6,6 +6,7 @@ git's own lock on the index and a journal, from which `recover` finishes it or t
 
 import os
 import shutil
+import signal
 import stat
 import subprocess
 from contextlib import suppress
@@ -32,7 +33,10 @@ index=$(if [ -e "$GIT_DIR/index" ]; then "$git" hash-object --no-filters "$GIT_D
 : >"$journal/started"
 GIT_INDEX_FILE=$journal/files-index "$git" -c core.sparseCheckout=false \\
     -c submodule.recurse=false read-tree -m -u "$old_files" "$new_files"
-"$git" update-ref -m "$why" "$ref" "$new" "$old"
+: >"$journal/moving"
+"$git" update-ref -m "$why" "$ref" "$new" "$old" ||
+    {{ [ $? -gt 128 ] || rm "$journal/moving"; exit 1; }}
+rm "$journal/moving"
 cp -p "$journal/new-index" "$journal/index"
 GIT_INDEX_FILE=$journal/index "$git" update-index -q --refresh || :
 mv -f "$journal/index" "$GIT_DIR/index"
@@ -85,7 +89,7 @@ def switch(
         given = (BRANCHES + branch, old, new, update.old_files, update.new_files)
         # A pipe would end the script with the harness.
         with (scratch.folder / "errors").open("w+b") as errors:
-            code = subprocess.call(
+            script = subprocess.Popen(
                 [
                     "/bin/sh",
                     "-c",
@@ -105,6 +109,9 @@ def switch(
                 start_new_session=True,
                 pass_fds=[lock],
             )
+            if (code := script.wait()) < 0:  # Its git must not go on during the recovery.
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(script.pid, signal.SIGKILL)
             errors.seek(0)
             printed = errors.read()
     finally:
@@ -128,6 +135,7 @@ def recover(folder: Repository, scratch: ScratchRepository) -> None:
         has_landed = folder.has_in(journal.branch, journal.commit)
         if not has_landed and (path / "started").exists():
             _put_files_back(folder, scratch, journal)
+        if (path / "moving").exists():
             _unlock_branch(folder, journal)
         with suppress(FileNotFoundError):  # The owner may have removed it, and gone on.
             if lock.read_bytes() == (path / "new-index").read_bytes():
@@ -136,12 +144,13 @@ def recover(folder: Repository, scratch: ScratchRepository) -> None:
 
 
 def _unlock_branch(folder: Repository, journal: SwitchJournal) -> None:
-    """Git locks HEAD with the branch. A lock that names our commit is no other git's."""
+    """Our git was cut short. It locks HEAD with the branch, and writes our commit in the lock."""
     lock = folder.facts.common / f"{BRANCHES}{journal.branch}.lock"
     with suppress(FileNotFoundError):
-        if lock.read_bytes().strip() == journal.commit.encode():
-            (folder.git_folder / "HEAD.lock").unlink(missing_ok=True)
-            lock.unlink()
+        if not journal.commit.encode().startswith(lock.read_bytes().strip()):
+            return
+        lock.unlink()
+    (folder.git_folder / "HEAD.lock").unlink(missing_ok=True)
 
 
 def _put_files_back(folder: Repository, scratch: ScratchRepository, journal: SwitchJournal) -> None:

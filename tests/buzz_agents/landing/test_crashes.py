@@ -12,21 +12,24 @@ from buzz_core.local.git import GitFailed
 from buzz_core.protocol.tasks.landings import BranchMoved
 from tests.support.checkouts import files_in
 from tests.support.landing import edit, edited
+from tests.support.processes import has_ended
 from tests.support.sandboxed import write
 
 STEPS = (
     "ln ",
     "index=",
-    ": >",
+    ': >"$journal/started',
     "GIT_INDEX_FILE=$journal/files",
     '"$git" update-ref',
     "mv -f",
-    'rm "',
+    'rm "$GIT_DIR',
     "rm -r",
 )
 UPDATE_REF = STEPS[4]
 HALF_WRITTEN = "rm src/prices.py; rmdir src; echo >src; printf 'line 1\\nli' >cart.py"
 BRANCH_LOCKED = 'echo "$new" >"$GIT_DIR/$ref.lock"; : >"$GIT_DIR/HEAD.lock"'
+HALF_LOCKED = ': >"$GIT_DIR/$ref.lock"'
+HEAD_LOCKED = '"$git" update-ref "$ref" "$new"; : >"$GIT_DIR/HEAD.lock"'
 
 
 @pytest.fixture
@@ -59,14 +62,20 @@ def state_of(shop):
 
 @pytest.mark.parametrize(
     ("step", "first"),
-    [*((step, ":") for step in STEPS), (STEPS[3], HALF_WRITTEN), (UPDATE_REF, BRANCH_LOCKED)],
+    [
+        *((step, ":") for step in STEPS),
+        (STEPS[3], HALF_WRITTEN),
+        (UPDATE_REF, BRANCH_LOCKED),
+        (UPDATE_REF, HALF_LOCKED),
+        (UPDATE_REF, HEAD_LOCKED),
+    ],
 )
 def test_recovery_finishes_it_or_takes_it_back(shop, task, monkeypatch, step, first):
     before = state_of(shop)
     crash(monkeypatch, shop, task, step, first)
     shop.sh("git gc -q || :")
     landed.recover_project(task)
-    if STEPS.index(step) <= STEPS.index(UPDATE_REF):
+    if STEPS.index(step) <= STEPS.index(UPDATE_REF) and first != HEAD_LOCKED:
         assert state_of(shop) == before and not (shop.root / "new").exists()
         shop.land(task)
     status = ["MM cart.py", "?? notes"]
@@ -116,3 +125,10 @@ def test_a_git_that_is_killed_leaves_the_folder_whole(shop, task, monkeypatch, t
         shop.land(task)
     landed.recover_project(task)
     assert shop.status() == ["MM cart.py", "?? notes"]
+
+
+def test_a_git_does_not_outlive_its_killed_script(shop, task, monkeypatch, tmp_path):
+    run_before(monkeypatch, UPDATE_REF, f"sleep 60 & echo $! >{tmp_path}/child; kill -9 $$")
+    with pytest.raises(Conflict, match="Nothing has changed"):
+        shop.land(task)
+    assert has_ended(int((tmp_path / "child").read_text()))
