@@ -49,6 +49,7 @@ _OWNER_SECONDS = 366 * 86400
 _RETRY_SECONDS = 10
 """The total time for retries after a lost response."""
 _READ_PAUSES = (0, 0.1)
+_LOGIN_RETRIES = 3
 _RESEND_PAUSES = (0, 0.25, 0.5, 1, 2)
 _NO_INVITES = "This relay has no invites. Its operator admits people by their public key."
 _NO_FILES = "This relay stores no files. Share a link to the file instead."
@@ -229,13 +230,14 @@ class HttpClient:
         return {"Authorization": nip98.header_for(login.sign(self.identity.keys))}
 
     async def _logged_in(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Try once more if a refusal shows that our login was dated by the wrong clock."""
-        correction = relay_clock.correction(self.relay)
-        try:
-            return await failures.retry_while_busy(attempt)
-        except NotAdmitted:
-            if not relay_clock.has_moved(self.relay, correction):
-                raise
+        """Try again if a refusal shows that our login was dated by the wrong clock."""
+        for _ in range(_LOGIN_RETRIES):
+            setting = relay_clock.setting(self.relay)
+            try:
+                return await failures.retry_while_busy(attempt)
+            except NotAdmitted:
+                if not relay_clock.has_moved(self.relay, setting):
+                    raise
         return await failures.retry_while_busy(attempt)
 
     async def post(self, path: str, body: bytes, shape: type[T]) -> T:

@@ -49,8 +49,13 @@ def correction(relay: RelayAddress) -> float:
     return ahead_by(relay) if abs(ahead_by(relay)) <= MAX_SECONDS else 0
 
 
-def has_moved(relay: RelayAddress, earlier_correction: float) -> bool:
-    return abs(correction(relay) - earlier_correction) > _NOISE_SECONDS
+def setting(relay: RelayAddress) -> float:
+    """Return a number that changes only when the estimate does, or when our own clock is set."""
+    return time.time() + correction(relay) - time.monotonic()
+
+
+def has_moved(relay: RelayAddress, earlier_setting: float) -> bool:
+    return abs(setting(relay) - earlier_setting) > _NOISE_SECONDS
 
 
 def now(relay: RelayAddress) -> int:

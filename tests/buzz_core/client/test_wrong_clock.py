@@ -86,3 +86,16 @@ async def test_a_login_meets_buzzs_strictest_rule_at_the_first_try(set_clock, se
     (login,) = logins
     assert login.created_at - 5 <= true_time() < int(login.value("expiration"))
     assert int(login.value("expiration")) - login.created_at <= 60
+
+
+async def test_a_login_is_made_again_if_the_clock_is_set_meanwhile(relay, set_clock, monkeypatch):
+    steps, authorization = [0, -100], nip98.authorization
+
+    def then_set_the_clock(*arguments):
+        set_clock(steps.pop() if steps else 0)
+        return authorization(*arguments)
+
+    http = await relay.http_client(person())
+    set_clock(100)
+    monkeypatch.setattr(nip98, "authorization", then_set_the_clock)
+    assert await http.query(channels.records()) == []
