@@ -46,6 +46,7 @@ MAX_BATCH = 50
 MAX_WAITING_PER_CHANNEL = 500
 MAX_CRASHES = 3
 _CRASH_DELAY_SECONDS = 0.5
+_LONGEST_CRASH_DELAY_SECONDS = _CRASH_DELAY_SECONDS * MAX_CRASHES
 _LONGEST_DELAY_SECONDS = 300
 _HELD = (RequestState.PAUSED, RequestState.ASKING)
 """Only a person ends these."""
@@ -220,6 +221,9 @@ class Scheduler:
     def dispatch(self, inputs: SchedulerInputs) -> None:
         """Start every turn that the pool, the budget and the chain limit allow."""
         self._take_up_decided()
+        for request in self.waiting:  # The clock may have been set back.
+            longest = _LONGEST_DELAY_SECONDS if request.delays else _LONGEST_CRASH_DELAY_SECONDS
+            request.not_before = min(request.not_before, inputs.now + longest)
         while self._has_room(inputs) and (batch := self._next_batch(inputs)):
             out_of_budget = self._budget_notice(inputs.spent_today)
             if not out_of_budget and not self._can_reserve_turn(inputs):

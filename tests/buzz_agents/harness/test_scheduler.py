@@ -408,3 +408,12 @@ def test_the_ledger_keeps_a_pause_and_a_session_for_each_conversation(tmp_path):
         ledger.save_session(key, session)
     assert [ledger.session_of(key) for key in keys] == ["x", "y", "z"]
     ledger.close()
+
+
+def test_a_clock_that_is_set_back_does_not_put_off_a_retry():
+    scheduler = Scheduler(policy(), chains={}, random=Random(0))
+    scheduler.submit(request_in("one", 1), inputs())
+    scheduler.dispatch(inputs())
+    scheduler.turn_ended(*scheduler.turns.values(), TurnResult.CRASHED, "why", 600)
+    scheduler.dispatch(inputs())
+    assert scheduler.next_due(0) < 2
