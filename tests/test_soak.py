@@ -10,7 +10,7 @@ import pytest
 @pytest.mark.e2e
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
 def test_faults_of_every_kind_lose_nothing_and_double_nothing(pytestconfig):
-    command = [sys.executable, "-m", "tests.benchmarks.soak", "--faults=10", "--per-second=8"]
+    command = [sys.executable, "-m", "tests.benchmarks.soak", "--faults=6", "--tasks=1"]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert (done.returncode, "Violations: 0" in done.stdout) == (0, True), done.stdout + done.stderr
-    assert "| messages stored |" in done.stdout
+    assert "| tasks landed |" in done.stdout

@@ -20,7 +20,7 @@ _PROGRESS_SECONDS = 60
 _EXIT_SECONDS = 10
 
 
-async def soak(folder, total, per_second, seed):
+async def soak(folder, total, per_second, tasks, seed):
     """Print what was done, and return the violations."""
     processes.adopt_orphans()
     violations = []
@@ -28,7 +28,7 @@ async def soak(folder, total, per_second, seed):
         async with scene_in(folder) as scene:
             work, began = Work(scene, seed), time.monotonic()
             faults, checks = Faults(scene, work, seed), Checks(scene, work)
-            working = asyncio.create_task(work.run())
+            working = asyncio.create_task(work.run(tasks))
             watching = asyncio.create_task(_watch(scene, work, faults, violations))
             await faults.inject(total, per_second)
             seconds = time.monotonic() - began
@@ -80,11 +80,12 @@ def _print_tables(scene, faults, checks, seconds):
 @click.command(help=__doc__)
 @click.option("--faults", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--seed", default=1, show_default=True, help="For the faults and the work.")
-@click.option("--per-second", default=17.0, show_default=True, help="Attempts at a fault.")
+@click.option("--per-second", default=18.0, show_default=True, help="Attempts at a fault.")
+@click.option("--tasks", default=5, show_default=True, help="How many are open at once.")
 @click.option("--keep", is_flag=True, help="Keep the logs and stores, as after a violation.")
-def main(faults, seed, per_second, keep):
+def main(faults, seed, per_second, tasks, keep):
     folder = Path(tempfile.mkdtemp(prefix="soak"))
-    violations = asyncio.run(soak(folder, faults, per_second, seed))
+    violations = asyncio.run(soak(folder, faults, per_second, tasks, seed))
     print(f"\nViolations: {len(violations)}", *violations, sep="\n")
     if violations or keep:
         print(f"The logs and stores are in {folder}")

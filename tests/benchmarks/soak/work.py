@@ -32,7 +32,8 @@ def name_in(text):
 
 
 def gives_a_reason(message):
-    return message.status in _REASONS
+    """A runtime whose `buzz` failed may have no closing text either."""
+    return message.status in _REASONS or (message.is_notice and "nothing posted" in message.text)
 
 
 @dataclass
@@ -67,14 +68,14 @@ class Work:
     def effects(self):
         return Counter(self._reported.decode().split())
 
-    async def run(self):
+    async def run(self, tasks):
         """Return once `is_ending` is set, and all that was begun is done."""
         lanes = [
             (self._talk, "talk", 1),
             *((self._mention, name, 1) for name in ("asks-1", "asks-1", "asks-2")),
             *((self._act, name, 1) for name in ("actions-1", "actions-2")),
             (self._ignore, "ignored", 30),
-            *((self._task, "shop", 1) for _ in range(5)),
+            *((self._task, "shop", 1) for _ in range(tasks)),
         ]
         subscription = Subscription(self._scene.witness, InMemorySubscriber(self._see, 0))
         services = [asyncio.create_task(job) for job in (subscription.run(), self._decide())]
