@@ -30,6 +30,7 @@ async def test_cancel_ends_the_turn_and_what_waits_and_the_next_one_runs(scout, 
 
 
 async def test_a_notice_comes_after_a_question_from_a_clock_that_is_ahead(scout):
+    await scout.answer_to(await scout.ask("hi"))  # While it catches up, that would count as old.
     command = messages.post(scout.channel.id, "!cancel", mentions=[scout.key])
     early = await scout.owner.client.publish(replace(command, created_at=command.created_at + 300))
     assert await scout.words(Message.parse(early), 1) == ["Nothing to cancel."]
