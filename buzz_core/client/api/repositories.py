@@ -365,7 +365,10 @@ class RepositoryApi:
         if not (await self.http.info()).supports(GIT_RULES):
             raise Unsupported(_KEEPS_NO_REFS)
         path = kept_refs.path_of(name, verb)
-        return await self.http.post(path, msgspec.json.encode(request), shape)
+        try:
+            return await self.http.post(path, msgspec.json.encode(request), shape)
+        except Unsupported:  # A bare 404 would not say what is missing.
+            raise Unsupported(_KEEPS_NO_REFS) from None
 
     async def _attach_history(self, states: Sequence[TicketState], events: Sequence[Event]) -> None:
         by_ticket: defaultdict[str | None, list[Event]] = defaultdict(list)
