@@ -69,9 +69,8 @@ async def _accept(*_: object) -> str:
 
 def _signer(guests: Guests) -> CheckedSigner:
     term = LeaseTerm(math.inf, "here", None, is_at_launch=True)
-    signer = CheckedSigner(
-        RelayAddress("relay.example", 443), Identity(_AGENT), term, guests, True, lambda post: post
-    )
+    relay = RelayAddress("relay.example", 443)
+    signer = CheckedSigner(relay, Identity(_AGENT), term, guests, True, lambda post: post, ())
     signer.http.stream = _relay
     return signer
 

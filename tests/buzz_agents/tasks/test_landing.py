@@ -228,8 +228,10 @@ async def test_what_is_written_to_the_task_while_it_lands_is_kept(dev):
 
 async def test_a_second_agent_in_the_task_is_named_and_learns_that_it_landed(dev, relay):
     other = await dev.colleague(relay, "Other")
-    async with dev.running(), other.running():
+    async with dev.running() as harness, other.running():
         root, _ = await dev.works(edit(3))
+        # It reports again as its runtime ends, and that would make its record the latest.
+        await until(lambda: not psutil.Process(harness.pid).children())
         await other.works(edit(9), root)
         await until(lambda: dev.task(root).latest.agent == other.key)
         await review_of(dev, root).land(LandingChoice())
