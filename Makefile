@@ -13,7 +13,7 @@ test: .venv/installed-dev
 	$(PYTEST) -m 'not e2e and not interop' $(ARGS)
 
 e2e: .venv/installed-dev
-	$(PYTEST) -m e2e $(ARGS)
+	$(PYTEST) -m 'e2e and not interop' $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

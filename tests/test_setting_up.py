@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.sandboxed import write
 
-pytestmark = pytest.mark.cold
+pytestmark = [pytest.mark.e2e, pytest.mark.cold]
 
 
 @pytest.fixture

@@ -23,6 +23,8 @@ from tests.support.relay import agent_of
 from tests.support.waiting import until
 from tests.support.window import window
 
+pytestmark = pytest.mark.e2e
+
 GIT = shutil.which("git")
 
 

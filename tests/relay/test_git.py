@@ -31,6 +31,8 @@ from tests.support.programs import run
 from tests.support.relay import agent_of, person, running_relay
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 NOTHING = "0" * 40
 
 

@@ -11,6 +11,8 @@ from buzz_core.protocol.people.members import Role
 from tests.support.git import project_on
 from tests.support.relay import agent_of, dated
 
+pytestmark = pytest.mark.e2e
+
 OPT_IN = Protection.checked("refs/heads/main", [repos.AGENTS_MAY_FORCE])
 
 

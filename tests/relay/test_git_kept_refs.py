@@ -22,6 +22,8 @@ from tests.support.git import git, project_on
 from tests.support.relay import agent_of, running_relay
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 MAIN = "refs/heads/main"
 
 

@@ -23,6 +23,8 @@ from relay.server.git import merges as merge_routes
 from tests.support.git import git, project_on
 from tests.support.relay import agent_of
 
+pytestmark = pytest.mark.e2e
+
 MAIN = "refs/heads/main"
 APPROVED, OBJECTED = Verdict.APPROVED, Verdict.CHANGES_REQUESTED
 

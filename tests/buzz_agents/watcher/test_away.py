@@ -32,6 +32,8 @@ from tests.support.tasks import TaskAgent, diff_of
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 
 async def buzz(*arguments, **options):
     return await run("buzz", "--as-me", *arguments, **options)

@@ -11,6 +11,8 @@ from buzz_core.protocol.git import merges, repos
 from tests.support.git import PLAIN_GIT, git, project_on
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.e2e
+
 NOTHING = "0" * 40
 
 
