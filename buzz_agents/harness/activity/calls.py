@@ -30,12 +30,12 @@ _KINDS = {
     **dict.fromkeys(("edit", "delete", "move"), StepKind.EDIT),
 }
 _READING_TOOL = re.compile(r"[_-]read_(?:text_|multiple_)?files?$")
+_OUR_SERVER = rf"(?:mcp__)?{POSTING_SERVER}(?:__?|-|: )"
 # Three runtimes give only a title, and Gemini CLI puts the arguments in it.
 _POSTING_TOOL = re.compile(
-    rf"(?:mcp__)?{POSTING_SERVER}(?:__?|-|: )send_message$"
-    r"|send_message\((?:channel|content|reply_to): "
+    rf"{_OUR_SERVER}send_message$|send_message\((?:channel|content|reply_to): "
 )
-_DELEGATING_TOOL = re.compile(rf"(?:mcp__)?{POSTING_SERVER}(?:__?|-|: ){DISPATCH.name}$")
+_DELEGATING_TOOL = re.compile(rf"{_OUR_SERVER}{DISPATCH.name}$")
 _POSTING_COMMAND = re.compile(r"\s*buzz +(?:--format +\w+ +)?messages +send\s")
 
 
