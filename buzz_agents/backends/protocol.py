@@ -8,7 +8,12 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from buzz_agents.backends.launch import Launch, secrets_in
-from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport, Removal
+from buzz_agents.config.deploy_payload import (
+    DeployPayload,
+    PersonaPayload,
+    PersonaSupport,
+    RemovalRequest,
+)
 from buzz_agents.config.settings import MAX_SECONDS
 from buzz_agents.redaction import redacted
 from buzz_core import __version__
@@ -48,7 +53,7 @@ class _Request(msgspec.Struct):
     agent: DeployPayload | None = None
     provider_config: dict[str, str | int | float | bool | None] | None = None
     persona: PersonaPayload | None = None
-    removal: Removal | None = None
+    removal: RemovalRequest | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Backend(Generic[C]):
     description: str
     config: type[C]
     deploy: Callable[[Launch, C], None]
-    remove: Callable[[Removal, C], bool]
+    remove: Callable[[RemovalRequest, C], bool]
     """Returns whether anything of the agent was there."""
     max_pack_bytes: int = 0
 

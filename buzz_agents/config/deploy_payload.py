@@ -55,7 +55,7 @@ class PersonaSupport(msgspec.Struct, frozen=True):
     max_pack_bytes: int
 
 
-class Removal(msgspec.Struct, frozen=True):
+class RemovalRequest(msgspec.Struct, frozen=True):
     """The `removal` of a remove request. It is our addition, for providers whose `info` has it."""
 
     pubkey: HexId

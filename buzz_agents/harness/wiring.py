@@ -25,7 +25,7 @@ from buzz_agents.harness.output.outcomes import OutcomePublisher
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.output.replaceable import ReplaceablePublisher
 from buzz_agents.harness.output.status_reactions import StatusReactions
-from buzz_agents.harness.pipeline.dispatcher import Dispatcher
+from buzz_agents.harness.pipeline.dispatcher import TurnDispatcher
 from buzz_agents.harness.pipeline.event_handler import EventHandler
 from buzz_agents.harness.pipeline.notification_handler import NotificationHandler
 from buzz_agents.harness.pipeline.turns import RunningTurns
@@ -36,7 +36,7 @@ from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
 from buzz_agents.harness.scheduling.scheduler import Scheduler, SchedulerPolicy
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.post_tags import PostTags
+from buzz_agents.harness.state.post_tags import RequestTagger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks.job_tasks import JobTasks
 from buzz_agents.harness.tasks.registry import TaskRegistry
@@ -87,7 +87,7 @@ class HarnessParts:
     def _make_output(self) -> None:
         config, client, ledger, term = self.config, self.client, self.ledger, self.term
         self.moderation = ModerationWait(config.settings.poll_interval, self._on_moderation)
-        self.post_tags = PostTags(ledger)
+        self.post_tags = RequestTagger(ledger)
         self.publisher = Publisher(
             client=client,
             term=term,
@@ -326,7 +326,7 @@ class HarnessParts:
             background_tasks=self.background_tasks,
             schedule=self._schedule,
         )
-        self.dispatcher: Dispatcher = Dispatcher(
+        self.dispatcher: TurnDispatcher = TurnDispatcher(
             config=config,
             state=client.state,
             ledger=ledger,

@@ -68,7 +68,7 @@ class UnreadableAgent(msgspec.Struct, frozen=True):
         return f"{self.name or 'An agent'} cannot be used. {self.cause}"
 
 
-class Deletion(msgspec.Struct, frozen=True):
+class AgentDeletion(msgspec.Struct, frozen=True):
     is_banned: bool
     """Whether the relay has banned the key, so that no copy of it works."""
     left: str
@@ -252,7 +252,7 @@ class AgentHost:
                 await self.start(stored)
         return left
 
-    async def delete(self, agent: AgentConfig) -> Deletion:
+    async def delete(self, agent: AgentConfig) -> AgentDeletion:
         """Stop it, take it out of its channels and destroy its key. What it wrote stays."""
         remote = self.remote(agent)
         await (remote.stop_if_online() if remote else self.stop_here(agent))
@@ -263,7 +263,7 @@ class AgentHost:
         left = await remote.remove(erase=True) if remote else ""
         with files.writing(self.home):
             shutil.rmtree(self.folder_of(agent.key).path)
-        return Deletion(is_banned, left)
+        return AgentDeletion(is_banned, left)
 
     def identity_of(self, agent: AgentConfig) -> Identity:
         return self.folder_of(agent.key).identity(agent)

@@ -18,13 +18,13 @@ from relay.store import Transaction
 from relay.write.write_context import WriteContext
 
 
-class Replacement(NamedTuple):
+class KeyReplacement(NamedTuple):
     key: str
     revoked_invites: int
     secrets: int
 
 
-def replace_key(folder: DataFolder) -> Replacement:
+def replace_key(folder: DataFolder) -> KeyReplacement:
     """The new key is on the disk before the commit. `DataFolder` installs it after the commit."""
     new = Keys.generate()
     with folder.require().claim(), folder.store() as store:
@@ -40,7 +40,7 @@ def replace_key(folder: DataFolder) -> Replacement:
     return replacement
 
 
-def _move(store: Transaction, old: Keys, new: Keys) -> Replacement:
+def _move(store: Transaction, old: Keys, new: Keys) -> KeyReplacement:
     as_old, as_new = WriteContext(store, old, old.public), WriteContext(store, new, new.public)
     for place in outdated_in(store, store.directory()):
         member_lists.bring_up_to_date(place, as_old)
@@ -57,7 +57,7 @@ def _move(store: Transaction, old: Keys, new: Keys) -> Replacement:
     invites = len(store.invites())
     restrictions.ban_for_good(old.public, "The relay's former key", as_new)
     store.put_relay_keys([*(store.relay_keys() or [old.public]), new.public])
-    return Replacement(new.public, invites - len(store.invites()), secrets)
+    return KeyReplacement(new.public, invites - len(store.invites()), secrets)
 
 
 def _copy_of(record: StoredEvent, store: Transaction) -> Template:

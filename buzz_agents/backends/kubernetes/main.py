@@ -10,7 +10,7 @@ from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_VARIABLE, Launch
 from buzz_agents.backends.protocol import Backend
-from buzz_agents.config.deploy_payload import Removal
+from buzz_agents.config.deploy_payload import RemovalRequest
 from buzz_agents.readiness import is_ready
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, NotFound
@@ -43,7 +43,7 @@ def _deploy(launch: Launch, config: PodConfig) -> None:
     rollout.deploy(cluster.Cluster(config.context, config.namespace), launch, config)
 
 
-def _remove(removal: Removal, config: PodConfig) -> bool:
+def _remove(removal: RemovalRequest, config: PodConfig) -> bool:
     _require_client()
     from buzz_agents.backends.kubernetes import cluster, rollout  # Late, as above.
 

@@ -11,7 +11,7 @@ import msgspec
 from buzz_agents.backends.launch import Launch
 from buzz_agents.backends.protocol import DEPLOY_PERSONA, UNKNOWN_OP
 from buzz_agents.backends.ssh.config import SshConfig
-from buzz_agents.config.deploy_payload import Removal
+from buzz_agents.config.deploy_payload import RemovalRequest
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError, InvalidInput, NotFound
 
@@ -75,7 +75,7 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     _ask(request, config, "take a persona's skills, MCP servers, hooks and limits")
 
 
-def remove(removal: Removal, config: SshConfig) -> bool:
+def remove(removal: RemovalRequest, config: SshConfig) -> bool:
     request = {"op": "remove", "removal": removal, "provider_config": config}
     return _ask(request, config, "remove an agent").found
 

@@ -10,7 +10,7 @@ from buzz_agents.backends import preflight
 from buzz_agents.backends.launch import KEY_FILE_VARIABLE, PACK_FILE, PACK_VARIABLE, Launch, name_of
 from buzz_agents.backends.ssh import stored, systemd
 from buzz_agents.backends.ssh.config import SshConfig
-from buzz_agents.config.deploy_payload import Removal
+from buzz_agents.config.deploy_payload import RemovalRequest
 from buzz_agents.readiness import is_ready, stop, wait_until
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError
@@ -49,7 +49,7 @@ def deploy(launch: Launch, config: SshConfig) -> None:
         _wait_until_ready(harness, lock, folder)
 
 
-def remove(removal: Removal, _: SshConfig) -> bool:
+def remove(removal: RemovalRequest, _: SshConfig) -> bool:
     lock = ProcessLock(files.agent_folder(removal.pubkey, files.home()))
     folder = lock.folder / "ssh"
     if not folder.exists():

@@ -18,7 +18,7 @@ from buzz_core.protocol.workflows import WorkflowOrigin, is_workflow_post
 
 
 @dataclass(frozen=True)
-class Authors:
+class AuthorGate:
     config: HarnessConfig
     client: LiveClient
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.config.rules import JOB, MENTION, Rule
-from buzz_agents.harness.events.authors import Authors
+from buzz_agents.harness.events.authors import AuthorGate
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_agents.harness.tasks.registry import TaskRegistry
@@ -153,7 +153,7 @@ class EventClassifier:
     """By a run on another disk. These are taken however old they are."""
 
     def __post_init__(self) -> None:
-        self._authors = Authors(self.config, self.client)
+        self._authors = AuthorGate(self.config, self.client)
         self._deletions: deque[MessageDeletion] = deque(maxlen=_DELETIONS_KEPT)
 
     def classify(self, channel: str, event: Event) -> Classified:

@@ -21,7 +21,7 @@ from buzz_agents.harness.scheduling import commands
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.scheduling.scheduler import Scheduler, SchedulerInputs
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.post_tags import PostTags
+from buzz_agents.harness.state.post_tags import RequestTagger
 from buzz_agents.harness.tasks.service import TaskService
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_core.client.state.relay_state import RelayState
@@ -30,7 +30,7 @@ from buzz_core.protocol.agents.observer import HarnessReport
 
 
 @dataclass(kw_only=True)
-class Dispatcher:
+class TurnDispatcher:
     config: HarnessConfig
     state: RelayState
     ledger: Ledger
@@ -44,7 +44,7 @@ class Dispatcher:
     observer: Observer
     outcomes: OutcomePublisher
     moderation: ModerationWait
-    post_tags: PostTags
+    post_tags: RequestTagger
     delegation: Delegation
     task_service: TaskService
     background_tasks: BackgroundTasks

@@ -23,13 +23,13 @@ from buzz_agents.harness.events.owner_commands import OwnerCommands
 from buzz_agents.harness.huddles.service import HuddleService
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.outcomes import OutcomePublisher
-from buzz_agents.harness.pipeline.dispatcher import Dispatcher
+from buzz_agents.harness.pipeline.dispatcher import TurnDispatcher
 from buzz_agents.harness.pipeline.turns import RunningTurns
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.scheduling.scheduler import Scheduler
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.post_tags import PostTags
+from buzz_agents.harness.state.post_tags import RequestTagger
 from buzz_agents.harness.tasks import erasing
 from buzz_agents.harness.tasks.job_tasks import JobTasks
 from buzz_agents.harness.tasks.service import TaskService
@@ -49,14 +49,14 @@ class EventHandler:
     lookups: EventLookups
     verifier: Verifier
     scheduler: Scheduler
-    dispatcher: Dispatcher
+    dispatcher: TurnDispatcher
     turns: RunningTurns
     owner_commands: OwnerCommands
     approvals: ApprovalBroker
     background: BackgroundWork
     activity: ActivityLog
     outcomes: OutcomePublisher
-    post_tags: PostTags
+    post_tags: RequestTagger
     delegation: Delegation
     job_tasks: JobTasks
     task_service: TaskService

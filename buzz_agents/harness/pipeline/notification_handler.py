@@ -13,7 +13,7 @@ from buzz_agents.harness.huddles.service import HuddleService
 from buzz_agents.harness.idle import IdleMonitor
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.status_reactions import StatusReactions
-from buzz_agents.harness.pipeline.dispatcher import Dispatcher
+from buzz_agents.harness.pipeline.dispatcher import TurnDispatcher
 from buzz_agents.harness.scheduling.request import HEARTBEAT, ConversationKey
 from buzz_agents.harness.scheduling.scheduler import Scheduler
 from buzz_agents.harness.state.ledger import Ledger
@@ -29,7 +29,7 @@ class NotificationHandler:
     state: RelayState
     ledger: Ledger
     scheduler: Scheduler
-    dispatcher: Dispatcher
+    dispatcher: TurnDispatcher
     owner_commands: OwnerCommands
     owner_controls: OwnerControls
     approvals: ApprovalBroker

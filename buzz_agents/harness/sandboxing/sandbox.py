@@ -21,7 +21,7 @@ from buzz_agents.harness.sandboxing import blocked, shell_home
 from buzz_agents.harness.sandboxing.access import Approvals, SandboxAccess
 from buzz_agents.harness.sandboxing.plan import SandboxPlan, SandboxPurpose
 from buzz_agents.harness.sandboxing.servers import SandboxServers
-from buzz_agents.harness.sandboxing.unfinished_watch import RenamedFile, WatchRecord
+from buzz_agents.harness.sandboxing.unfinished_watch import HostFilesRecord, RenamedFile
 from buzz_agents.harness.sandboxing.watch import CHECK_SECONDS, SandboxWatch
 from buzz_agents.harness.scheduling.request import HEARTBEAT, ConversationKey
 from buzz_agents.harness.signer import Signer
@@ -110,7 +110,7 @@ class Sandbox:
         if config.sandbox:
             plan = await asyncio.to_thread(SandboxPlan, config, purpose, self.run_folder)
             self.access.plan, proxy_port = plan, self._isolation.reserve_port()
-            record = WatchRecord(self.run_folder, plan.host_files)
+            record = HostFilesRecord(self.run_folder, plan.host_files)
             record.keep(True)
             common = sandbox_variables.for_sandbox(plan.home.path, proxy_port)
             layout, inherited, local = (
@@ -195,7 +195,7 @@ class Sandbox:
         if self._watch:
             await self._watch.check(is_thorough=True)
 
-    async def _start_watching(self, plan: SandboxPlan, record: WatchRecord) -> None:
+    async def _start_watching(self, plan: SandboxPlan, record: HostFilesRecord) -> None:
         watch = SandboxWatch(
             plan, self.tree, self._limits, record, self.access.report_set_aside, self._tell_excess
         )

@@ -21,7 +21,7 @@ class RenamedFile(NamedTuple):
     new: Path
 
 
-class WatchRecord:
+class HostFilesRecord:
     """It is on disk only while a sandbox may have made a file that no check has seen."""
 
     def __init__(self, run_folder: Path, watched: list[HostFiles]) -> None:

@@ -11,7 +11,7 @@ import psutil
 from buzz_agents.harness import processes
 from buzz_agents.harness.processes import ProcessTree
 from buzz_agents.harness.sandboxing.plan import SandboxPlan
-from buzz_agents.harness.sandboxing.unfinished_watch import WatchRecord
+from buzz_agents.harness.sandboxing.unfinished_watch import HostFilesRecord
 from buzz_agents.harness.scheduling.request import HEARTBEAT, ConversationKey
 from buzz_agents.sandbox.limits import Limits
 
@@ -26,7 +26,7 @@ class SandboxWatch:
         plan: SandboxPlan,
         tree: ProcessTree,
         limits: Limits,
-        record: WatchRecord,
+        record: HostFilesRecord,
         on_set_aside: Callable[[Path, Path], None],
         on_excess: Callable[[str], None],
     ) -> None:

@@ -32,7 +32,7 @@ class _Place(NamedTuple):
         return cls(request.id, request.channel, None if request.is_inline else request.root)
 
 
-class PostTags:
+class RequestTagger:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._recent: deque[tuple[float, _Place]] = deque(maxlen=_MAX_RECENT)

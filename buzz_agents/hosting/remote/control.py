@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from buzz_agents.config.deploy_payload import Removal
+from buzz_agents.config.deploy_payload import RemovalRequest
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.deployments import NEXT_LAUNCH, Deployment, MayBeRunning, RemoteTarget
 from buzz_agents.hosting.own_relay import OwnRelay
@@ -156,7 +156,7 @@ class RemoteAgent:
         if (last := self.deployment) is None:
             return ""
         name, config = self.place.provider, self.place.config
-        removal = Removal(self.agent.key, erase)
+        removal = RemovalRequest(self.agent.key, erase)
         sent = ["its key", *(["its API key"] if self.agent.provider else []), *self.place.variables]
         left = f"What {self.agent.name} was sent may still be {self._location}: {', '.join(sent)}."
         try:

@@ -12,7 +12,12 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.config.deploy_payload import DeployPayload, PersonaPayload, PersonaSupport, Removal
+from buzz_agents.config.deploy_payload import (
+    DeployPayload,
+    PersonaPayload,
+    PersonaSupport,
+    RemovalRequest,
+)
 from buzz_agents.hosting import process
 from buzz_agents.hosting.deployments import Scalar
 from buzz_agents.hosting.remote import discovery, schema
@@ -114,7 +119,7 @@ class ProviderProgram:
             raise BuzzError(f"{self.path} answered with no “agent_id”. {_REINSTALL}")
         return one_line(redact(agent_id))
 
-    async def remove(self, removal: Removal, config: Mapping[str, Scalar]) -> bool:
+    async def remove(self, removal: RemovalRequest, config: Mapping[str, Scalar]) -> bool:
         """Return whether anything of the agent was there."""
         reply = await self._request(
             "remove", DEPLOY_SECONDS, removal=removal, provider_config=config
@@ -132,7 +137,7 @@ async def info_of(provider: str) -> ProviderInfo:
     return await installed(provider).info()
 
 
-def removal_command(provider: str, removal: Removal, config: Mapping[str, Scalar]) -> str:
+def removal_command(provider: str, removal: RemovalRequest, config: Mapping[str, Scalar]) -> str:
     request = msgspec.json.encode({"op": "remove", "removal": removal, "provider_config": config})
     return f"printf %s {shlex.quote(request.decode())} | buzz-backend-{provider}"
 
